@@ -1,0 +1,1 @@
+"""Topology-aware synthesis of collective-communication schedules."""

@@ -1,0 +1,62 @@
+"""Array types shared by every layer. Large things are NumPy columns, never an object a row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+
+
+def offsets_of(lengths: Ints) -> Ints:
+    """Where each of several consecutive runs begins, followed by where the last ends."""
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """Rows of integers of unequal length: row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+
+    offsets: Ints
+    values: Ints
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Sequence[int]]) -> Ragged:
+        listed = list(rows)
+        lengths = np.fromiter(map(len, listed), np.int64, len(listed))
+        return cls(offsets_of(lengths), np.fromiter(chain.from_iterable(listed), np.int64))
+
+    @classmethod
+    def group(cls, keys: Ints, rows: int) -> Ragged:
+        """Row `r` lists, in order, the positions at which `keys` is `r`."""
+        return cls(offsets_of(np.bincount(keys, minlength=rows)), np.argsort(keys, kind="stable"))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> Ints:
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    @property
+    def row_of_value(self) -> Ints:
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    def take(self, rows: Ints) -> Ragged:
+        lengths = self.offsets[rows + 1] - self.offsets[rows]
+        offsets = offsets_of(lengths)
+        positions = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return Ragged(offsets, self.values[positions])
+
+    def tolist(self) -> list[list[int]]:
+        values, offsets = self.values.tolist(), self.offsets.tolist()
+        return [values[offsets[row] : offsets[row + 1]] for row in range(len(self))]

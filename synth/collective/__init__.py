@@ -1,0 +1,1 @@
+"""Collectives as data: who has each shard, and who needs it."""

@@ -1,0 +1,59 @@
+"""A collective as a precondition and a postcondition on shards."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from synth.arrays import Floats, Ints, Ragged
+
+
+@dataclass(frozen=True, eq=False)
+class Collective:
+    """Each shard is the fold of its sources' contributions, and must end at each of its sinks.
+
+    A rank's input is the shards it contributes to, in shard order; its output is the shards it needs, in shard order.
+    Cut into `k` equal chunks, chunk `j` of a shard has the id `shard * k + j`.
+    """
+
+    name: str
+    rank_count: int
+    size: int  # bytes in the largest input or output of any rank
+    groups: Ragged  # sorted sets of ranks
+    sources: Ints  # by shard: a row of `groups`
+    sinks: Ints  # by shard: a row of `groups`
+    weights: Ints  # by shard: its length relative to the others, at least 1
+    root: int | None = None
+    # Where all ranks play the same part, a chunk id starts with this many digits in base `rank_count` that name
+    # ranks, so renaming the ranks renames the chunks. Zero where they do not.
+    rank_digits: int = 0
+
+    @property
+    def shard_count(self) -> int:
+        return len(self.sources)
+
+    @cached_property
+    def source_counts(self) -> Ints:
+        return self.groups.lengths[self.sources]
+
+    @cached_property
+    def sink_counts(self) -> Ints:
+        return self.groups.lengths[self.sinks]
+
+    def sources_of(self, shard: int) -> Ints:
+        return self.groups[self.sources[shard]]
+
+    def sinks_of(self, shard: int) -> Ints:
+        return self.groups[self.sinks[shard]]
+
+    def weight_by_rank(self, side: Ints) -> Floats:
+        """The summed weight of each rank's input (`side` is `sources`) or output (`sinks`)."""
+        by_group = np.bincount(side, self.weights, len(self.groups))
+        return np.bincount(self.groups.values, by_group[self.groups.row_of_value], self.rank_count).astype(float)
+
+    @cached_property
+    def shard_bytes(self) -> Floats:
+        largest = max(self.weight_by_rank(self.sources).max(), self.weight_by_rank(self.sinks).max())
+        return self.weights * float(self.size / largest)

@@ -1,0 +1,1 @@
+"""Hardware models: what people write, and the `Fabric` it becomes."""

@@ -1,0 +1,1 @@
+"""The `Schedule` type and its files."""

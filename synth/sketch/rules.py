@@ -1,0 +1,38 @@
+"""A sketch applied to one fabric: plain data, which the solver obeys and the verifier checks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from synth.arrays import Bools, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """The keys of the mappings name sketch entries as their writer knows them, such as `forbid[2]`.
+
+    `Rules()` restricts nothing.
+    """
+
+    # By entry, a rank-by-rank matrix: true where the first rank may not send a transfer to the second.
+    banned_pairs: Mapping[str, Bools] = field(default_factory=dict)
+    # By entry, the links that no transfer may use.
+    banned_links: Mapping[str, Ints] = field(default_factory=dict)
+    # `exits[owner, sender]`: may `sender`, a rank of the owner's host, send a chunk whose only source is `owner`
+    # to a node outside that host?
+    exits: Bools | None = None
+    # The most transfers that carry any contribution from its source to a rank that needs it.
+    max_hops: int | None = None
+    # By entry, paths of ranks. What `path[0]` contributes reaches `path[-1]` along exactly these transfers, in every
+    # shard that has a single source or a single sink.
+    pinned: Mapping[str, tuple[tuple[int, ...], ...]] = field(default_factory=dict)
+    # By entry, a permutation of the ranks. Where all ranks play the same part in the collective, it maps the set of
+    # (chunk, sending rank, receiving rank) onto itself.
+    symmetry: Mapping[str, Ints] = field(default_factory=dict)
+    chunks: int | None = None
+    size: int | None = None
+    # The sketch as plain data, which a schedule file carries, and where it came from, for messages.
+    document: Mapping[str, Any] | None = None
+    origin: str = "the sketch"

@@ -1,0 +1,1 @@
+"""The independent check of a schedule. It shares no logic with the solver."""
