@@ -22,6 +22,8 @@ def name_links(fabric: Fabric, links: Bools, place: str) -> str:
 def name_ranks(fabric: Fabric, nodes: Bools) -> str:
     """The ranks among `nodes`, as hosts where they are whole hosts."""
     chosen, host_of = nodes[: fabric.rank_count], fabric.host_of[: fabric.rank_count]
+    if not chosen.any():
+        return "no rank"
     hosts = np.unique(host_of[chosen])
     if chosen.sum() > 1 and NO_HOST not in hosts and np.array_equal(np.isin(host_of, hosts), chosen):
         return _listing("host", [fabric.hosts[host] for host in hosts])
