@@ -1,0 +1,149 @@
+"""Schedule files: self-contained JSON, with the orbit in columns."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from synth.arrays import Ragged, offsets_of
+from synth.collective.collective import Collective
+from synth.collective.storage import collective_from_document, collective_to_document
+from synth.errors import InputError
+from synth.files.columns import Record
+from synth.files.documents import check_format
+from synth.files.text import write_atomically
+from synth.hardware.fabric import Fabric
+from synth.hardware.flat import from_flat, to_flat
+from synth.schedule.bound import Bound
+from synth.schedule.schedule import Schedule, Transfers
+from synth.schedule.symmetry import Symmetry
+from synth.sketch.rules import Rules
+
+VERSION = 1
+MOST_CHUNKS = 1 << 26
+MOST_HOPS = 1 << 27  # chunks carried plus switches passed, over all transfers
+_MOST_GENERATORS = 64
+
+
+def save_schedule(schedule: Schedule, path: str | Path) -> None:
+    """Write it as it is: verifying it first is the caller's part."""
+    write_atomically(path, _lines(schedule_to_document(schedule)))
+
+
+def _lines(document: dict[str, Any]) -> Iterator[str]:
+    """One key a line, so that the head of the file can be read by eye."""
+    for place, (key, value) in enumerate(document.items()):
+        yield f'{"," if place else "{"}\n"{key}": '
+        yield json.dumps(value, separators=(",", ":"))
+    yield "\n}\n"
+
+
+def schedule_to_document(schedule: Schedule) -> dict[str, Any]:
+    orbit = schedule.orbit
+    return {
+        "format": "synth-schedule",
+        "version": VERSION,
+        "collective": collective_to_document(schedule.collective),
+        "chunks_per_shard": int(schedule.chunks_per_shard),
+        "time": float(schedule.time),
+        "stage": schedule.stage,
+        "bound": asdict(schedule.bound),
+        "sketch": _sketch_to_document(schedule.rules),
+        "hardware": to_flat(schedule.fabric),
+        "symmetry": schedule.symmetry.generators.tolist(),
+        "orbit": {
+            "src": orbit.src.tolist(),
+            "dst": orbit.dst.tolist(),
+            "via_counts": orbit.via.lengths.tolist(),
+            "via": orbit.via.values.tolist(),
+            "chunks_counts": orbit.chunks.lengths.tolist(),
+            "chunks": orbit.chunks.values.tolist(),
+            "reduce": orbit.reduce.astype(np.int8).tolist(),
+            "start": orbit.start.tolist(),
+        },
+    }
+
+
+def _sketch_to_document(rules: Rules) -> dict[str, Any] | None:
+    if rules.document is not None:
+        return dict(rules.document)
+    by_entry = (rules.banned_pairs, rules.banned_links, rules.pinned, rules.symmetry)
+    if any(by_entry) or rules.exits is not None or rules.max_hops is not None:
+        raise InputError("a schedule file carries its sketch, and these rules came from none: load them from a sketch")
+    return None
+
+
+def schedule_from_document(document: object, origin: str) -> Schedule:
+    """Well formed, but not yet verified."""
+    check_format(document, "schedule", VERSION, origin)
+    record = Record(document, origin)
+    fabric = from_flat(record.field("hardware"), f"{origin}: hardware")
+    collective = collective_from_document(record.field("collective"), origin)
+    if collective.rank_count != fabric.rank_count:
+        raise record.error("collective", f"has {collective.rank_count} ranks, and the hardware {fabric.rank_count}")
+    chunks_per_shard = read_chunks_per_shard(record, collective)
+    orbit = _read_orbit(record.record("orbit"), fabric, collective.shard_count * chunks_per_shard)
+    symmetry = _read_symmetry(record, fabric)
+    if (len(orbit.chunks.values) + len(orbit.via.values)) * symmetry.order > MOST_HOPS:
+        raise record.error("orbit", f"expands past the limit of {MOST_HOPS:,} chunk hops: use fewer chunks")
+    time, bound, stage = record.seconds("time"), _read_bound(record.record("bound")), record.text("stage")
+    rules = _read_rules(record, fabric)
+    return Schedule(fabric, collective, chunks_per_shard, orbit, symmetry, time, bound, stage, rules)
+
+
+def read_chunks_per_shard(record: Record, collective: Collective) -> int:
+    return record.integer("chunks_per_shard", 1, MOST_CHUNKS // collective.shard_count)
+
+
+def _read_orbit(record: Record, fabric: Fabric, chunk_count: int) -> Transfers:
+    last_node = fabric.node_count - 1
+    src = record.integers("src", 0, last_node)
+
+    def ragged(key: str, most: int) -> Ragged:
+        offsets = offsets_of(record.integers(f"{key}_counts", 0, MOST_HOPS, len(src)))
+        return Ragged(offsets, record.integers(key, 0, most, int(offsets[-1])))
+
+    return Transfers(
+        src,
+        record.integers("dst", 0, last_node, len(src)),
+        ragged("via", last_node),
+        ragged("chunks", chunk_count - 1),
+        record.integers("reduce", 0, 1, len(src)).astype(bool),
+        record.as_seconds("start", record.items("start", len(src))),
+    )
+
+
+def _read_symmetry(record: Record, fabric: Fabric) -> Symmetry:
+    nodes, ranks = fabric.node_count, fabric.rank_count
+    rows = record.rows("symmetry", 0, nodes - 1)
+    if len(rows) > _MOST_GENERATORS or (rows.lengths != nodes).any():
+        raise record.error("symmetry", f"must be at most {_MOST_GENERATORS} lists of {nodes} nodes each")
+    generators = rows.values.reshape(-1, nodes)
+    if (np.sort(generators) != np.arange(nodes)).any() or (generators[:, :ranks] >= ranks).any():
+        raise record.error("symmetry", "must hold permutations of the nodes that take ranks to ranks")
+    if not all(np.array_equal(one[other], other[one]) for one, other in combinations(generators, 2)):
+        raise record.error("symmetry", "must hold permutations that commute")
+    return Symmetry(generators)
+
+
+def _read_bound(record: Record) -> Bound:
+    return Bound(
+        record.seconds("seconds"),
+        record.text("reason"),
+        record.record("certificate").data if record.has("certificate") else None,
+        record.integer("chunks_per_shard", 1, MOST_CHUNKS) if record.has("chunks_per_shard") else None,
+    )
+
+
+def _read_rules(record: Record, fabric: Fabric) -> Rules:
+    if not record.has("sketch"):
+        return Rules()
+    from synth.sketch.load import resolve_sketch
+
+    return resolve_sketch(record.field("sketch"), fabric, f"the sketch in {record.origin}")

@@ -1,0 +1,82 @@
+"""Every rank that needs a chunk ends with each contribution once, folded in the same tree."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from synth.errors import CheckError
+from synth.schedule.schedule import Schedule
+from synth.verify.history import NONE, History
+from synth.verify.wording import listed, node_name, step_error, step_name
+
+
+def check_folds(schedule: Schedule, history: History) -> list[int]:
+    """Returns, for each write that is no mere copy, the ranks whose contributions it holds, as bits."""
+    origin, _ = history.lineage
+    folds = history.folds
+    if not len(folds) and schedule.collective.source_counts[history.chunk // schedule.chunks_per_shard].max() == 1:
+        return []
+    bits = [1 << rank for rank in range(schedule.fabric.rank_count)]
+    holds = [bits[rank] for rank in history.node[history.step == NONE].tolist()]
+    holds += [0] * (len(origin) - len(holds))
+    bases, carried = origin[history.base[folds]].tolist(), origin[history.carried[folds]].tolist()
+    for write, base, operand in zip(folds.tolist(), bases, carried, strict=True):
+        if twice := holds[base] & holds[operand]:
+            problem = f"folds into chunk {history.chunk[write]} what it already holds from {_ranks(twice)}"
+            raise step_error(schedule, history.step[write], problem)
+        holds[write] = holds[base] | holds[operand]
+    _check_complete(schedule, history, holds)
+    _check_same_tree(schedule, history)
+    return holds
+
+
+def _ranks(bits: int) -> str:
+    return listed("rank", [rank for rank in range(bits.bit_length()) if bits >> rank & 1])
+
+
+def _check_complete(schedule: Schedule, history: History, holds: list[int]) -> None:
+    results, need = np.unique(history.lineage[0][history.final], return_index=True)
+    shards = history.chunk[results] // schedule.chunks_per_shard
+    counts = np.array([holds[write].bit_count() for write in results.tolist()])
+    for row in np.flatnonzero(counts < schedule.collective.source_counts[shards])[:1]:
+        write = history.final[need[row]]
+        lost = sum(1 << rank for rank in schedule.collective.sources_of(shards[row]).tolist()) & ~holds[results[row]]
+        raise CheckError(f"{_ending(schedule, history, write)} without the contribution of {_ranks(lost)}")
+
+
+def _check_same_tree(schedule: Schedule, history: History) -> None:
+    origin, _ = history.lineage
+    chunk, result = history.chunk[history.final], origin[history.final]
+    apart = np.flatnonzero((chunk[1:] == chunk[:-1]) & (result[1:] != result[:-1]))
+    if not len(apart):
+        return  # all copies of one result
+    tree = np.array(_number_trees(history))
+    for need in apart[tree[result[apart]] != tree[result[apart + 1]]][:1]:
+        one, other = (_ending(schedule, history, write) for write in history.final[need : need + 2])
+        raise CheckError(f"{one} and {other} folded in another order: their floating-point results can differ")
+
+
+def _number_trees(history: History) -> list[int]:
+    """Give equal numbers to equal trees. The operands of one step of a tree have no order."""
+    origin, _ = history.lineage
+    folds = history.folds
+    continued = np.zeros(len(origin), bool)
+    continued[history.base[history.same_fold]] = True
+    tree = list(range(len(origin)))
+    unfinished: dict[int, list[int]] = {}
+    known: dict[frozenset[int], int] = {}
+    columns = (folds, origin[history.base[folds]], origin[history.carried[folds]], history.same_fold[folds])
+    for write, base, operand, same_fold in zip(*(column.tolist() for column in columns), strict=True):
+        operands = unfinished.pop(base) if same_fold else [tree[base]]
+        operands.append(tree[operand])
+        if continued[write]:
+            unfinished[write] = operands
+        else:
+            tree[write] = known.setdefault(frozenset(operands), write)
+    return tree
+
+
+def _ending(schedule: Schedule, history: History, write: int) -> str:
+    step = history.step[write]
+    after = "which no step writes" if step == NONE else f"last written by {step_name(schedule, step)}"
+    return f"{node_name(schedule, history.node[write])} ends with chunk {history.chunk[write]}, {after},"

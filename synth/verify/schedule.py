@@ -1,0 +1,71 @@
+"""The whole check of a schedule, made on every one of its transfers whatever symmetry it claims."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from synth.arrays import Ints
+from synth.errors import CheckError
+from synth.schedule.schedule import Schedule
+from synth.verify.certificate import check_certificate
+from synth.verify.folds import check_folds
+from synth.verify.history import histories
+from synth.verify.links import SLACK, check_capacity, timeline_of
+from synth.verify.routes import check_routes
+from synth.verify.sketch import check_paths_keep_sketch, check_transfers_keep_sketch
+from synth.verify.wording import node_name, step_error
+
+
+def verify_schedule(schedule: Schedule) -> None:
+    """Raise `CheckError`, naming the chunk, rank and step, unless the schedule is all that it claims to be."""
+    _check_numbers(schedule)
+    _check_endpoints(schedule)
+    timeline = timeline_of(schedule)
+    check_routes(schedule)
+    check_capacity(schedule, timeline)
+    for history in histories(schedule, timeline.arrival):
+        check_paths_keep_sketch(schedule, history, check_folds(schedule, history))
+    check_transfers_keep_sketch(schedule, timeline.links)
+    _check_claims(schedule, timeline.time)
+    check_certificate(schedule)
+
+
+def _check_numbers(schedule: Schedule) -> None:
+    """What must hold of the orbit before it can be expanded."""
+    fabric, orbit = schedule.fabric, schedule.orbit
+    if schedule.collective.rank_count != fabric.rank_count:
+        raise CheckError(f"the collective has {schedule.collective.rank_count} ranks, the fabric {fabric.rank_count}")
+    if schedule.symmetry.order > 1 and schedule.chunk_count % fabric.rank_count**schedule.collective.rank_digits:
+        raise CheckError(f"a symmetry cannot share {schedule.chunk_count} chunks among {fabric.rank_count} ranks")
+    _check_range("node", np.concatenate([orbit.src, orbit.dst, orbit.via.values]), fabric.node_count)
+    _check_range("chunk", orbit.chunks.values, schedule.chunk_count)
+
+
+def _check_range(noun: str, numbers: Ints, count: int) -> None:
+    for number in numbers[(numbers < 0) | (numbers >= count)][:1]:
+        raise CheckError(f"a transfer names {noun} {number}, but they are numbered 0 to {count - 1}")
+
+
+def _check_endpoints(schedule: Schedule) -> None:
+    fabric, transfers = schedule.fabric, schedule.transfers
+    for wrong, problem in (
+        (~np.isfinite(transfers.start) | (transfers.start < 0), "must start at a finite time from 0 on"),
+        (transfers.chunks.lengths == 0, "carries no chunk"),
+        (transfers.src == transfers.dst, "ends where it starts"),
+        (transfers.reduce & ~fabric.can_reduce[transfers.dst], "folds into a switch that cannot reduce"),
+        (~transfers.reduce & ~fabric.can_multicast[transfers.dst], "copies to a switch that cannot multicast"),
+    ):
+        for step in np.flatnonzero(wrong)[:1].tolist():
+            raise step_error(schedule, step, problem)
+    for place in np.flatnonzero(transfers.via.values < fabric.rank_count)[:1]:
+        problem = f"passes through {node_name(schedule, transfers.via.values[place])}: a relay takes two transfers"
+        raise step_error(schedule, transfers.via.row_of_value[place], problem)
+
+
+def _check_claims(schedule: Schedule, time: float) -> None:
+    if not math.isclose(schedule.time, time, rel_tol=SLACK):
+        raise CheckError(f"the schedule claims to take {schedule.time!r} s, but its last arrival is at {time!r} s")
+    if not 0 <= schedule.bound.seconds <= time * (1 + SLACK):
+        raise CheckError(f"the lower bound, {schedule.bound.seconds!r} s, is not within the {time!r} s that it takes")
