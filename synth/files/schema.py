@@ -25,6 +25,14 @@ def _name(value: Any) -> str:
     return text
 
 
+def number_or_name(value: Any) -> int | str:
+    if type(value) is int and value >= 0:
+        return value
+    if not isinstance(value, str):
+        raise ValueError(f"expected a position (0, 1, 2, ...) or a name, not {brief(value)}")
+    return int(value) if _name(value).isdecimal() else value
+
+
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"expected a whole number, not {str(value).lower()}")

@@ -1,0 +1,56 @@
+"""A fabric in a few lines."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from synth.files.units import format_rate, format_time
+from synth.hardware.fabric import Fabric
+
+_MOST_ROWS = 20
+
+
+def summary(fabric: Fabric) -> str:
+    counts = [
+        _counted(fabric.rank_count, "rank", "ranks"),
+        _counted(len(fabric.hosts), "host", "hosts"),
+        _counted(fabric.node_count - fabric.rank_count, "switch", "switches"),
+        _counted(fabric.link_count, "directed link", "directed links"),
+    ]
+    lines = [f"{fabric.name}: {', '.join(counts)}"]
+    for ability, able in (("multicast", fabric.can_multicast), ("reduce", fabric.can_reduce)):
+        if count := int(able[fabric.rank_count :].sum()):
+            lines.append(f"{_counted(count, 'switch', 'switches')} can {ability}")
+    if fabric.link_count:
+        lines += ["", *_link_table(fabric)]
+    return "\n".join(lines)
+
+
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def _link_table(fabric: Fabric) -> list[str]:
+    """One row for the links that have the same figures and join the same kinds of node."""
+    switches = fabric.nodes[fabric.rank_count :]
+    kinds = ["rank"] * fabric.rank_count + [re.sub(r"^.*\.|[\dx_-]*\d$", "", name) or "switch" for name in switches]
+    figures = np.stack([fabric.bandwidth, fabric.latency, fabric.overhead], axis=1)
+    back = fabric.links_between(fabric.link_dst, fabric.link_src)
+    duplex = (back >= 0) & (figures[back] == figures).all(axis=1)
+    groups = Counter(
+        (f"{kinds[src]} {'<->' if both else '->'} {kinds[dst]}", *costs)
+        for src, dst, both, costs in zip(
+            fabric.link_src.tolist(), fabric.link_dst.tolist(), duplex.tolist(), figures.tolist(), strict=True
+        )
+        if not both or src < dst
+    )
+    rows = [("links", "count", "each way", "latency", "overhead")] + [
+        (ends, f"{count:,}", format_rate(bandwidth), format_time(latency), format_time(overhead))
+        for (ends, bandwidth, latency, overhead), count in list(groups.items())[:_MOST_ROWS]
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return lines + [f"and {len(groups) - _MOST_ROWS:,} more kinds of link"] * (len(groups) > _MOST_ROWS)
