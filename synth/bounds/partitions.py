@@ -29,7 +29,8 @@ def partition_loads(demand: Demand, effort: float) -> Iterator[Load]:
     steps = int(effort * _LINKS_A_SECOND / (demand.fabric.link_count + len(members.values)))
 
     def passes(part: Ints) -> float:
-        met = np.unique(members.row_of_value * len(part) + part[members.values]) // len(part)
+        count = part.max() + 1
+        met = np.unique(members.row_of_value * count + part[members.values]) // count
         return float((2 * (np.bincount(met) - 1) * volume).sum())
 
     for view in (demand, demand.mirror):

@@ -82,6 +82,11 @@ def test_merging_finds_groups_that_are_not_hosts():
     assert found.reason == "the 12 links between 4 groups of ranks, 12 GB/s"
 
 
+def test_ranks_outside_any_host_are_parts_of_their_own():
+    fabric = replace(full_mesh(4, IDEAL), hosts=("a", "b"), host_of=np.array([0, 1, -1, -1]))
+    assert bound(fabric, "allreduce").seconds == pytest.approx(6 / 12)
+
+
 def test_groups_that_run_at_once_add_up():
     everyone = [0, 1, 2]
     assert bound(star(4, IDEAL), custom(4, GB, [(everyone, everyone, 1)])).seconds == pytest.approx(1)
