@@ -11,4 +11,4 @@ pin:
   - path: [0, 2, 1]
   - path: [1, 3, 0]
 
-max_hops: 3
+longest_path: 3

@@ -42,7 +42,7 @@ def parse_size(value: object) -> int:
     if re.fullmatch("[KMGTP]i?b", unit):
         raise QuantityError(f"the size {brief(value)} reads as bits: for bytes write {unit[:-1]}B")
     prefix, binary, byte = match.groups("")
-    size = number * (1000 if byte and not binary else 1024) ** _POWERS[prefix.lower()]
+    size: Decimal = number * (1000 if byte and not binary else 1024) ** _POWERS[prefix.lower()]
     if not 1 <= size <= MAX_SIZE:
         raise QuantityError(f"the size {brief(value)} is out of range: use 1 byte to {format_size(MAX_SIZE)}")
     if not prefix and size != int(size):

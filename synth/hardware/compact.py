@@ -13,6 +13,8 @@ from synth.hardware.schema import CompactModel, Nics, Nodes
 
 MAX_LINKS = 500_000
 NETWORK = "network"
+# No interconnect is this slow: such a figure is a number whose unit was left out.
+_LEAST_BANDWIDTH, _MOST_SECONDS = 1e4, 0.05
 
 
 @dataclass
@@ -46,6 +48,7 @@ class _Board:
             raise InputError(f"{self.place}.{key}: a link joins {src} to itself: remove it")
         if directions & self.joined:
             raise InputError(f"{self.place}.{key}: {src} and {dst} are joined twice: write one link with the sum")
+        _check_units(figures, f"{self.place}.{key}")
         _check_limit(len(self.links) + 1, MAX_LINKS, "links", self.place)
         self.joined |= directions
         costs = {name: getattr(figures, name) for name in Figures.model_fields}
@@ -71,6 +74,13 @@ def expand(model: CompactModel, origin: str) -> Fabric:
 def _check_limit(count: int, limit: int, what: str, origin: str) -> None:
     if count > limit:
         raise InputError(f"{origin}: that makes {count:,} {what}, and the limit is {limit:,}: model a smaller cluster")
+
+
+def _check_units(figures: Figures, place: str) -> None:
+    if figures.bandwidth < _LEAST_BANDWIDTH:
+        raise InputError(f"{place}: a bandwidth of {figures.bandwidth:g} bytes a second: add a unit, GB/s or Gb/s")
+    if (seconds := max(figures.latency, figures.overhead)) >= _MOST_SECONDS:
+        raise InputError(f"{place}: a latency or overhead of {seconds:g} seconds: add a unit, such as us")
 
 
 def _add_host(flat: FlatModel, board: _Board) -> None:
@@ -128,6 +138,7 @@ def _add_nics(nics: Nics, groups: Counter[tuple[str, ...]], board: _Board) -> No
     """Only a shared NIC becomes a switch: a transfer holds every link of its route, so idle levels cost time."""
     if nics.bandwidth is None:
         raise InputError(f"{board.place}.nics: give the `bandwidth` of one NIC, such as 200 Gb/s")
+    _check_units(Figures(bandwidth=nics.bandwidth, latency=nics.latency, overhead=nics.overhead), f"{board.place}.nics")
     for number, (parts, stripes) in enumerate(groups.items()):
         port = Figures.model_construct(bandwidth=nics.bandwidth * stripes, latency=nics.latency, overhead=nics.overhead)
         pcie = nics.pcie or Figures.model_construct(bandwidth=port.bandwidth)

@@ -41,8 +41,8 @@ def _link_table(fabric: Fabric) -> list[str]:
     back = fabric.links_between(fabric.link_dst, fabric.link_src)
     duplex = (back >= 0) & (figures[back] == figures).all(axis=1)
     groups = Counter(
-        (f"{kinds[src]} {'<->' if both else '->'} {kinds[dst]}", *costs)
-        for src, dst, both, costs in zip(
+        (f"{kinds[src]} {'<->' if both else '->'} {kinds[dst]}", bandwidth, latency, overhead)
+        for src, dst, both, (bandwidth, latency, overhead) in zip(
             fabric.link_src.tolist(), fabric.link_dst.tolist(), duplex.tolist(), figures.tolist(), strict=True
         )
         if not both or src < dst

@@ -50,7 +50,7 @@ def _check_pins(rules: Rules, bans: Mapping[str, Bools], banned: Bools, cast: Ca
     by_ends: dict[tuple[int, int], tuple[list[str], tuple[int, ...]]] = {}
     for entries, path in paths:
         if rules.max_hops is not None and len(path) - 1 > rules.max_hops:
-            _conflict(cast, [*entries, "max_hops"], f"{_spelled(path, cast)} has more than {rules.max_hops} hops")
+            _conflict(cast, [*entries, "longest_path"], f"{_spelled(path, cast)} has {len(path) - 1} hops")
         others, other = by_ends.setdefault((path[0], path[-1]), (entries, path))
         if other != path:
             _conflict(cast, others + entries, f"they ask for both {_spelled(other, cast)} and {_spelled(path, cast)}")

@@ -46,7 +46,7 @@ def resolve_sketch(document: Any, fabric: Fabric, origin: str) -> Rules:
         banned_pairs={entry: pairs for entry, pairs in banned_pairs.items() if pairs.any()},
         banned_links=banned_links,
         exits=connections.exits(sketch.relays, cast),
-        max_hops=sketch.max_hops,
+        max_hops=sketch.longest_path,
         pinned={entry: paths for entry, paths in pinned.items() if paths},
         symmetry={entry: image for entry, image in images.items() if (image != np.arange(len(image))).any()},
         chunks=sketch.chunks,

@@ -105,5 +105,5 @@ class Sketch(Section):
     symmetry: Annotated[list[Rotation], Field(max_length=16), OneOrMore] = Field([])
     chunks: Count | None = None
     size: Size | None = None
-    max_hops: Count | None = None
+    longest_path: Count | None = None
     pin: Annotated[list[Pin], _Entries, OneOrMore] = Field([])
