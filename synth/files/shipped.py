@@ -20,12 +20,12 @@ def shipped_descriptions(folder: str) -> dict[str, str]:
     return {name: read_document(file)["description"] for name, file in shipped_files(folder).items()}
 
 
-def names_a_file(source: str | Path) -> bool:
+def names_a_file(source: str | Path, folder: Path = Path()) -> bool:
     """Whether to read `source` as a path, not as a shipped name: a file is there, or it is spelled like one."""
     path = Path(source)
     if len(path.parts) > 1 or path.suffix.lower() in (".yaml", ".yml", ".json"):
         return True
     try:
-        return path.exists() and not path.is_dir()
+        return (folder / path).exists() and not (folder / path).is_dir()
     except OSError:
         return True  # reading it reports the cause

@@ -75,8 +75,7 @@ def _compact(document: Any, origin: str, folder: Path, depth: int) -> CompactMod
 def _node_type(name: str, place: str, folder: Path, depth: int) -> Nodes:
     if depth >= MAX_TYPE_DEPTH:
         raise InputError(f"{place}types refer to each other in a circle, or more than {MAX_TYPE_DEPTH} deep")
-    is_file = Path(name).suffix or len(Path(name).parts) > 1 or (folder / name).is_file()
-    file = folder / name if is_file else _catalogue_file(name, place)
+    file = folder / name if names_a_file(name, folder) else _catalogue_file(name, place)
     try:
         document = read_document(file)
     except InputError as error:
