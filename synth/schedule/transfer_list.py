@@ -25,13 +25,6 @@ _OPS = ("copy", "reduce")
 _BLOCK = 1 << 15  # transfers turned into text at once
 
 
-@dataclass(frozen=True, eq=False)
-class TransferList:
-    chunks_per_shard: int
-    transfers: Transfers  # in the file's order
-    timed: bool  # false where the file gives an order but no starts
-
-
 def save_transfer_list(schedule: Schedule, path: str | Path) -> None:
     write_atomically(path, _pieces(schedule))
 
@@ -76,26 +69,25 @@ def _joined(rows: Ragged, words: list[str]) -> list[str]:
     return [",".join(words[offsets[row] : offsets[row + 1]]) for row in range(len(rows))]
 
 
-def transfer_list_from_document(document: object, fabric: Fabric, collective: Collective, origin: str) -> TransferList:
-    """The file's own `time` and `lower_bound` are not read."""
+def transfer_list_from_document(
+    document: object, fabric: Fabric, collective: Collective, origin: str
+) -> tuple[int, Transfers]:
+    """The chunks a shard, and the transfers. The file's own `time` and `lower_bound` are not read."""
     check_format(document, "transfers", VERSION, origin, required=False)
     record = Record(document, origin)
     chunks_per_shard = read_chunks_per_shard(record, collective)
     reader = _RowReader(record, fabric, collective.shard_count * chunks_per_shard)
     rows = [reader.read(place, row) for place, row in enumerate(record.items("transfers"))]
     src, dst, via, chunks, reduce, start = ([row[column] for row in rows] for column in range(len(_KEYS)))
-    untimed = start.count(None)
-    if 0 < untimed < len(rows):
-        raise record.error(f"transfers[{start.index(None)}].start", "is missing: give every transfer a start, or none")
     transfers = Transfers(
         np.array(src, np.int64),
         np.array(dst, np.int64),
         Ragged.from_rows(via),
         Ragged.from_rows(chunks),
         np.array(reduce, bool),
-        np.zeros(len(rows)) if untimed else np.array(start, float),
+        np.array(start, float),
     )
-    return TransferList(chunks_per_shard, transfers, timed=not untimed)
+    return chunks_per_shard, transfers
 
 
 @dataclass(frozen=True)
@@ -104,7 +96,7 @@ class _RowReader:
     fabric: Fabric
     chunk_count: int
 
-    def read(self, place: int, row: object) -> tuple[int, int, list[int], list[int], bool, float | None]:
+    def read(self, place: int, row: object) -> tuple[int, int, list[int], list[int], bool, float]:
         where = f"transfers[{place}]"
         if not isinstance(row, dict):
             raise self.record.error(where, f"must be an object with src, dst and chunks, not {brief(row)}")
@@ -116,7 +108,9 @@ class _RowReader:
             raise self.record.error(f"{where}.via", f"must be a list of switches, not {brief(via)}")
         if not isinstance(op, str) or op.lower() not in _OPS:
             raise self.record.error(f"{where}.op", f"must be 'copy' or 'reduce', not {brief(op)}")
-        if start is not None and not is_seconds(start):
+        if start is None:
+            raise self.record.error(f"{where}.start", "is missing: give every transfer a start, in seconds")
+        if not is_seconds(start):
             raise self.record.error(f"{where}.start", f"must be a number of seconds from 0 on, not {brief(start)}")
         src, dst = self._node(where, "src", row.get("src")), self._node(where, "dst", row.get("dst"))
         switches = [self._node(where, "via", name) for name in via]

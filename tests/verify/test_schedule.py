@@ -36,7 +36,8 @@ def test_one_rank_needs_no_transfer():
 @given(st.sampled_from(RINGS), st.integers(3, 5), st.sampled_from(["drop", "double", "reorder", "redirect"]), st.data())
 def test_every_mutation_is_caught(name, count, mutation, data):
     rows = ring_rows(name, count)
-    place = data.draw(st.integers(count if mutation == "reorder" else 0, len(rows) - 1))
+    # The first round waits for nothing, and an early fold may rightly skip a rank.
+    place = data.draw(st.integers({"reorder": count, "redirect": len(rows) - count}.get(mutation, 0), len(rows) - 1))
     path, chunks, op, start = rows[place]
     src = path.split()[0]
     rows[place : place + 1] = {

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+DEV_INSTALLED := .venv/installed-dev
+
+.PHONY: demo test format clean
+
+demo: $(INSTALLED)
+	mkdir -p build
+	for collective in allgather allreduce; do \
+	  $(BIN)/synth solve ndv2:2 $$collective --size 64MiB --sketch ndv2-relay --time-limit 20 -o build/$$collective.json && \
+	  $(BIN)/synth export build/$$collective.json --format plan -o build/$$collective.plan.json && \
+	  $(BIN)/synth run build/$$collective.plan.json || exit 1; \
+	done
+
+test: $(DEV_INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -n 2
+
+format: $(DEV_INSTALLED)
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+clean:
+	rm -rf .venv build dist
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("synth needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(DEV_INSTALLED): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ $(INSTALLED)

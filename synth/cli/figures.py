@@ -1,0 +1,71 @@
+"""A schedule's figures, for people and for programs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from synth.cli.output import Report, counted, table
+from synth.collective.standard import bus_factor
+from synth.files.units import format_rate, format_size, format_time
+from synth.schedule.schedule import Schedule
+from synth.verify.links import SLACK
+
+
+def gap_percent(time: float, bound: float) -> float | None:
+    """None where no bound above zero is known."""
+    if time <= bound * (1 + SLACK):
+        return 0.0
+    return 100 * (time / bound - 1) if bound else None
+
+
+def format_gap(gap: float | None) -> str:
+    if gap is None:
+        return "unknown"
+    return "under 0.01%" if 0 < gap < 0.01 else f"{gap:.2f}%"
+
+
+def schedule_report(schedule: Schedule, more_data: dict[str, Any], more_rows: dict[str, str]) -> Report:
+    collective, bound = schedule.collective, schedule.bound
+    gap = gap_percent(schedule.time, bound.seconds)
+    rate = collective.size / schedule.time if schedule.time else None
+    data = {
+        "hardware": schedule.fabric.name,
+        "collective": collective.name,
+        "ranks": collective.rank_count,
+        "size": collective.size,
+        "predicted_time": schedule.time,
+        "algorithm_bandwidth": rate,
+        "bus_bandwidth": rate and rate * bus_factor(collective),
+        "lower_bound": bound.seconds,
+        "bound_reason": bound.reason,
+        "bound_holds_for": _scope(schedule),
+        "bound_certified": bound.certificate is not None,
+        "gap_percent": gap,
+        "optimal": gap == 0,
+        "stage": schedule.stage,
+        "chunks_per_shard": int(schedule.chunks_per_shard),
+        "transfers": schedule.transfer_count,
+    }
+    rows = {"predicted time": format_time(schedule.time)}
+    if rate:
+        rows["bandwidth"] = (
+            f"{format_rate(rate)} algorithm, {format_rate(rate * bus_factor(collective))} bus, predicted"
+        )
+    uncertified = " (the solver's own proof, with no certificate)" * (bound.certificate is None and bound.seconds > 0)
+    rows |= {
+        "lower bound": f"{format_time(bound.seconds)}: {bound.reason}{uncertified}",
+        "gap": f"none: optimal over {_scope(schedule)}" if gap == 0 else f"{format_gap(gap)}, over {_scope(schedule)}",
+        "found by": schedule.stage,
+        "schedule": f"{counted(schedule.chunks_per_shard, 'chunk')} a shard, "
+        f"{counted(schedule.transfer_count, 'transfer')}, verified",
+    }
+    ranks = counted(collective.rank_count, "rank")
+    title = f"{collective.name} of {format_size(collective.size)} on {schedule.fabric.name} ({ranks})"
+    return Report(data | more_data, table(title, rows | more_rows))
+
+
+def _scope(schedule: Schedule) -> str:
+    """The schedules for which the bound is proven."""
+    chunks = schedule.bound.chunks_per_shard or schedule.rules.chunks
+    with_chunks = f" with {counted(chunks, 'chunk')} a shard" if chunks else ""
+    return f"all schedules{with_chunks}{' that keep to the sketch' * (schedule.rules.document is not None)}"

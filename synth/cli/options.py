@@ -1,0 +1,47 @@
+"""Arguments that several subcommands share."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace, _SubParsersAction
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias
+
+from synth.cli.output import Report
+from synth.errors import InputError
+
+Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
+
+HARDWARE_HELP = "a model file, or a catalogue name such as dgx1 or ndv2:2"
+COLLECTIVE_HELP = "broadcast, reduce, allreduce, allgather, reducescatter, gather, scatter or alltoall"
+SIZE_HELP = "the larger of one rank's input and output: bytes, or 64KiB, 1G (2^30), 1GB (10^9)"
+
+
+def add_command(commands: Commands, name: str, purpose: str, execute: Callable[[Namespace], Report]) -> ArgumentParser:
+    parser = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+    parser.allow_abbrev = False  # or a flag added later would break someone's script
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.set_defaults(execute=execute)
+    return parser
+
+
+def add_output(parser: ArgumentParser, metavar: str) -> None:
+    parser.add_argument("-o", "--output", required=True, metavar=metavar, help="the file to write")
+
+
+def add_root(parser: ArgumentParser) -> None:
+    parser.add_argument("--root", type=int, default=0, metavar="R", help="the root of a rooted collective (default 0)")
+
+
+def check_output(output: str, *inputs: str | None) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    from synth.files.text import check_writable
+
+    check_writable(output)
+    for name in filter(None, inputs):
+        try:
+            same = Path(output).is_file() and Path(output).samefile(name)
+        except OSError:
+            continue  # a catalogue name, or a fault that its reader will report
+        if same:
+            raise InputError(f"{output} is also an input of this command: write to another file")

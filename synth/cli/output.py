@@ -1,0 +1,41 @@
+"""Results go to standard output, as text or JSON; everything else goes to standard error."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from argparse import Namespace
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+
+class Report(NamedTuple):
+    data: Any  # what --json prints
+    text: str
+
+
+def show(report: Report, arguments: Namespace) -> None:
+    stream = sys.stderr if _is_standard_output(getattr(arguments, "output", None)) else sys.stdout
+    print(json.dumps(report.data, indent=2) if arguments.json else report.text, file=stream)
+
+
+def _is_standard_output(path: str | None) -> bool:
+    """With `-o /dev/stdout` the file is the result, and a report after it would spoil it."""
+    with suppress(OSError, ValueError):
+        return path is not None and os.path.samestat(os.stat(path), os.fstat(sys.stdout.fileno()))  # noqa: PTH116
+    return False
+
+
+def note(text: str, end: str = "\n") -> None:
+    with suppress(OSError):  # nobody listening is no reason to lose the work
+        print(text, end=end, file=sys.stderr, flush=True)
+
+
+def table(title: str, rows: dict[str, str]) -> str:
+    width = max(map(len, rows))
+    return "\n".join([title, *(f"  {label:{width}}  {value}" for label, value in rows.items())])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,43 @@
+"""`synth run`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from synth.cli import options
+from synth.cli.output import Report, counted, table
+
+
+def register(commands: options.Commands) -> None:
+    parser = options.add_command(commands, "run", "run on one process a rank and compare with NumPy", execute)
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a schedule or a plan")
+    add("--size", metavar="BYTES", help=f"{options.SIZE_HELP}; 1MiB by default, whatever was solved for")
+    add("--dtype", default="float32", metavar="TYPE", help="the element type, by its NumPy name (default float32)")
+    add("--op", default="sum", metavar="OP", help="the fold: sum, prod, min or max (default sum)")
+    add("--timeout", type=float, default=10.0, metavar="SECONDS", help="without progress, before it fails (default 10)")
+
+
+def execute(arguments: Namespace) -> Report:
+    from synth import api
+    from synth.files.units import format_size, format_time
+
+    result = api.run(
+        arguments.file, size=arguments.size, dtype=arguments.dtype, op=arguments.op, timeout=arguments.timeout
+    )
+    data = {
+        "correct": True,
+        "ranks": result.ranks,
+        "processes": result.processes,
+        "size": result.bytes,
+        "dtype": result.dtype,
+        "op": result.op,
+        "elements_compared": result.elements,
+        "measured_time": result.seconds,
+    }
+    rows = {
+        "correct": f"{counted(result.elements, 'element')} equal to NumPy's",
+        "data": f"{format_size(result.bytes)} of {result.dtype}, op {result.op}",
+        "measured time": f"{format_time(result.seconds)} on this machine's CPUs, not on the modelled hardware",
+    }
+    return Report(data, table(f"{arguments.file} ran on {counted(result.ranks, 'rank')}, a process each", rows))
