@@ -1,0 +1,74 @@
+"""Turn a schedule into a plan.
+
+Every step is placed in one order, that of the transfers' starts, with a send and its receive at the same place.
+Steps wait only for earlier ones, so the plan finishes even if connections hold nothing. That is possible because
+a fold that arrives while its slot is still being sent is written to another cell.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from synth.arrays import Floats
+from synth.plan.builder import ProgramBuilder
+from synth.plan.dataflow import Value, trace
+from synth.plan.plan import NO_PEER, Plan
+from synth.schedule.schedule import Schedule
+
+SLACK = 1e-9  # relative rounding allowed when an arrival is compared with a start
+
+
+def lower(schedule: Schedule) -> Plan:
+    """One send and one receive for each transfer of a valid schedule."""
+    transfers, collective = schedule.transfers, schedule.collective
+    departures, arrivals = transfers.start * (1 + SLACK), _arrivals(schedule)
+    flow = trace(schedule, departures, arrivals)
+    nodes = np.unique(np.concatenate([np.arange(collective.rank_count), transfers.src, transfers.dst]))
+    weights = collective.weights.tolist()
+    builders = [ProgramBuilder(schedule.fabric.nodes[node], weights, schedule.chunks_per_shard) for node in nodes]
+    for rank, values in flow.kept.items():
+        builders[rank].keep(values)
+    senders, receivers = (np.searchsorted(nodes, ends).tolist() for ends in (transfers.src, transfers.dst))
+    rows = zip(senders, receivers, departures.tolist(), arrivals.tolist(), strict=True)
+    for step, (sender, receiver, start, end) in enumerate(rows):
+        builders[sender].send(receiver, flow.sent[step], end)
+        _receive(builders[receiver], sender, flow.received[step], flow.folds.get(step, []), start, end)
+    return Plan(collective, schedule.chunks_per_shard, tuple(builder.build() for builder in builders))
+
+
+def _receive(
+    builder: ProgramBuilder, sender: int, values: list[Value], folds: list[Value], start: float, end: float
+) -> None:
+    """Take a message, folding as it comes if all its chunks allow, then make the folds that waited for it."""
+    fused = [value.folded_into for value in values if value.folded_into and value.reads == 1]
+    if len(fused) == len(values):
+        builder.fold(sender, fused, start, end)
+        done = set(fused)
+        folds = [total for total in folds if total not in done]
+    else:
+        builder.receive(sender, values, start, end)
+    for totals in _rounds(folds):
+        builder.fold(NO_PEER, totals, end, end)
+
+
+def _rounds(folds: list[Value]) -> list[list[Value]]:
+    """Group folds so that none needs another of its own group or of a later one."""
+    rounds: dict[int, list[Value]] = {}
+    depth: dict[Value, int] = {}
+    for total in folds:
+        depth[total] = 1 + max(depth.get(operand, 0) for operand in total.operands or ())
+        rounds.setdefault(depth[total], []).append(total)
+    return list(rounds.values())
+
+
+def _arrivals(schedule: Schedule) -> Floats:
+    transfers, fabric = schedule.transfers, schedule.fabric
+    count, via = len(transfers), transfers.via
+    chunk_bytes = schedule.collective.shard_bytes[transfers.chunks.values // schedule.chunks_per_shard]
+    size = np.bincount(transfers.chunks.row_of_value, chunk_bytes / schedule.chunks_per_shard, count)
+    tails = np.insert(via.values, via.offsets[:-1], transfers.src)
+    heads = np.insert(via.values, via.offsets[1:], transfers.dst)
+    links, owner = fabric.links_between(tails, heads), np.repeat(np.arange(count), via.lengths + 1)
+    longest = np.zeros(count)
+    np.maximum.at(longest, owner, fabric.overhead[links] + size[owner] / fabric.bandwidth[links])
+    return transfers.start + longest + np.bincount(owner, fabric.latency[links], count)

@@ -1,0 +1,102 @@
+"""Inputs that expose a misplaced, lost or doubled chunk, and the outputs that NumPy gives for them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from synth.errors import CheckError
+from synth.plan.plan import INPUT, OUTPUT, cell_at
+from synth.runtime.interpreter import Array
+from synth.runtime.layout import Layout
+
+FOLDS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
+DTYPES = (
+    *(f"float{bits}" for bits in (16, 32, 64)),
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+)
+_HALF_EXACT = 2048  # float16 holds every whole number up to this
+_HALF_FACTORS = 12  # and the product of this many doublings or halvings
+
+
+def poison(buffer: Array) -> Array:
+    """Fill a buffer with what no input holds."""
+    buffer.fill(np.nan if buffer.dtype.kind == "f" else 0)
+    return buffer
+
+
+class Reference:
+    def __init__(self, layout: Layout, dtype: np.dtype[Any], op: str) -> None:
+        self.layout, self.plan, self.dtype, self.op = layout, layout.plan, dtype, op
+        # Rounding is left in where precision allows, so that another order of folds shows as other bits.
+        self._rounds = dtype.kind == "f" and dtype.itemsize > 2 and op in ("sum", "prod")
+        self._random = np.random.default_rng(0)
+        processes = range(len(self.plan.programs))
+        self.inputs = [np.empty(layout.buffer_length(process, INPUT), dtype) for process in processes]
+        filled = [0] * len(self.inputs)
+        self._results: list[Array] = []
+        for shard, length in enumerate(layout.shard_lengths.tolist()):
+            sources = self.plan.collective.sources_of(shard).tolist()
+            for place, rank in enumerate(sources):
+                part = self.inputs[rank][filled[rank] : filled[rank] + length]
+                part[:] = self._contribution(length, place, len(sources))
+                filled[rank] += length
+                if place == 0:
+                    self._results.append(part.astype(np.float64 if self._rounds else dtype))
+                else:
+                    FOLDS[op](self._results[shard], part, out=self._results[shard])
+        for buffer in self.inputs:
+            buffer.flags.writeable = False
+
+    def _contribution(self, length: int, place: int, source_count: int) -> Array:
+        """Random, and never the fold's identity; no fold of them overflows a float."""
+        random = self._random
+        if self.dtype.kind != "f":
+            bits = np.frombuffer(random.bytes(length * self.dtype.itemsize), self.dtype)
+            return np.asarray(bits | 1)  # odd, so that no product is 0
+        if self.op == "prod" and source_count > 1:
+            direction = random.choice([-1.0, 1.0], length)
+            if self._rounds:
+                return np.asarray(np.exp(direction * random.uniform(0.05, 0.3, length)))
+            takes_turn = (np.arange(length) + place) % -(-source_count // _HALF_FACTORS) == 0
+            return np.asarray(random.choice([-1.0, 1.0], length) * np.exp2(direction * takes_turn))
+        if self.dtype.itemsize == 2:
+            return random.integers(1, _HALF_EXACT // (source_count if self.op == "sum" else 1), length, endpoint=True)
+        return random.random(length) + 1
+
+    def compare(self, outputs: list[Array]) -> int:
+        """Raise CheckError at the first wrong element; return how many were compared."""
+        first: dict[int, tuple[int, Array]] = {}  # by shard: a rank, and its output
+        for rank, output in enumerate(outputs):
+            starts = self.layout.shard_starts(rank, OUTPUT).tolist()
+            for place, shard in enumerate(self.plan.shards_in(rank, OUTPUT).tolist()):
+                found = output[starts[place] : starts[place + 1]]
+                model, bits = first.setdefault(shard, (rank, found))
+                if model != rank and np.array_equal(found, bits):
+                    continue
+                expected = self._results[shard]
+                self._require(self._close(found, expected, shard), rank, place, found, expected, "NumPy gives")
+                self._require(found == bits, rank, place, found, bits, f"rank {model}, folding in another order, has")
+        return sum(map(len, outputs))
+
+    def _close(self, found: Array, expected: Array, shard: int) -> Array:
+        folds = int(self.plan.collective.source_counts[shard]) - 1
+        if not (self._rounds and folds):
+            return np.asarray(found == expected)
+        return np.isclose(found, expected, rtol=2 * folds * float(np.finfo(self.dtype).eps), atol=0)
+
+    def _require(self, right: Array, rank: int, place: int, found: Array, expected: Array, authority: str) -> None:
+        if right.all():
+            return
+        element, count = int(right.argmin()), self.plan.chunks_per_shard
+        shard = int(self.plan.shards_in(rank, OUTPUT)[place])
+        starts = self.layout.chunk_starts(shard)
+        part = int(np.searchsorted(starts, element, side="right")) - 1
+        program = self.plan.programs[rank]
+        writers = program.chunks.row_of_value[program.dst == cell_at(OUTPUT, place * count + part)]
+        source = f"it was written by {self.plan.describe(rank, writers[-1])}" if len(writers) else "no step writes it"
+        raise CheckError(
+            f"rank {rank} has a wrong result in chunk {shard * count + part}: element {element - starts[part]} "
+            f"is {found[element]!s} where {authority} {expected[element]!s}; {source}"
+        )

@@ -1,0 +1,32 @@
+from functools import reduce
+
+import numpy as np
+import pytest
+
+from synth.collective.standard import standard
+from synth.errors import CheckError
+from synth.plan.lower import lower
+from synth.runtime.layout import Layout
+from synth.runtime.reference import DTYPES, FOLDS, Reference
+from tests.plan.schedules import custom, through_hubs
+
+PLAN = lower(through_hubs(standard("reduce", 40, 8), 1))
+
+
+@pytest.mark.parametrize("op", FOLDS)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_any_order_passes_but_no_lost_doubled_or_shifted_part(dtype, op):
+    reference = Reference(Layout(PLAN, 2000), np.dtype(dtype), op)
+    parts = reference.inputs[::-1]
+    assert reference.compare([reduce(FOLDS[op], parts)]) == 2000
+    wrong = [reduce(FOLDS[op], parts[1:]), np.roll(reduce(FOLDS[op], parts), 1)]
+    if op in ("sum", "prod"):
+        wrong.append(reduce(FOLDS[op], [*parts, parts[0]]))
+    for output in wrong:
+        with pytest.raises(CheckError, match="rank 0 has a wrong result in chunk 0"):
+            reference.compare([output])
+
+
+def test_shards_go_by_weight_and_chunks_share_the_remainder():
+    layout = Layout(lower(through_hubs(custom(2, [({0}, {1}, 1), ({0}, {1}, 3)]), 4)), 13)
+    assert layout.chunk_lengths(np.arange(8)).tolist() == [1, 1, 1, 0, 3, 2, 2, 2]

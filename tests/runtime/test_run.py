@@ -1,0 +1,91 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from synth.collective.standard import NAMES, standard
+from synth.errors import CheckError, InputError
+from synth.plan.lower import lower
+from synth.plan.plan import Plan
+from synth.runtime.run import run_plan
+from tests.plan import schedules as hand
+from tests.plan.mutants import MUTANTS, both_send_first, load
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_standard_collectives_on_a_count_that_chunks_do_not_divide(name):
+    result = run_plan(lower(hand.through_hubs(standard(name, 3, 64, 1), 4, lambda chunk: chunk)), size=3 * 101 * 4)
+    outputs = {"reduce": 303, "gather": 303, "scatter": 303, "reducescatter": 303}.get(name, 909)
+    assert (result.ranks, result.bytes, result.elements) == (3, 1212, outputs)
+    assert result.seconds > 0
+
+
+@pytest.mark.parametrize(
+    ("schedule", "processes"),
+    [
+        (hand.recursive_doubling(4), 4),
+        (hand.all_pairs(4), 4),
+        (hand.in_network(3), 4),
+        (hand.through_hubs(standard("allreduce", 1, 8), 2), 1),
+    ],
+)
+def test_messages_larger_than_their_connections(schedule, processes):
+    result = run_plan(lower(schedule), size=(3 << 20) + 4)
+    assert (result.processes, result.bytes) == (processes, (3 << 20) + 4)
+
+
+@settings(max_examples=12)
+@given(hand.random_schedules(), st.sampled_from([8, 56, 1000, 3 << 20]), st.sampled_from(["float64", "int8"]))
+def test_any_schedule_runs_at_any_size(schedule, size, dtype):
+    assert run_plan(lower(schedule), size=size, dtype=dtype).elements > 0
+
+
+def test_more_ranks_than_cores_and_more_chunks_than_elements():
+    assert run_plan(lower(hand.ring_allreduce(24, 2)), size=28, dtype="float16", op="prod").elements == 24 * 14
+
+
+def test_the_default_size():
+    assert run_plan(lower(hand.ring_allreduce(3))).bytes == 1 << 20
+
+
+@pytest.mark.parametrize("mutant", MUTANTS)
+def test_the_executor_catches_broken_plans_by_itself(mutant):
+    hangs = MUTANTS[mutant][1].startswith("hangs")
+    with pytest.raises(CheckError, match=MUTANTS[mutant][1]):
+        run_plan(load(mutant()), size=3 << 20, timeout=0.7 if hangs else 10, check=False)
+
+
+def test_a_plan_that_hangs_only_when_large_is_refused_when_small():
+    assert run_plan(load(both_send_first()), size=64, check=False).elements == 32
+    with pytest.raises(CheckError, match="deadlock"):
+        run_plan(load(both_send_first()), size=64)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"dtype": "flaot32"}, "did you mean 'float32'"),
+        ({"op": "xor"}, "unknown operation"),
+        ({"size": 3}, "at least 4"),
+        ({"size": 1 << 50}, "smaller size"),
+        ({"timeout": float("nan")}, "positive"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(InputError, match=message):
+        run_plan(lower(hand.ring_allreduce(2)), **options)
+
+
+def test_the_limit_on_processes():
+    plan = lower(hand.ring_allreduce(2))
+    with pytest.raises(InputError, match=r"258 processes.*at most 256"):
+        run_plan(Plan(plan.collective, 2, plan.programs * 129))
+
+
+def test_ranks_import_nothing_heavy():
+    code = "import sys, synth.runtime.supervisor; print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "numpy" in modules
+    assert not modules & {"ortools", "pydantic", "numba", "networkx", "yaml", "synth.solve"}

@@ -1,0 +1,136 @@
+"""Faults. Each run is started by a script with no main guard, on a plan in which rank 2 waits for ever."""
+
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from synth.errors import CheckError
+from synth.plan.lower import lower
+from synth.runtime.run import run_plan
+from tests.plan.mutants import dropped_send
+from tests.plan.schedules import ring_allreduce
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+SCRIPT = """
+import json, signal, sys
+from synth.plan.storage import plan_from_document
+from synth.runtime.run import run_plan
+signal.signal(signal.SIGINT, signal.default_int_handler)
+run_plan(plan_from_document(json.loads(sys.argv[1]), "plan"), timeout=float(sys.argv[2]), check=False)
+"""
+
+
+def eventually(probe):
+    deadline = time.monotonic() + 30
+    while not (found := probe()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return found
+
+
+def status(pid):
+    """The fields of /proc/PID/stat from the state on, or none once it has ended."""
+    with suppress(OSError):
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return fields if fields[0] != "Z" else []
+    return []
+
+
+def children(parent):
+    return [int(path.name) for path in Path("/proc").glob("[0-9]*") if status(path.name)[1:2] == [str(parent)]]
+
+
+def naps(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().split("\nvoluntary_ctxt_switches:")[1].split()[0])
+
+
+class Run:
+    def __init__(self, folder, timeout):
+        (folder / "script.py").write_text(SCRIPT)
+        command = [sys.executable, folder / "script.py", json.dumps(dropped_send()), str(timeout)]
+        self.launcher = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+        (self.supervisor,) = eventually(lambda: children(self.launcher.pid))
+        self.rank = eventually(self.waiting_rank)
+
+    def waiting_rank(self):
+        """The one left when the others have finished."""
+        with suppress(OSError):
+            left = children(self.supervisor)
+            return len(left) == 1 and naps(left[0]) > 3 and left[0]
+
+    def outcome(self):
+        errors = self.launcher.communicate(timeout=30)[1]
+        eventually(lambda: not status(self.supervisor) and not status(self.rank))
+        return errors
+
+
+@pytest.fixture
+def start(tmp_path):
+    runs = []
+    yield lambda timeout=60: runs.append(Run(tmp_path, timeout)) or runs[-1]
+    for run in runs:
+        run.launcher.kill()
+
+
+def test_a_killed_rank_is_named(start):
+    run = start()
+    os.kill(run.rank, signal.SIGKILL)
+    assert "rank 2 step 0 (recv of chunk 0 from rank 0) was killed by signal 9" in run.outcome()
+
+
+def test_a_stopped_rank_is_named(start):
+    run = start(timeout=2)
+    os.kill(run.rank, signal.SIGSTOP)
+    assert "rank 2 step 0 (recv of chunk 0 from rank 0) does not answer" in run.outcome()
+
+
+def test_a_killed_launcher_leaves_nothing_not_even_a_stopped_rank(start):
+    run = start()
+    segments = [line for line in Path(f"/proc/{run.rank}/maps").read_text().splitlines() if "/dev/shm" in line]
+    assert segments and all(line.endswith("(deleted)") for line in segments)
+    os.kill(run.rank, signal.SIGSTOP)
+    run.launcher.kill()
+    assert run.outcome() == ""
+
+
+def test_a_killed_supervisor_takes_the_ranks_with_it(start):
+    run = start()
+    os.kill(run.supervisor, signal.SIGKILL)
+    assert "supervises the ranks ended early" in run.outcome()
+
+
+def test_ctrl_c_interrupts_only_the_caller(start):
+    run = start()
+    os.killpg(run.launcher.pid, signal.SIGINT)
+    errors = run.outcome()
+    assert errors.endswith("KeyboardInterrupt\n") and errors.count("Traceback") == 1
+
+
+def test_a_waiting_rank_sleeps(start):
+    run = start()
+    ticks, before = sum(map(int, status(run.rank)[11:13])), naps(run.rank)
+    eventually(lambda: naps(run.rank) >= before + 3)
+    assert sum(map(int, status(run.rank)[11:13])) - ticks <= 2
+    run.launcher.terminate()
+    assert run.outcome() == ""
+
+
+def test_full_shared_memory_is_named_before_any_process_starts(monkeypatch):
+    def claim(segment, offset, length):
+        if offset:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "posix_fallocate", claim)
+    plan, descriptors = lower(ring_allreduce(3)), len(list(Path("/proc/self/fd").iterdir()))
+    with pytest.raises(CheckError, match=r"rank 0 step 1 .* No space left on device.*needs 3 MiB in /dev/shm"):
+        run_plan(plan)
+    assert len(list(Path("/proc/self/fd").iterdir())) == descriptors
