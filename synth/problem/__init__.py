@@ -1,0 +1,1 @@
+"""A fabric, a collective and a sketch, put in the terms the solver works in."""

@@ -1,0 +1,1 @@
+"""Ways to choose each chunk's route without a constraint solver."""

@@ -1,0 +1,133 @@
+"""Gives each chunk with one source and one sink a path, moving one at a time under link prices.
+
+Unlike trees, a source's chunks share one shortest-path search until its prices have gone stale.
+"""
+
+from __future__ import annotations
+
+import heapq
+
+import numpy as np
+
+from synth.arrays import Floats, Ints
+from synth.compiled import inner, kernel
+from synth.problem.feasibility import hops_from, joined_nodes
+from synth.problem.limits import UNLIMITED, Limits
+from synth.problem.problem import Problem
+from synth.solve.construct.arcs import Arcs, arcs_of, by_hops, permitted
+from synth.solve.construct.prices import Market, book, lane_price, quote_for
+from synth.solve.draft import Flow
+
+_STALE = 1.05
+_SEARCH_WORK = 2e7  # arcs scanned in a sweep, beyond one search a source
+
+
+class PathPacking:
+    def __init__(self, problem: Problem, limits: Limits, market: Market, rng: np.random.Generator) -> None:
+        self._problem, self._limits, self._market, self._rng = problem, limits, market, rng
+        fabric, groups = problem.fabric, problem.collective.groups
+        self._arcs = arcs_of(problem, rng, outward=True, sample=False)
+        self._sink = groups.values[groups.offsets[problem.collective.sinks[problem.shard]]]
+        hops = hops_from(joined_nodes(fabric, problem.network.routes, outward=True), int(problem.home[0]))
+        longest = fabric.node_count if problem.rules.document else 2 * int(hops[hops < UNLIMITED].max()) + 3
+        if not problem.rules.document and (hops[: fabric.rank_count] == UNLIMITED).any():
+            longest = fabric.node_count
+        self._path = np.full((len(self._sink), min(longest, limits.max_hops)), -1)  # arcs, from the sink backwards
+        sources, arcs = len(np.unique(problem.home)), len(self._arcs.near) + 20 * fabric.node_count
+        self._searches = int(np.clip(_SEARCH_WORK / (sources * arcs), 1, 1 + len(self._sink) / sources / 4))
+        self.work = float(sources * self._searches * arcs / 2 + 60 * len(self._sink))
+
+    def sweep(self, haste: float) -> bool:
+        """Offer every chunk a new path; `haste` is the price of a second on the way. False if a chunk has none."""
+        problem = self._problem
+        source = problem.home
+        turn = self._rng.permutation(problem.fabric.rank_count)[source]
+        pin_row = self._limits.pin_row[problem.shard]
+        order = np.lexsort((self._rng.random(len(source)), pin_row, turn))
+        order = order[source[order] != self._sink[order]]
+        _sweep(
+            self._arcs, self._market, self._limits, source, self._sink, problem.size, pin_row, self._path, order,
+            self._searches, haste,
+        )  # fmt: skip
+        return bool((self._path[order, 0] >= 0).all())
+
+    def flow(self) -> Flow:
+        chunk, place = np.nonzero(self._path >= 0)
+        route = self._arcs.route[self._path[chunk, place]]
+        return Flow.of_trees(self._problem, np.ascontiguousarray(chunk), route, np.zeros(len(route), bool))
+
+
+@inner
+def _search(
+    arcs: Arcs, market: Market, limits: Limits, source: int, pin_row: int, longest: int, haste: float, cost: Floats,
+    entry: Ints,
+) -> None:  # fmt: skip
+    _, far, _, lane, duration, out_start, _, _ = arcs
+    resources, price, riders, markup = market.resources, market.price, market.riders, market.markup
+    depth, restricted = np.full(len(entry), 0), pin_row > 0 or limits.has_exits
+    for node in range(len(entry)):
+        cost[node], entry[node] = np.inf, -1
+    cost[source] = 0.0
+    offers = [(0.0, source)]
+    while offers:
+        reached, node = heapq.heappop(offers)
+        if reached > cost[node] or depth[node] == longest:
+            continue
+        for arc in range(out_start[node], out_start[node + 1]):
+            child = far[arc]
+            if cost[child] > reached:
+                total = reached + lane_price(resources, price, riders, markup, lane[arc]) + haste * duration[arc]
+                if total < cost[child] and (not restricted or permitted(limits, pin_row, source, node, child)):
+                    cost[child], entry[child], depth[child] = total, arc, depth[node] + 1
+                    heapq.heappush(offers, (total, child))
+
+
+@inner
+def _book_path(arcs: Arcs, market: Market, path: Ints, sign: int, haste: float) -> float:
+    """Put a path's hops on the market or take them off, and return what they cost."""
+    cost = 0.0
+    for arc in path:
+        if arc < 0:
+            break
+        if sign < 0:
+            book(market, arcs.lane[arc], sign)
+        cost += (
+            lane_price(market.resources, market.price, market.riders, market.markup, arcs.lane[arc])
+            + haste * arcs.duration[arc]
+        )
+        if sign > 0:
+            book(market, arcs.lane[arc], sign)
+    return cost
+
+
+@kernel
+def _sweep(
+    arcs: Arcs, market: Market, limits: Limits, source: Ints, sink: Ints, size: Floats, pin_row: Ints, path: Ints,
+    order: Ints, searches: int, haste: float,
+) -> None:  # fmt: skip
+    nodes, longest = len(arcs.out_start) - 1, path.shape[1]
+    cost, entry, fresh = np.zeros(nodes), np.full(nodes, -1), np.full(longest, -1)
+    searched_for, credit, each = (-1, -1), 0.0, searches * len(np.unique(source)) / max(len(order), 1)
+    for chunk in order:
+        quote_for(market, size[chunk])
+        credit += each
+        held = _book_path(arcs, market, path[chunk], -1, haste) if path[chunk, 0] >= 0 else np.inf
+        for attempt in range(3):
+            if attempt or searched_for != (source[chunk], pin_row[chunk]):
+                searched_for, credit = (source[chunk], pin_row[chunk]), credit - 1
+                # A first path that runs into the limit on hops is sought again, by hops alone.
+                lengths = by_hops(arcs) if attempt == 2 else arcs
+                _search(lengths, market, limits, source[chunk], pin_row[chunk], longest, haste, cost, entry)
+            arc = entry[sink[chunk]]
+            for place in range(longest):
+                fresh[place] = arc
+                arc = entry[arcs.near[arc]] if arc >= 0 else -1
+            offered = _book_path(arcs, market, fresh, 1, haste) if fresh[0] >= 0 else np.inf
+            _book_path(arcs, market, fresh, -1, haste)
+            if offered < held:
+                held = offered
+                for place in range(longest):
+                    path[chunk, place] = fresh[place]
+            if held < np.inf and (attempt or credit < 1 or held <= cost[sink[chunk]] * _STALE):
+                break
+        _book_path(arcs, market, path[chunk], 1, haste)

@@ -1,0 +1,228 @@
+"""Gives each chunk a tree to fold up and a tree to spread down, re-growing one at a time under link prices."""
+
+from __future__ import annotations
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from synth.arrays import Bools, Floats, Ints
+from synth.compiled import inner, kernel
+from synth.problem.feasibility import hops_from, joined_nodes
+from synth.problem.limits import FREE, UNLIMITED, Limits
+from synth.problem.problem import Problem
+from synth.solve.construct.arcs import Arcs, arcs_of, by_hops, permitted
+from synth.solve.construct.prices import LEVEL, PEAK, STEEPNESS, Market, book, lane_price, quote_for
+from synth.solve.draft import Flow
+
+UP, DOWN = 0, 1
+_STALE = 1.02  # a price may have risen this much since it was quoted and still be taken
+
+
+class _Demand(NamedTuple):
+    size: Floats  # by chunk
+    sides: Ints  # chunk by UP and DOWN: the group of ranks that the tree must reach
+    members: Bools  # group by node
+    pin_row: Ints  # by chunk
+    owner: Ints  # by chunk: its only source, or FREE
+    depth_limit: Ints  # root by UP and DOWN
+    rank_count: int
+
+
+class TreePacking:
+    def __init__(self, problem: Problem, limits: Limits, market: Market, rng: np.random.Generator) -> None:
+        self._problem, self._limits, self._market, self._rng = problem, limits, market, rng
+        collective, groups, nodes = problem.collective, problem.collective.groups, problem.fabric.node_count
+        self._arcs = tuple(arcs_of(problem, rng, outward=side == DOWN, sample=True) for side in (UP, DOWN))
+        members = np.zeros((len(groups), nodes), bool)
+        members[groups.row_of_value, groups.values] = True
+        sources, sinks = collective.source_counts[problem.shard], collective.sink_counts[problem.shard]
+        self._movable = (sources > 1) & (sinks > 1)
+        self._root = problem.home.copy()
+        self._demand = _Demand(
+            problem.size, np.stack([collective.sources, collective.sinks], axis=1)[problem.shard], members,
+            limits.pin_row[problem.shard], np.where(sources == 1, self._root, FREE), self._depth_limits(),
+            problem.fabric.rank_count,
+        )  # fmt: skip
+        self._entry = np.full((len(self._root), 2, nodes), -1)  # the arc by which each node joins each tree
+        self._planted = np.zeros(len(self._root), bool)
+        self.work = float(self._entry.size / 2 * (1 + self._movable.mean()) * (8 + len(self._arcs[UP].near) / nodes))
+
+    def _depth_limits(self) -> Ints:
+        """Share the sketch's longest path between the two trees, and move roots that cannot meet it."""
+        fabric, most = self._problem.fabric, self._limits.max_hops
+        limit = np.full((fabric.node_count, 2), most)
+        if most == UNLIMITED or not self._movable.any():
+            return limit
+        for side in (UP, DOWN):
+            joined = joined_nodes(fabric, self._problem.network.routes, side == DOWN)
+            for root in range(fabric.rank_count):
+                limit[root, side] = hops_from(joined, root)[: fabric.rank_count].max()
+        spare = most - limit.sum(axis=1)
+        central = np.flatnonzero(spare[: fabric.rank_count] >= 0)
+        if len(central):
+            lost = self._movable & (spare[self._root] < 0)
+            self._root[lost] = np.resize(central, lost.sum())
+        return limit + np.stack([spare // 2, spare - spare // 2], axis=1)
+
+    def sweep(self, haste: float) -> bool:
+        """Re-grow every tree once; `haste` is the price of a second of depth. False if a chunk has no tree."""
+        groups, order = self._problem.collective.groups, self._rng.permutation(len(self._root))
+        sinks = self._demand.sides[:, DOWN]
+        other = groups.values[groups.offsets[sinks] + self._rng.integers(groups.lengths[sinks])]
+        tried = np.where(self._movable & self._planted & (self._rng.random(len(order)) < 0.4), other, self._root)
+        _sweep(
+            self._arcs[UP], self._arcs[DOWN], self._market, self._limits, self._demand, self._entry, self._root,
+            self._planted, order, tried, haste,
+        )  # fmt: skip
+        return bool(self._planted.all())
+
+    def flow(self) -> Flow:
+        chunk, side, node = np.nonzero(self._entry >= 0)
+        arc = self._entry[chunk, side, node] + side * len(self._arcs[UP].route)
+        route = np.concatenate([arcs.route for arcs in self._arcs])[arc]
+        return Flow.of_trees(self._problem, np.ascontiguousarray(chunk), route, side == UP)
+
+
+@inner
+def _book_tree(arcs: Arcs, market: Market, entry: Ints, sign: int, haste: float) -> float:
+    """Put a tree's hops on the market or take them off, and return what they cost, depth included."""
+    cost = 0.0
+    for arc in entry:
+        if arc >= 0:
+            if sign < 0:
+                book(market, arcs.lane[arc], sign)
+            cost += lane_price(market.resources, market.price, market.riders, market.markup, arcs.lane[arc])
+            if sign > 0:
+                book(market, arcs.lane[arc], sign)
+            above = arc
+            while above >= 0:
+                cost += haste * arcs.duration[above]
+                above = entry[arcs.near[above]]
+    return cost
+
+
+@inner
+def _grow(
+    arcs: Arcs, market: Market, limits: Limits, wanted: Bools, root: int, pin_row: int, owner: int, deepest: int,
+    rank_count: int, haste: float, entry: Ints,
+) -> bool:  # fmt: skip
+    """Prim's rule, booking each hop as it is taken. A rank that only relays passes its price on to those it serves."""
+    near, far, _, lane, duration, out_start, in_start, inward = arcs
+    resources, price, riders, markup = market.resources, market.price, market.riders, market.markup
+    nodes, terms = len(entry), market.terms
+    # With few trees, taking one away lowers every price, so depth is priced against the highest that is left.
+    terms[PEAK] = np.exp(min(terms[STEEPNESS] * (market.load.max() - terms[LEVEL]), 0.0))
+    depth, reach, toll, quote = np.full(nodes, -1), np.zeros(nodes), np.zeros(nodes), np.zeros(nodes)
+    booked = np.full(nodes, 0)
+    lacking, restricted = 0, pin_row > 0 or (owner != FREE and limits.has_exits)
+    for node in range(nodes):
+        entry[node], quote[node] = -1, np.inf
+        lacking += wanted[node] and node != root
+    offers = [(0.0, root)]
+    while offers and lacking:
+        quoted, node = heapq.heappop(offers)
+        if depth[node] >= 0:
+            continue
+        if node == root:
+            depth[node], booked[node] = 0, 1
+        else:
+            best, cost, fee = -1, np.inf, 0.0
+            for place in range(in_start[node], in_start[node + 1]):
+                arc = inward[place]
+                parent = near[arc]
+                if not 0 <= depth[parent] < deepest:
+                    continue
+                paid = toll[parent] + lane_price(resources, price, riders, markup, lane[arc])
+                total = paid + haste * terms[PEAK] * (reach[parent] + duration[arc])
+                if total < cost and (not restricted or permitted(limits, pin_row, owner, parent, node)):
+                    best, cost, fee = arc, total, paid
+            if cost > quoted * _STALE:
+                quote[node] = cost
+                heapq.heappush(offers, (cost, node))
+                continue
+            entry[node], depth[node], reach[node] = best, depth[near[best]] + 1, reach[near[best]] + duration[best]
+            toll[node] = fee if node < rank_count else 0.0
+            lacking -= wanted[node]
+            above = node
+            while wanted[node] and not booked[above]:
+                book(market, lane[entry[above]], 1)
+                booked[above], toll[above], above = 1, 0.0, near[entry[above]]
+        for arc in range(out_start[node], out_start[node + 1] if depth[node] < deepest else 0):
+            child = far[arc]
+            if depth[child] < 0:
+                total = toll[node] + lane_price(resources, price, riders, markup, lane[arc])
+                total += haste * terms[PEAK] * (reach[node] + duration[arc])
+                if total < quote[child] and (not restricted or permitted(limits, pin_row, owner, node, child)):
+                    quote[child] = total
+                    heapq.heappush(offers, (total, child))
+    for node in range(nodes):
+        if not booked[node]:
+            entry[node] = -1
+    return lacking == 0
+
+
+@inner
+def _regraft(arcs: Arcs, market: Market, wanted: Bools, root: int, haste: float, entry: Ints) -> None:
+    """Move each branch to a cheaper parent: Prim's rule misses those that joined the tree later."""
+    near, _, _, lane, duration, _, in_start, inward = arcs
+    resources, price, riders, markup = market.resources, market.price, market.riders, market.markup
+    for node in range(len(entry)):
+        held = entry[node]
+        if held < 0 or not (wanted[near[held]] or near[held] == root):
+            continue
+        weight = 0
+        for other in range(len(entry)):
+            weight += entry[other] >= 0 and near[entry[other]] == node
+        book(market, lane[held], -1)
+        best, cost = held, np.inf
+        for place in range(in_start[node] - 1, in_start[node + 1]):
+            arc = held if place < in_start[node] else inward[place]
+            total, above = lane_price(resources, price, riders, markup, lane[arc]), arc
+            while total < cost and above >= 0 and near[above] != node:
+                total += haste * (1 + weight) * duration[above]
+                if near[above] == root and total < cost:
+                    best, cost = arc, total
+                above = entry[near[above]]
+        entry[node] = best
+        book(market, lane[best], 1)
+
+
+@kernel
+def _sweep(
+    up: Arcs, down: Arcs, market: Market, limits: Limits, demand: _Demand, entry: Ints, root: Ints, planted: Bools,
+    order: Ints, tried: Ints, haste: float,
+) -> None:  # fmt: skip
+    fresh = entry[0].copy()
+    for chunk in order:
+        quote_for(market, demand.size[chunk])
+        pin_row, owner = demand.pin_row[chunk], demand.owner[chunk]
+        unlimited = pin_row == 0 and not limits.has_exits and limits.max_hops == UNLIMITED
+        # A first tree that runs into the depth limit is grown again, breadth first.
+        for attempt in range(1 if planted[chunk] else 2):
+            gain, whole = 0.0, True
+            for side in range(2):
+                gain += _book_tree(down if side else up, market, entry[chunk, side], -1, haste)
+            for side in range(2):
+                arcs, wanted = down if side else up, demand.members[demand.sides[chunk, side]]
+                if attempt:
+                    arcs = by_hops(arcs)
+                whole &= _grow(
+                    arcs, market, limits, wanted, tried[chunk], pin_row, owner,
+                    demand.depth_limit[tried[chunk], side], demand.rank_count, haste, fresh[side],
+                )  # fmt: skip
+            for side in range(2):
+                gain -= _book_tree(down if side else up, market, fresh[side], -1, haste)
+            if whole and (gain > 0 or not planted[chunk]):
+                root[chunk], planted[chunk] = tried[chunk], True
+                for side in range(2):
+                    for node in range(fresh.shape[1]):
+                        entry[chunk, side, node] = fresh[side, node]
+            for side in range(2):
+                _book_tree(down if side else up, market, entry[chunk, side], 1, haste)
+            for side in range(2 if unlimited else 0):
+                wanted = demand.members[demand.sides[chunk, side]]
+                _regraft(down if side else up, market, wanted, root[chunk], haste, entry[chunk, side])
+            if planted[chunk]:
+                break

@@ -1,0 +1,1 @@
+"""The constraint model, and the parts of a schedule that it is given to improve."""

@@ -1,0 +1,34 @@
+"""What a caller tells the search, and what it hears back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from synth.schedule.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class Options:
+    chunks: int | None = None
+    time_limit: float = 30.0  # seconds, with enough of them left over to verify and save the result
+    gap: float = 1.0  # percent
+    seed: int = 0
+    work_limit: float | None = None  # counted work, about a second a unit, in place of the clock
+    algorithm: str | None = None
+
+
+@dataclass(frozen=True)
+class Progress:
+    elapsed: float
+    stage: str
+    time: float  # predicted seconds of the best schedule so far
+    bound: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    schedule: Schedule  # not yet verified
+    ring_time: float | None
+    stage_times: Mapping[str, float]  # the best predicted time once each stage had run
+    interrupted: bool
