@@ -174,7 +174,8 @@ def export(schedule: Schedule | str | Path, format: str, path: str | Path) -> No
     check_writable(path)
     subject = _loaded(schedule)
     if not isinstance(subject, Schedule):
-        raise InputError(f"{'this' if subject is schedule else schedule} is a plan: export the schedule it came from")
+        name = schedule if isinstance(schedule, str | Path) else "this"
+        raise InputError(f"{name} is a plan: export the schedule it came from")
     check(subject)
     _EXPORTERS[format](subject, path)
 

@@ -78,7 +78,8 @@ def transfer_list_from_document(
     chunks_per_shard = read_chunks_per_shard(record, collective)
     reader = _RowReader(record, fabric, collective.shard_count * chunks_per_shard)
     rows = [reader.read(place, row) for place, row in enumerate(record.items("transfers"))]
-    src, dst, via, chunks, reduce, start = ([row[column] for row in rows] for column in range(len(_KEYS)))
+    columns: list[list[Any]] = [[row[column] for row in rows] for column in range(len(_KEYS))]
+    src, dst, via, chunks, reduce, start = columns
     transfers = Transfers(
         np.array(src, np.int64),
         np.array(dst, np.int64),
