@@ -109,21 +109,15 @@ def written_input():
 
 
 def other_fold_order():
+    """Ranks 0 and 1 make (0 + 1) + 2, and rank 2 makes (2 + 1) + 0."""
     document = document_of(all_pairs(3))
-    document["programs"][2]["scratch"] = 1
-    document["programs"][2]["steps"] = [
-        step("send", 0, peer=0, src="i0"),
-        step("send", 1, peer=1, src="i0"),
-        step("recv_reduce", 2, peer=1, src="i0", dst="s0"),
-        step("recv_reduce", 2, peer=0, src="s0", dst="o0"),
-    ]
-    for rank in (0, 1):
-        document["programs"][rank]["scratch"] = 1
-        document["programs"][rank]["steps"] = [
-            step("send", 0, peer=1 - rank, src="i0"),
-            step("send", 1, peer=2, src="i0"),
-            step("recv_reduce", 2, peer=1 - rank, src="i0", dst="s0"),
-            step("recv_reduce", 2, peer=2, src="s0", dst="o0"),
+    for program, (first, second) in zip(document["programs"], [(1, 2), (0, 2), (1, 0)], strict=True):
+        program["scratch"] = 1
+        program["steps"] = [
+            step("send", 0, peer=first, src="i0"),
+            step("send", 1, peer=second, src="i0"),
+            step("recv_reduce", 2, peer=first, src="i0", dst="s0"),
+            step("recv_reduce", 2, peer=second, src="s0", dst="o0"),
         ]
     return document
 

@@ -12,6 +12,7 @@ from synth.plan.lower import lower
 from synth.plan.plan import Op
 from tests.fabrics import full_mesh, star
 from tests.plan import schedules as hand
+from tests.schedules import ring_orbit
 
 
 def sent(plan):
@@ -64,3 +65,11 @@ def test_a_send_reads_what_has_arrived_by_its_start():
     check_plan(relayed_at(2 - 1e-12))
     with pytest.raises(CheckError, match="r1 lacks chunk 0"):
         relayed_at(1.99)
+
+
+@pytest.mark.parametrize("name", ["allgather", "reducescatter", "allreduce"])
+def test_an_orbit_is_lowered_with_all_its_images(name):
+    schedule = ring_orbit(name, 5)
+    plan = lower(schedule)
+    check_plan(plan)
+    assert len(sent(plan)) == 5 * len(schedule.orbit)
