@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synth.arrays import Floats, Ints
+from synth.arrays import Bools, Floats, Ints
 from synth.hardware.fabric import Fabric
 from synth.problem.routes import Routes
 from synth.problem.symmetry import link_images
@@ -64,6 +64,15 @@ class Network:
         """One rank of each orbit."""
         count = self.fabric.rank_count
         return np.flatnonzero(self.symmetry.elements[:, :count].min(axis=0) == np.arange(count))
+
+    @cached_property
+    def rewards_merging(self) -> Bools:
+        """By lane. With no overhead and one speed, separate messages bring every chunk at least as early."""
+        resources = self.lanes.resources
+        byte_time = self.lanes.byte_time[resources]
+        uneven = (self.lanes.overhead[resources] > 0) | (byte_time != byte_time[:, :1])
+        rewards: Bools = (uneven & (resources >= 0)).any(axis=1)
+        return rewards
 
     def occupation(self, lane: Ints, size: Floats | float) -> Floats:
         """Message by place on its lane: how long it holds that resource."""

@@ -88,6 +88,14 @@ class Draft:
     def transfer_count(self) -> int:
         return len(self.messages) * self.problem.network.symmetry.order
 
+    @cached_property
+    def lane(self) -> Ints:
+        return self.flow.lane[self.messages.values[self.messages.offsets[:-1]]]
+
+    @cached_property
+    def size(self) -> Floats:
+        return np.add.reduceat(self.flow.size[self.messages.values], self.messages.offsets[:-1])
+
     def by_hop(self, by_message: Floats) -> Floats:
         spread = np.empty(len(self.flow))
         spread[self.messages.values] = by_message[self.messages.row_of_value]

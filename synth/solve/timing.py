@@ -36,6 +36,15 @@ def time_trees(flow: Flow, messages: Ragged) -> Draft:
     return Draft(flow, messages, *_pass(flow, messages, flow.reads, flow.writes, np.zeros(len(messages))))
 
 
+def remaining_times(draft: Draft, first: int) -> tuple[Floats, Floats]:
+    """How long the messages from `first` on need: from each one's start, and from each resource's release."""
+    flow, hops, network = draft.flow, draft.messages.values, draft.problem.network
+    return _remaining(
+        network.lanes, draft.messages.offsets, draft.lane, draft.size, flow.reads[hops], flow.writes[hops],
+        flow.value_count, first,
+    )  # fmt: skip
+
+
 def _pass(flow: Flow, messages: Ragged, reads: Ints, writes: Ints, release: Floats) -> tuple[Floats, Floats]:
     hops = messages.values
     return _earliest(
@@ -68,3 +77,26 @@ def _earliest(
         for hop in range(first, last):
             ready[writes[hop]] = max(ready[writes[hop]], arrival[message])
     return start, arrival
+
+
+@kernel
+def _remaining(
+    lanes: Lanes, offsets: Ints, lane: Ints, size: Floats, reads: Ints, writes: Ints, values: int, first: int
+) -> tuple[Floats, Floats]:
+    resources, latency, overhead, byte_time = lanes
+    needs, after_release, after_value = np.zeros(len(lane)), np.zeros(len(overhead)), np.zeros(values)
+    for message in range(len(lane) - 1, first - 1, -1):
+        own, onward = lane[message], 0.0
+        for hop in range(offsets[message], offsets[message + 1]):
+            onward = max(onward, after_value[writes[hop]])
+        for place in range(resources.shape[1]):
+            resource = resources[own, place]
+            if resource >= 0:
+                held = overhead[resource] + size[message] * byte_time[resource]
+                needs[message] = max(needs[message], held + max(after_release[resource], latency[own] + onward))
+        for place in range(resources.shape[1]):
+            if resources[own, place] >= 0:
+                after_release[resources[own, place]] = needs[message]
+        for hop in range(offsets[message], offsets[message + 1]):
+            after_value[reads[hop]] = max(after_value[reads[hop]], needs[message])
+    return needs, after_release

@@ -1,0 +1,94 @@
+"""A user's question, checked and prepared once for every chunk count that the search will try."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from synth.collective.collective import Collective
+from synth.errors import InputError
+from synth.hardware.fabric import Fabric
+from synth.problem.feasibility import check_feasible, hops_from, joined_nodes
+from synth.problem.limits import UNLIMITED, Limits, chunk_limits
+from synth.problem.network import Network
+from synth.problem.problem import Problem, least_hops
+from synth.problem.routes import Routes, find_routes
+from synth.problem.symmetry import find_symmetry, required_symmetry
+from synth.schedule.symmetry import Symmetry
+from synth.sketch.rules import Rules
+
+MOST_RANKS = 2048
+MOST_HOPS = 10_000_000  # chunks carried, summed over all transfers
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    collective: Collective
+    rules: Rules
+    limits: Limits
+    networks: tuple[Network, ...]  # the foldings that may be used, the most symmetric first
+    chunks: int | None  # a shard, if the user fixed it
+    hops_a_chunk: int  # about how many hops one chunk a shard takes
+
+    @classmethod
+    def prepare(cls, fabric: Fabric, collective: Collective, rules: Rules, chunks: int | None) -> Setting:
+        if chunks and rules.chunks and chunks != rules.chunks:
+            raise InputError(f"{rules.origin} asks for {rules.chunks} chunks and --chunks for {chunks}: drop one")
+        chunks = chunks or rules.chunks
+        if fabric.rank_count > MOST_RANKS:
+            raise InputError(
+                f"{fabric.name} has {fabric.rank_count:,} ranks, past the solver's limit of {MOST_RANKS:,}. "
+                "Solve for fewer nodes, or for one group of ranks at a time"
+            )
+        hops = least_hops(collective)
+        _check_size(hops, chunks)
+        routes = find_routes(fabric, rules)
+        check_feasible(fabric, collective, rules, routes)
+        if hops == collective.shard_count:
+            distance = hops_from(joined_nodes(fabric, routes, outward=True), 0)[: fabric.rank_count]
+            hops = max(hops, round(hops * float(distance[distance < UNLIMITED].mean())))
+            _check_size(hops, chunks)
+        networks = tuple(
+            Network.fold(fabric, routes, group) for group in _groups(fabric, routes, collective, rules, chunks)
+        )
+        return cls(collective, rules, chunk_limits(fabric, collective, rules), networks, chunks, hops)
+
+    @property
+    def fabric(self) -> Fabric:
+        return self.networks[0].fabric
+
+    def chunk_step(self, network: int) -> int:
+        """What the chunk count must be a multiple of: a folded allreduce gives each rank as many chunks."""
+        return (
+            self.fabric.rank_count
+            if self.networks[network].symmetry.order > 1 and self.collective.shard_count == 1
+            else 1
+        )
+
+    def problem(self, network: int, chunks: int) -> Problem:
+        return Problem(self.networks[network], self.collective, self.rules, chunks)
+
+
+def _check_size(hops: int, chunks: int | None) -> None:
+    if hops * (chunks or 1) > MOST_HOPS:
+        fix = f"Use --chunks {MOST_HOPS // hops} or fewer" if hops <= MOST_HOPS else "Solve for fewer ranks"
+        raise InputError(
+            f"this schedule would carry about {hops * (chunks or 1):,} chunk-hops, past the limit of {MOST_HOPS:,}. {fix}"
+        )
+
+
+def _groups(fabric: Fabric, routes: Routes, collective: Collective, rules: Rules, chunks: int | None) -> list[Symmetry]:
+    none = Symmetry.none(fabric.node_count)
+    if not collective.rank_digits or not len(routes):
+        return [none]
+    required = required_symmetry(fabric, routes, rules)
+    if chunks and chunks * collective.shard_count % fabric.rank_count:
+        if required.order > 1:
+            raise InputError(
+                f"{rules.origin}: with a symmetry, {collective.name} needs a chunk count that is a multiple of its "
+                f"{fabric.rank_count} ranks, not {chunks}. Change the count, or remove the symmetry"
+            )
+        return [none]
+    if required.order > 1 and rules.pinned:
+        raise InputError(f"{rules.origin}: symmetry and {next(iter(rules.pinned))} cannot be combined. Remove one")
+    found = find_symmetry(fabric, routes, rules, required)
+    return [found, required] if found.order > required.order else [required]

@@ -1,0 +1,151 @@
+"""A recipe is one setting of the constructions. No setting wins everywhere, so the search breeds them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from synth.arrays import Floats
+from synth.problem.limits import Limits
+from synth.problem.problem import Problem
+from synth.solve.budget import Budget
+from synth.solve.construct.flood import flood
+from synth.solve.construct.paths import PathPacking
+from synth.solve.construct.prices import open_market, set_steepness
+from synth.solve.construct.trees import TreePacking
+from synth.solve.dispatch import Dispatcher, Policy
+from synth.solve.draft import Draft, Flow
+
+_MERGE_ALL = 1e6
+_PACKING_SECONDS, _DISPATCH_SECONDS, _FLOOD_SECONDS = 4e-8, 1e-6, 1.2e-8  # for a unit of each one's work
+
+
+@dataclass(frozen=True)
+class Ordering:
+    wave: float = 0.0  # how far earlier chunks go before later ones: 0 is by depth alone, 1 a strict pipeline
+    policy: Policy = Policy()  # noqa: RUF009
+    passes: int = 1  # of dispatching backwards and then forwards
+
+    def varied(self, rng: np.random.Generator) -> Ordering:
+        backlog, head, tail = self.policy
+        if rng.random() < 0.3:
+            backlog = rng.choice([0.0, 0.3, 1.0, 3.0])
+        if rng.random() < 0.5:
+            tail = rng.choice([0.0, 0.01, 0.03, 0.1, 0.2, 0.4, _MERGE_ALL])
+            head = rng.choice([tail, tail, 0.1, _MERGE_ALL])
+        wave = rng.choice([0.0, 0.01, 0.05, 0.15, 0.4, 1.0]) if rng.random() < 0.4 else self.wave
+        return Ordering(float(wave), Policy(float(backlog), float(head), float(tail)), int(rng.integers(4)))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: Literal["prices", "flood"]
+    network: int  # which of the search's foldings
+    chunks: int
+    haste: float = 0.005
+    lane_fee: float = 0.0
+    later_overhead: float = 1.0
+    sharpness: float = 150.0
+    sweeps: int = 6
+    thrifty: bool = True
+    ordering: Ordering | None = None
+
+    def varied(self, rng: np.random.Generator) -> Recipe:
+        other = Recipe(
+            self.method, self.network, self.chunks,
+            haste=float(rng.choice([0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0])),
+            lane_fee=float(rng.choice([0.0, 0.5, 0.9, 0.97])),
+            later_overhead=float(rng.choice([1.0, 1.0, 0.3, 0.05])),
+            sharpness=float(rng.choice([10, 40, 150, 400, 1000])),
+            sweeps=int(rng.choice([3, 6, 12, 24])),
+            thrifty=bool(rng.integers(2)),
+        )  # fmt: skip
+        fields = ("haste", "lane_fee", "later_overhead", "sharpness", "sweeps", "thrifty")
+        return replace(self, **{name: getattr(other, name) for name in fields if rng.random() < 0.3})
+
+
+def work_of(recipe: Recipe, hops: int, ranks: int) -> float:
+    """About how many seconds a recipe takes, if it routes this many hops."""
+    build = _FLOOD_SECONDS * (ranks + 100) if recipe.method == "flood" else _PACKING_SECONDS * 40 * recipe.sweeps
+    return hops * (build + 6 * _DISPATCH_SECONDS)
+
+
+def cook(
+    recipe: Recipe, problem: Problem, limits: Limits, bound: float, to_beat: float, budget: Budget,
+    rng: np.random.Generator,
+) -> tuple[Draft, Recipe] | None:  # fmt: skip
+    """The best draft that the recipe's routes give under a few orderings, and the recipe with that ordering."""
+    budget.spend(0.003)
+    best = None
+    if recipe.method == "flood":
+        best = flood(problem, rng, thrifty=recipe.thrifty)
+        flow = best.flow if best else None
+        budget.spend(_FLOOD_SECONDS * (problem.fabric.rank_count + 100) * len(problem.size) * problem.fabric.rank_count)
+    else:
+        flow = _pack(recipe, problem, limits, bound, budget, rng)
+    if flow is None:
+        return None
+    orderer = _Orderer(flow, best, budget, rng)
+    if recipe.ordering:
+        orderings = [recipe.ordering, recipe.ordering.varied(rng), recipe.ordering.varied(rng)]
+    else:
+        merging = [Ordering(0.0, Policy(0.0, share, share), 0) for share in (0.15, _MERGE_ALL)]
+        orderings = [Ordering(0.0, Policy(), 1), *merging] + ([] if best else [Ordering(0.3, Policy(), 1)])
+    for ordering in orderings:
+        if best is None or (budget.left > orderer.work * (1 + 2 * ordering.passes) and orderer.floor < to_beat):
+            draft = orderer.order(ordering)
+            if best is None or (draft.time, len(draft.messages)) < (best.time, len(best.messages)):
+                best, recipe = draft, replace(recipe, ordering=ordering)
+    assert best is not None
+    return best, recipe
+
+
+def _pack(
+    recipe: Recipe, problem: Problem, limits: Limits, bound: float, budget: Budget, rng: np.random.Generator
+) -> Flow | None:
+    collective = problem.collective
+    market = open_market(problem.network, recipe.later_overhead, recipe.lane_fee)
+    point_to_point = max(collective.source_counts.max(), collective.sink_counts.max()) == 1
+    packing = (PathPacking if point_to_point else TreePacking)(problem, limits, market, rng)
+    work = _PACKING_SECONDS * packing.work + 2e-4
+    for sharpness in np.geomspace(6, recipe.sharpness, recipe.sweeps):
+        set_steepness(market, float(sharpness), bound)
+        routed = packing.sweep(recipe.haste)
+        budget.spend(work)
+        if budget.left < 3 * work:
+            break
+    return packing.flow() if routed else None
+
+
+class _Orderer:
+    def __init__(self, flow: Flow, timed: Draft | None, budget: Budget, rng: np.random.Generator) -> None:
+        self._dispatcher, self._timed, self._budget, self._rng = Dispatcher(flow), timed, budget, rng
+        self._chain = self._dispatcher.chain(backward=True)
+        self._waves: Floats | None = None
+        network = flow.problem.network
+        wire = network.loads(flow.lane, flow.size) - network.loads(flow.lane, 0 * flow.size)
+        self.floor = float(max(wire.max(), self._chain.max()))  # no order of this flow is faster
+        self._horizon = timed.time if timed else float(max(self._dispatcher.loads.max(), self._chain.max()))
+        self.work = _DISPATCH_SECONDS * len(flow) + 2e-4
+        budget.spend(self.work)
+
+    def order(self, ordering: Ordering) -> Draft:
+        dispatcher, policy = self._dispatcher, ordering.policy
+        best = latest = dispatcher.forward(self._first_urgency(ordering.wave), policy, self._horizon)
+        for _ in range(ordering.passes):
+            horizon = min(best.time, self._horizon)
+            urgency = dispatcher.backward(latest.by_hop(latest.arrival), policy, horizon)
+            latest = dispatcher.forward(urgency, policy, horizon)
+            best = latest if latest.time < best.time else best
+        self._budget.spend(self.work * (1 + 2 * ordering.passes))
+        return best
+
+    def _first_urgency(self, wave: float) -> Floats:
+        if self._timed:
+            return self._timed.time - self._timed.by_hop(self._timed.start)
+        urgency = self._chain * (1 + 1e-4 * self._rng.random(len(self._chain)))
+        if wave and self._waves is None:
+            self._waves = self._dispatcher.waves()
+        return urgency if self._waves is None else urgency + wave * self._horizon * self._waves

@@ -1,0 +1,140 @@
+"""Runs CP-SAT on a draft: whole where it is small enough, otherwise a few windows at a time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+
+import numpy as np
+from ortools.sat.python import cp_model
+
+from synth.problem.limits import UNLIMITED, Limits
+from synth.problem.problem import Problem
+from synth.solve.budget import Budget
+from synth.solve.cpsat.model import Model
+from synth.solve.cpsat.window import Window, Windows
+from synth.solve.draft import Draft
+from synth.solve.timing import remaining_times
+
+_WINDOW_SECONDS = 0.4
+_SECONDS_A_UNIT = 4.0  # of CP-SAT's deterministic time, on these models
+_KINDS = ("time", "link", "chunks")
+
+
+@dataclass(frozen=True)
+class Solved:
+    draft: Draft | None
+    bound: float  # on what the window could give
+    proven: bool
+
+
+def is_exhaustive(problem: Problem, limits: Limits) -> bool:
+    """Does some best schedule with this chunk count lie in the whole model, so that its bounds hold for all?
+
+    Dropping all but a node's first copy of a chunk, or all but its last partial sum, leaves a tree and delays nothing.
+    """
+    collective, fabric = problem.collective, problem.fabric
+    return bool(
+        problem.network.symmetry.order == 1
+        and problem.network.routes.only_choice
+        and ((collective.source_counts == 1) | (collective.sink_counts == 1)).all()
+        and np.array_equal(fabric.can_multicast, fabric.can_reduce)
+        and limits.max_hops == UNLIMITED
+        and not problem.rules.pinned
+    )
+
+
+def solve_whole(
+    draft: Draft, limits: Limits, bound: float, gap: float, seconds: float, budget: Budget, seed: int
+) -> Solved:
+    model = Model(Windows(draft, limits).whole(), bound, limits.max_hops)
+    solver = _solver(seconds, budget, seed)
+    solver.parameters.num_workers = 4 if budget.counts_work else max(4, _cores())
+    solver.parameters.interleave_search = budget.counts_work
+    solver.parameters.relative_gap_limit = gap / (1 + gap)
+    return _run([model], [solver], budget)[0]
+
+
+class Neighbourhoods:
+    """Chooses windows, and learns for each kind how many hops CP-SAT can finish in its time."""
+
+    def __init__(self, limits: Limits, budget: Budget, rng: np.random.Generator) -> None:
+        self._limits, self._budget, self._rng = limits, budget, rng
+        self._hops = dict.fromkeys(_KINDS, 24.0)
+        self._windows: Windows | None = None
+        self._source: Draft | None = None
+
+    def improve(self, draft: Draft) -> list[Draft]:
+        """One window on each core."""
+        if self._windows is None or self._source is not draft:
+            self._source, self._windows = draft, Windows(draft, self._limits)
+        kinds = self._rng.choice(_KINDS, 2 if self._budget.counts_work else _cores()).tolist()
+        models = [Model(self._choose(self._windows, kind), 0.0, self._limits.max_hops) for kind in kinds]
+        solvers = [_solver(_WINDOW_SECONDS, self._budget, int(self._rng.integers(1 << 30))) for _ in models]
+        for solver in solvers:
+            solver.parameters.num_workers = 1
+            solver.parameters.linearization_level = solver.parameters.cp_model_probing_level = 0
+            solver.parameters.symmetry_level, solver.parameters.max_presolve_iterations = 0, 1
+        self._budget.spend(0.05 + 2e-6 * len(draft.flow))
+        results = _run(models, solvers, self._budget)
+        for kind, result in zip(kinds, results, strict=True):
+            self._hops[kind] = float(np.clip(self._hops[kind] * (1.25 if result.proven else 0.8), 6, 400))
+        return [result.draft for result in results if result.draft is not None]
+
+    def _choose(self, windows: Windows, kind: str) -> Window:
+        draft, rng = windows.draft, self._rng
+        flow, offsets, count = draft.flow, draft.messages.offsets, len(draft.messages)
+        critical = np.flatnonzero(draft.start + remaining_times(draft, 0)[0] >= draft.time * (1 - 1e-9))
+        # Most of the loss is in filling and draining the pipeline.
+        centre = int(rng.choice([critical[-1], critical[0], rng.choice(critical)], p=[0.4, 0.2, 0.4]))
+        hops = min(int(self._hops[kind] * (1 if kind == "time" else 3)), len(flow))
+        begin = int(np.clip(offsets[centre] - hops // 2, 0, len(flow) - hops))
+        first = int(np.searchsorted(offsets, begin, "right")) - 1
+        last = int(np.clip(np.searchsorted(offsets, begin + hops), first + 1, count))
+        inside, anchor = draft.messages.values[offsets[first] : offsets[last]], draft.messages[centre][0]
+        distance = rng.random(len(inside))
+        if kind == "link":
+            resources = draft.problem.network.lanes.resources
+            own = resources[flow.lane[anchor]]
+            distance += ~np.isin(resources[flow.lane[inside]], own[own >= 0]).any(axis=1)
+        elif kind == "chunks":
+            distance = rng.random(len(draft.problem.size))[flow.chunk[inside]] * (
+                flow.chunk[inside] != flow.chunk[anchor]
+            )
+        loose = np.zeros(len(flow), bool)
+        loose[inside[np.argsort(distance, kind="stable")[: int(self._hops[kind])]]] = True
+        return windows.stretch(first, last, loose, int(rng.integers(1, 5)), rng)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _solver(seconds: float, budget: Budget, seed: int) -> cp_model.CpSolver:
+    solver = cp_model.CpSolver()
+    solver.parameters.random_seed, solver.parameters.catch_sigint_signal = seed % (1 << 31), False
+    solver.parameters.max_time_in_seconds = budget.seconds_left if budget.counts_work else min(seconds, budget.left)
+    if budget.counts_work:
+        solver.parameters.max_deterministic_time = min(seconds, budget.left) / _SECONDS_A_UNIT
+    return solver
+
+
+def _run(models: Sequence[Model], solvers: Sequence[cp_model.CpSolver], budget: Budget) -> list[Solved]:
+    """Solve on other threads, so that this one still hears Ctrl-C."""
+    with ThreadPoolExecutor(len(models)) as pool:
+        running = [pool.submit(solver.solve, model.sat) for model, solver in zip(models, solvers, strict=True)]
+        while wait(running, timeout=0.05).not_done:
+            if not budget.seconds_left:
+                for solver in solvers:
+                    solver.stop_search()
+    budget.spend(_SECONDS_A_UNIT * max(solver.deterministic_time for solver in solvers))
+    results = []
+    for model, solver, status in zip(models, solvers, (future.result() for future in running), strict=True):
+        found = status in (cp_model.OPTIMAL, cp_model.FEASIBLE)
+        draft = model.window.rebuilt(model.messages_of(solver)) if found else None
+        results.append(
+            Solved(draft, solver.best_objective_bound * model.tick if found else 0.0, status == cp_model.OPTIMAL)
+        )
+    return results

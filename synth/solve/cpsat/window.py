@@ -1,0 +1,195 @@
+"""The part of a schedule that CP-SAT may rearrange: all of it, or a stretch of its messages."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from synth.arrays import Bools, Floats, Ints, Ragged, offsets_of
+from synth.problem.limits import FREE, Limits
+from synth.problem.problem import Problem
+from synth.solve.draft import Draft, Flow
+from synth.solve.timing import remaining_times, time_trees
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Candidate hops, of which the model takes one for each place that a node has in a chunk's tree.
+
+    A place is `(chunk * nodes + node) * 2`, plus 1 in the tree that spreads. It also names the value held there.
+    """
+
+    draft: Draft  # with its messages in order of start
+    first: int  # the messages `first .. last - 1` are replaced
+    last: int
+    chunk: Ints
+    route: Ints
+    reduce: Bools
+    near: Ints  # the place nearer the root
+    far: Ints  # the place that this hop would fill
+    optional: Bools  # the far node only relays, so its place may stay empty
+    held: Ints  # the draft's message that has this hop, or -1
+    mergeable: Bools
+    is_whole: bool
+    unreachable: set[int]  # places, other than roots, that no candidate can fill
+    ready: dict[int, float]  # by place: when the messages before the window have done their part of it
+    follows: dict[int, float]  # by place: how long the messages after the window need once it is complete
+    free: Floats  # the same two by resource
+    resource_follows: Floats
+
+    @property
+    def reads(self) -> Ints:
+        return np.where(self.reduce, self.far, self.near)
+
+    @property
+    def writes(self) -> Ints:
+        return np.where(self.reduce, self.near, self.far)
+
+    def rebuilt(self, messages: list[list[int]]) -> Draft:
+        """The draft with these messages of candidates in place of the window's."""
+        flow, old = self.draft.flow, self.draft.messages
+        chosen = Ragged.from_rows(messages)
+        before, after = old.values[: old.offsets[self.first]], old.values[old.offsets[self.last] :]
+        chunk, route, reduce = (
+            np.concatenate([kept[before], new[chosen.values], kept[after]])
+            for kept, new in ((flow.chunk, self.chunk), (flow.route, self.route), (flow.reduce, self.reduce))
+        )
+        lengths = np.concatenate([old.lengths[: self.first], chosen.lengths, old.lengths[self.last :]])
+        new_flow = Flow.of_trees(flow.problem, chunk, route, reduce)
+        return time_trees(new_flow, Ragged(offsets_of(lengths), np.arange(len(chunk))))
+
+
+class Windows:
+    """Cuts windows from one draft."""
+
+    def __init__(self, draft: Draft, limits: Limits) -> None:
+        order = np.argsort(draft.start, kind="stable")
+        self.draft = draft = Draft(draft.flow, draft.messages.take(order), draft.start[order], draft.arrival[order])
+        flow, problem = draft.flow, draft.problem
+        self._limits, self._nodes = limits, problem.fabric.node_count
+        self._message = np.empty(len(flow), np.int64)
+        self._message[draft.messages.values] = draft.messages.row_of_value
+        routes = problem.network.routes
+        self._src, self._dst = routes.src[flow.route], routes.dst[flow.route]
+        self._root = problem.home.copy()
+        read, written = np.zeros(flow.value_count, bool), np.zeros(flow.value_count, bool)
+        read[flow.reads[flow.reduce]], written[flow.writes[~flow.reduce]] = True, True
+        into_root, from_root = flow.reduce & ~read[flow.writes], ~flow.reduce & ~written[flow.reads]
+        self._root[flow.chunk[into_root]] = self._dst[into_root]
+        self._root[flow.chunk[from_root]] = self._src[from_root]
+        self._near, self._far = self._places(flow.chunk, flow.route, flow.reduce)
+        self._by_chunk = Ragged.group(flow.chunk, len(problem.size))
+
+    def whole(self) -> Window:
+        """Every hop that any pair of trees with the draft's roots could have."""
+        problem = self.draft.problem
+        collective, count = problem.collective, len(problem.network.routes)
+        folds = np.flatnonzero(collective.source_counts[problem.shard] > 1)
+        spreads = np.flatnonzero(_spreads(problem))
+        chunk = np.repeat(np.concatenate([folds, spreads]), count)
+        route = np.tile(np.arange(count), len(folds) + len(spreads))
+        reduce = np.arange(len(chunk)) < len(folds) * count
+        return self._window(0, len(self.draft.messages), chunk, route, reduce, np.ones(len(chunk), bool), whole=True)
+
+    def stretch(self, first: int, last: int, loose: Bools, choices: int, rng: np.random.Generator) -> Window:
+        """Reorder these messages. The `loose` hops may also merge anew, or take one of a few other parents."""
+        draft, flow = self.draft, self.draft.flow
+        hops = draft.messages.values[draft.messages.offsets[first] : draft.messages.offsets[last]]
+        between = draft.problem.network.routes.between
+        sources, routes = [hops], [flow.route[hops]]
+        # Taking a branch from a relay could leave the relay with nothing to send.
+        for hop in hops[loose[hops] & self._wanted(self._near[hops], flow.reduce[hops])].tolist():
+            tree = self._by_chunk[flow.chunk[hop]]
+            tree, root = tree[flow.reduce[tree] == flow.reduce[hop]], self._root[flow.chunk[hop]]
+            if flow.reduce[hop]:
+                others = between[self._src[hop], np.append(self._src[tree[self._message[tree] >= first]], root)]
+            else:
+                others = between[np.append(self._dst[tree[self._message[tree] < last]], root), self._dst[hop]]
+            others = others[(others >= 0) & (others != flow.route[hop])]
+            takes = draft.problem.network.duration(draft.problem.network.lane_of[others], flow.size[hop])
+            others = others[np.argsort(takes * rng.lognormal(0, 0.7, len(others)))[:choices]]
+            sources.append(np.full(len(others), hop))
+            routes.append(others)
+        like = np.concatenate(sources)
+        shared = draft.messages.lengths[self._message[like]] > 1
+        route = np.concatenate(routes)
+        return self._window(first, last, flow.chunk[like], route, flow.reduce[like], loose[like] | shared, whole=False)
+
+    def _places(self, chunk: Ints, route: Ints, reduce: Bools) -> tuple[Ints, Ints]:
+        routes = self.draft.problem.network.routes
+        src, dst = routes.src[route], routes.dst[route]
+        near, far = (
+            (chunk * self._nodes + node) * 2 + (~reduce & (node != self._root[chunk]))
+            for node in (np.where(reduce, dst, src), np.where(reduce, src, dst))
+        )
+        return near, far
+
+    def _wanted(self, place: Ints, reduce: Bools) -> Bools:
+        problem = self.draft.problem
+        collective, groups = problem.collective, problem.collective.groups
+        chunk, node = np.divmod(place // 2, self._nodes)
+        group = np.where(reduce, collective.sources[problem.shard[chunk]], collective.sinks[problem.shard[chunk]])
+        member = np.isin(group * self._nodes + node, groups.row_of_value * self._nodes + groups.values)
+        wanted: Bools = member | (node == self._root[chunk])
+        return wanted
+
+    def _window(
+        self, first: int, last: int, chunk: Ints, route: Ints, reduce: Bools, mergeable: Bools, *, whole: bool
+    ) -> Window:
+        draft, flow, problem = self.draft, self.draft.flow, self.draft.problem
+        near, far = self._places(chunk, route, reduce)
+        near_node, far_node, shard = near // 2 % self._nodes, far // 2 % self._nodes, problem.shard[chunk]
+        able = np.stack([problem.fabric.can_multicast, problem.fabric.can_reduce])
+        owner = np.where(problem.collective.source_counts[shard] == 1, self._root[chunk], FREE)
+        keep = (
+            able[reduce.astype(int), near_node] & able[reduce.astype(int), far_node] & (far_node != self._root[chunk])
+        )
+        keep &= self._limits.permits(shard, owner, near_node, far_node)
+        chunk, route, reduce, near, far = chunk[keep], route[keep], reduce[keep], near[keep], far[keep]
+
+        inside = draft.messages.values[draft.messages.offsets[first] : draft.messages.offsets[last]]
+        now = zip(self._far[inside].tolist(), flow.route[inside].tolist(), strict=True)
+        message_of = dict(zip(now, self._message[inside].tolist(), strict=True))
+        held = np.array([message_of.get(hop, -1) for hop in zip(far.tolist(), route.tolist(), strict=True)], np.int64)
+        optional = ~self._wanted(far, reduce) & whole
+        rootless = near[(near // 2 % self._nodes != self._root[chunk]) & whole]
+        unreachable = set(np.setdiff1d(rootless, far).tolist())
+        return Window(
+            draft, first, last, chunk, route, reduce, near, far, optional, held, mergeable[keep], whole, unreachable,
+            *self._surroundings(first, last, np.unique(chunk)),
+        )  # fmt: skip
+
+    def _surroundings(
+        self, first: int, last: int, chunks: Ints
+    ) -> tuple[dict[int, float], dict[int, float], Floats, Floats]:
+        draft, flow, network = self.draft, self.draft.flow, self.draft.problem.network
+        needs, resource_follows = remaining_times(draft, last)
+        ready: dict[int, float] = {}
+        follows: dict[int, float] = {}
+        for hop in self._by_chunk.take(chunks).values.tolist():
+            message, near, far = self._message[hop], int(self._near[hop]), int(self._far[hop])
+            reads, writes = (far, near) if flow.reduce[hop] else (near, far)
+            if message < first:
+                ready[writes] = max(ready.get(writes, 0.0), draft.arrival[message])
+            elif message >= last:
+                follows[reads] = max(follows.get(reads, 0.0), needs[message])
+        lane = draft.lane[:first]
+        free = np.zeros(network.resource_count + 1)
+        ends = draft.start[:first, None] + network.occupation(lane, draft.size[:first])
+        np.maximum.at(free, network.lanes.resources[lane], ends)
+        return ready, follows, free[:-1], resource_follows
+
+
+def whole_size(problem: Problem) -> int:
+    """About how many Boolean variables the model of a whole problem has."""
+    trees = int((problem.collective.source_counts[problem.shard] > 1).sum() + _spreads(problem).sum())
+    network = problem.network
+    on_lane = trees * network.symmetry.order
+    return trees * len(network.routes) + int(network.rewards_merging.sum()) * on_lane * (on_lane - 1) // 2
+
+
+def _spreads(problem: Problem) -> Bools:
+    collective = problem.collective
+    spreads: Bools = ((collective.sink_counts > 1) | (collective.source_counts == 1))[problem.shard]
+    return spreads

@@ -1,0 +1,89 @@
+"""The best drafts so far, and the bound they are measured against."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from synth.schedule.bound import Bound
+from synth.solve.budget import Budget
+from synth.solve.draft import Draft
+from synth.solve.options import Progress
+
+ROUNDING = 1e-9
+_NOTICEABLE = 5e-4  # a smaller gain does not count as progress
+_NEAR = 0.01  # of drafts this close in time, the one with fewer transfers is better
+_CHECK_SECONDS = 0.25, 4e-6  # to verify and save a schedule: once, and for each chunk-hop
+
+
+class Found(NamedTuple):
+    draft: Draft
+    stage: str
+
+
+def time_to_check(hops: int) -> float:
+    return _CHECK_SECONDS[0] + _CHECK_SECONDS[1] * hops
+
+
+class Incumbent:
+    def __init__(self, bound: Bound, gap: float, budget: Budget, report: Callable[[Progress], None] | None) -> None:
+        """`gap` is a fraction."""
+        self.bound, self.gap, self._budget, self._report = bound, gap, budget, report
+        self._front: list[Found] = []  # ever slower, with ever fewer transfers
+        self._textbook_time = self._noticed = float("inf")
+        self.best_trees: Draft | None = None
+        self.gained_at = 0.0
+        self.exhausted = False  # CP-SAT has searched all that it can
+
+    @property
+    def time(self) -> float:
+        return self._front[0].draft.time if self._front else float("inf")
+
+    @property
+    def good_enough(self) -> float:
+        return self.bound.seconds * (1 + self.gap + ROUNDING)
+
+    @property
+    def settled(self) -> bool:
+        return bool(self._front) and (self.time <= self.good_enough or self.exhausted or not self._budget.left)
+
+    def offer(self, draft: Draft, stage: str, *, textbook: bool = False) -> None:
+        faster = draft.time < self.time * (1 - ROUNDING)
+        if textbook:
+            self._textbook_time = min(self._textbook_time, draft.time)
+        if draft.flow.replaces is None and (self.best_trees is None or draft.time < self.best_trees.time):
+            self.best_trees = draft
+        front: list[Found] = []
+        for found in sorted([*self._front, Found(draft, stage)], key=_merit):
+            if not front or (
+                found.draft.transfer_count < front[-1].draft.transfer_count
+                and found.draft.time <= front[0].draft.time * (1 + _NEAR)
+            ):
+                front.append(found)
+        self._front = front
+        hops = max(len(found.draft.flow) * found.draft.problem.network.symmetry.order for found in front)
+        self._budget.reserved = time_to_check(hops)
+        if draft.time < self._noticed * (1 - _NOTICEABLE):
+            self._noticed, self.gained_at = draft.time, self._budget.used
+        if faster:
+            self._announce()
+
+    def prove(self, bound: Bound) -> None:
+        if bound.seconds > self.bound.seconds * (1 + ROUNDING):
+            self.bound = bound
+            self._announce()
+
+    def choice(self) -> Found:
+        """The fewest transfers, giving up no more time than the user's gap, and none to a textbook algorithm."""
+        slowest = min(self.time * (1 + min(self.gap, _NEAR)), self._textbook_time)
+        if self.time <= self.good_enough:
+            slowest = min(slowest, self.good_enough)
+        return [found for found in self._front if found.draft.time <= slowest * (1 + ROUNDING)][-1]
+
+    def _announce(self) -> None:
+        if self._report:
+            self._report(Progress(self._budget.elapsed, self._front[0].stage, self.time, self.bound.seconds))
+
+
+def _merit(found: Found) -> tuple[float, int]:
+    return float(f"{found.draft.time:.10e}"), found.draft.transfer_count

@@ -1,0 +1,146 @@
+"""The stages of a solve, in order: bound, construction, textbook algorithms, CP-SAT."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from synth.arrays import Ragged
+from synth.bounds.best import lower_bound
+from synth.collective.collective import Collective
+from synth.errors import InputError
+from synth.hardware.fabric import Fabric
+from synth.problem.setting import Setting
+from synth.schedule.bound import Bound
+from synth.schedule.schedule import Schedule, Transfers
+from synth.schedule.symmetry import Symmetry
+from synth.sketch.rules import Rules
+from synth.solve import baselines
+from synth.solve.breeding import Breeder
+from synth.solve.budget import Budget
+from synth.solve.draft import Draft
+from synth.solve.incumbent import Incumbent
+from synth.solve.options import Options, Outcome, Progress
+from synth.solve.refinement import prove_whole, refine_windows
+
+
+def synthesize(
+    fabric: Fabric, collective: Collective, rules: Rules, options: Options,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Outcome:  # fmt: skip
+    """The best schedule found within the options' limits. Ctrl-C ends the search, not the call."""
+    budget = Budget(options.time_limit, options.work_limit)
+    if options.algorithm is not None and options.algorithm not in baselines.NAMES:
+        raise InputError(f"unknown algorithm {options.algorithm!r}: use one of {', '.join(baselines.NAMES)}")
+    if not _moves_data(collective):
+        return Outcome(_empty_schedule(fabric, collective, rules, options.chunks), None, {}, interrupted=False)
+    with _ctrl_c_ends(budget):
+        setting = Setting.prepare(fabric, collective, rules, options.chunks)
+        bound = lower_bound(
+            fabric, collective, chunks_per_shard=setting.chunks, rules=rules, symmetry=setting.networks[0].symmetry,
+            seconds=min(5.0, budget.total / 2),
+        )  # fmt: skip
+        search = _Search(setting, Incumbent(bound, options.gap / 100, budget, on_progress), budget, options.seed)
+        if options.algorithm:
+            search.textbook_only(options.algorithm)
+        else:
+            search.run()
+    return search.outcome()
+
+
+def bound_for(fabric: Fabric, collective: Collective) -> Bound:
+    """A bound on every schedule, whatever its chunk count."""
+    return lower_bound(fabric, collective, chunks_per_shard=None, rules=Rules())
+
+
+class _Search:
+    def __init__(self, setting: Setting, incumbent: Incumbent, budget: Budget, seed: int) -> None:
+        self._setting, self._incumbent, self._budget = setting, incumbent, budget
+        self._rng = np.random.default_rng(seed)
+        self._ring_time: float | None = None
+        self._stage_times: dict[str, float] = {}
+
+    def run(self) -> None:
+        setting, incumbent, budget = self._setting, self._incumbent, self._budget
+        breeder = Breeder(setting, incumbent, budget, self._rng)
+        breeder.climb(until=budget.used + budget.left / 2)
+        self._stage_times["construction"] = incumbent.time
+        for name in sorted(baselines.NAMES, key=lambda name: name not in ("ring", "hierarchical")):
+            if not budget.interrupted and (budget.seconds_left or incumbent.time == np.inf):
+                self._textbook(name, np.inf if name == "ring" else incumbent.time)
+        self._stage_times["textbook"] = incumbent.time
+        if incumbent.time == np.inf:
+            raise InputError(
+                f"{setting.rules.origin}: no schedule was found that meets it. Loosen longest_path or the pins"
+            )
+        breeder.vary(until=budget.used + 0.6 * budget.left, patience=budget.total / 5)
+        self._stage_times["variation"] = incumbent.time
+        prove_whole(setting, incumbent, budget, self._rng)
+        refine_windows(setting, incumbent, budget, self._rng)
+        self._stage_times["cp-sat"] = incumbent.time
+
+    def textbook_only(self, name: str) -> None:
+        if self._textbook(name, np.inf) is None:
+            setting = self._setting
+            raise InputError(
+                f"{name} is not defined for {setting.collective.name} on {setting.fabric.name} with these options. "
+                "Choose another --algorithm, or leave it out"
+            )
+
+    def outcome(self) -> Outcome:
+        setting, (draft, stage) = self._setting, self._incumbent.choice()
+        schedule = Schedule(
+            setting.fabric, setting.collective, draft.problem.chunks_per_shard, draft.orbit(),
+            draft.problem.network.symmetry, draft.time, self._incumbent.bound, stage, setting.rules,
+        )  # fmt: skip
+        return Outcome(schedule, self._ring_time, self._stage_times, self._budget.interrupted)
+
+    def _textbook(self, name: str, to_beat: float) -> Draft | None:
+        setting = self._setting
+        draft = baselines.best_baseline(
+            name, setting.networks, setting.collective, setting.rules, setting.limits, chunks=setting.chunks,
+            budget=self._budget, to_beat=to_beat,
+        )  # fmt: skip
+        if draft:
+            self._incumbent.offer(draft, name, textbook=True)
+            self._ring_time = draft.time if name == "ring" else self._ring_time
+        return draft
+
+
+def _moves_data(collective: Collective) -> bool:
+    groups = collective.groups
+    first = groups.values[groups.offsets[:-1]]
+    alone = (collective.source_counts == 1) & (collective.sink_counts == 1)
+    return not (alone & (first[collective.sources] == first[collective.sinks])).all()
+
+
+def _empty_schedule(fabric: Fabric, collective: Collective, rules: Rules, chunks: int | None) -> Schedule:
+    none, rows = np.zeros(0, np.int64), Ragged.from_rows([])
+    transfers = Transfers(none, none, rows, rows, none.astype(bool), none.astype(float))
+    return Schedule(
+        fabric, collective, chunks or rules.chunks or 1, transfers, Symmetry.none(fabric.node_count), 0.0,
+        Bound(0.0, "no data has to move"), "construction", rules,
+    )  # fmt: skip
+
+
+@contextmanager
+def _ctrl_c_ends(budget: Budget) -> Iterator[None]:
+    """The first Ctrl-C empties the budget; a second one raises KeyboardInterrupt as usual."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        if budget.interrupted:
+            raise KeyboardInterrupt
+        budget.interrupted = True
+
+    previous = signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)

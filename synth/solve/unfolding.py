@@ -1,0 +1,40 @@
+"""Writes a symmetric draft out on a less folded network, where its images can go their own ways."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from synth.arrays import Ragged, offsets_of
+from synth.problem.problem import Problem
+from synth.schedule.symmetry import rename_chunks
+from synth.solve.draft import Draft, Flow
+from synth.solve.timing import time_trees
+
+
+def unfold(draft: Draft, problem: Problem) -> Draft:
+    """`problem` is the draft's own, but for its network, whose symmetry must be part of the draft's."""
+    folded, routes = draft.problem.network, problem.network.routes
+    if folded is problem.network:
+        return draft
+    elements, orbit = folded.symmetry.elements, draft.orbit()
+    order = np.argsort(orbit.start, kind="stable")
+    message, element = np.repeat(order, len(elements)), np.tile(np.arange(len(elements)), len(order))
+    route = routes.between[elements[element, orbit.src[message]], elements[element, orbit.dst[message]]]
+    stands = problem.network.onto_lane[route] == 0
+    message, element, route = message[stands], element[stands], route[stands]
+
+    carried = orbit.chunks.take(message)
+    row, digits = (
+        carried.row_of_value,
+        (problem.fabric.rank_count, problem.collective.rank_digits, problem.total_chunks),
+    )
+    chunk = rename_chunks(elements, element[row], carried.values, *digits)
+    # Each hop is then renamed to the one of its images whose chunk the new problem routes.
+    kept = problem.network.symmetry.elements
+    images = rename_chunks(kept, np.arange(len(kept))[:, None], chunk, *digits)
+    back = images.argmin(axis=0)
+    hop_route = routes.between[kept[back, routes.src[route[row]]], kept[back, routes.dst[route[row]]]]
+    flow = Flow.of_trees(
+        problem, np.searchsorted(problem.chunk_ids, images.min(axis=0)), hop_route, orbit.reduce[message[row]]
+    )
+    return time_trees(flow, Ragged(offsets_of(carried.lengths), np.arange(len(flow))))
