@@ -1,0 +1,5 @@
+"""The textbook algorithms as ordinary drafts."""
+
+from synth.solve.baselines.catalogue import NAMES, best_baseline
+
+__all__ = ["NAMES", "best_baseline"]

@@ -1,0 +1,160 @@
+"""Finds the fastest of an algorithm's variants, each with its best folding, chunk count and messages."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from synth.collective.collective import Collective
+from synth.problem.limits import Limits
+from synth.problem.network import Network
+from synth.problem.problem import Problem
+from synth.sketch.rules import Rules
+from synth.solve.baselines.exchange import Exchange, exchange_flow
+from synth.solve.baselines.layout import Layout
+from synth.solve.baselines.outline import Outline, outline_of, routed_hops
+from synth.solve.baselines.pattern import Pattern, Traffic
+from synth.solve.budget import Budget
+from synth.solve.dispatch import Dispatcher, Policy
+from synth.solve.draft import Draft, Flow
+from synth.solve.obedience import obeys
+from synth.solve.timing import time_in_order, time_trees
+
+_WORTHWHILE = 0.99  # more chunks or messages must promise a time below this share of the best
+_MOST_REFINED_HOPS = 150_000
+_MOST_TRANSFERS = 4_000_000  # of a pipeline, once unfolded
+_MERGE_WHAT_WAITS = Policy(0.0, 1e9, 1e9)
+# Estimated seconds.
+_A_CALL, _OUTLINE_A_HOP, _TIME_A_HOP, _DISPATCH_A_HOP = 4e-4, 1e-7, 4e-7, 8e-7
+
+
+@dataclass(eq=False)
+class Contest:
+    layout: Layout
+    networks: Sequence[Network]
+    collective: Collective
+    rules: Rules
+    limits: Limits
+    chunks: int | None
+    budget: Budget
+    to_beat: float
+    winner: Draft | None = None
+    has_entrant: bool = False  # some variant was defined here and obeyed the sketch
+
+    def enter_exchange(self, exchange: Exchange) -> None:
+        network = self.networks[-1]
+        least = exchange.shares if network.symmetry.order == 1 else self.layout.count
+        built = exchange.rounds(self._problem(network, least))
+        if built is None or not self._is_promising(built[0]):
+            return
+        flow = exchange_flow(*built)
+        self._spend(_TIME_A_HOP, len(flow))
+        if obeys(flow, self.limits) and (draft := time_in_order(flow, built[0].messages())):
+            self._offer(draft)
+
+    def enter_pattern(self, pattern: Pattern, traffic: Traffic) -> None:
+        folded, plain = self.networks[0], self.networks[-1]
+        if folded is plain or _is_unchanged(pattern, folded):
+            self._enter_on(folded, pattern, traffic)
+            return
+        if pattern.portable:
+            self._enter_on(folded, pattern, traffic)
+            hops = routed_hops(self._problem(plain, self._least_chunks(plain, pattern, traffic)))
+            if hops > _MOST_REFINED_HOPS or not self.budget.left:
+                return
+        self._enter_on(plain, pattern, traffic)
+
+    def _least_chunks(self, network: Network, pattern: Pattern, traffic: Traffic) -> int:
+        shared_out = traffic.round_trip and (pattern.hubs is None or network.symmetry.order > 1)
+        return pattern.channels * (int(self.collective.sink_counts.max()) if shared_out else 1)
+
+    def _enter_on(self, network: Network, pattern: Pattern, traffic: Traffic) -> None:
+        least = self._least_chunks(network, pattern, traffic)
+        outline = outline_of(pattern, self.layout, self._problem(network, least))
+        if outline is None or not self._is_promising(outline):
+            return
+        flow = Flow.of_trees(outline.problem, outline.chunk, outline.route, outline.reduce)
+        self._spend(_TIME_A_HOP, len(flow))
+        if not obeys(flow, self.limits):
+            return
+        stepped = time_trees(flow, outline.messages())
+        self._offer(stepped)
+        if not self._can_gain(outline.floor()) or len(flow) > _MOST_REFINED_HOPS:
+            return
+        time = min(stepped.time, self._dispatch(outline, flow))
+        if self.chunks is None:
+            self._pipeline(pattern, outline, flow, time)
+
+    def _pipeline(self, pattern: Pattern, single: Outline, flow: Flow, time: float) -> None:
+        """In `w` waves the time is about `w` times the overheads, plus the bytes, plus the ramp over `w`."""
+        network, least = single.problem.network, single.problem.chunks_per_shard
+        overheads = network.loads(flow.lane, 0 * flow.size)
+        bytes_time = network.loads(flow.lane, flow.size) - overheads
+        ramp = max(time - float((overheads + bytes_time).max()), time - single.floor() - single.depth, 0.0)
+        most = min(_MOST_REFINED_HOPS // len(flow), _MOST_TRANSFERS // (len(flow) * network.symmetry.order))
+        counts = np.unique(np.geomspace(1, max(most, 1), 48).astype(np.int64))
+        busy = np.array([(count * overheads + bytes_time).max() for count in counts])
+        modelled = busy + ramp / counts
+        place = int(np.argmax(modelled * _WORTHWHILE <= modelled.min()))
+        waves = max(int(counts[place]), 2)
+        for _ in range(2):
+            if waves > most or not self._can_gain(max(float((waves * overheads + bytes_time).max()), single.depth)):
+                return
+            outline = outline_of(pattern, self.layout, self._problem(network, least * waves))
+            if outline is None:
+                return
+            flow = Flow.of_trees(outline.problem, outline.chunk, outline.route, outline.reduce)
+            self._spend(_TIME_A_HOP, len(flow))
+            before, time = time, self._dispatch(outline, flow) if obeys(flow, self.limits) else math.inf
+            if time >= before:
+                return
+            waves *= 2
+
+    def _dispatch(self, outline: Outline, flow: Flow) -> float:
+        """Send each hop as soon as it can go, rather than in steps: alone, then with those that wait beside it."""
+        dispatcher, time = Dispatcher(flow), math.inf
+        busiest, waves = float(dispatcher.loads.max()), int(outline.wave.max()) + 1
+        urgency = dispatcher.chain(backward=True) - outline.wave[flow.chunk] * (busiest / waves)
+        urgency -= outline.step * (1e-6 * busiest / (outline.step.max() + 1))
+        merges = waves == 1 or self.chunks is not None
+        for policy in [Policy()] * self._can_gain(busiest) + [_MERGE_WHAT_WAITS] * merges:
+            draft = dispatcher.forward(urgency, policy, busiest)
+            self._spend(_DISPATCH_A_HOP, len(flow))
+            time = min(time, draft.time)
+            self._offer(draft)
+        return time
+
+    def _problem(self, network: Network, chunks: int) -> Problem:
+        return Problem(network, self.collective, self.rules, self.chunks or chunks)
+
+    def _is_promising(self, outline: Outline) -> bool:
+        self._spend(_OUTLINE_A_HOP, len(outline))
+        promising = outline.floor() < self.to_beat
+        self.has_entrant |= not promising
+        return promising
+
+    def _can_gain(self, floor: float) -> bool:
+        return self.budget.left > 0 and floor < self.to_beat * _WORTHWHILE
+
+    def _offer(self, draft: Draft) -> None:
+        self.has_entrant = True
+        if draft.time < self.to_beat * (1 - 1e-9):
+            self.winner, self.to_beat = draft, draft.time
+
+    def _spend(self, a_hop: float, hops: int) -> None:
+        self.budget.spend(_A_CALL + a_hop * hops)
+
+
+def _is_unchanged(pattern: Pattern, network: Network) -> bool:
+    """Does the symmetry carry rank 0's trees to those that the pattern gives its images?"""
+    generators = network.symmetry.generators
+    if pattern.hubs is not None:
+        return False
+    for channel in range(pattern.channels):
+        edges = pattern.spread(np.append(0, generators[:, 0]), channel)
+        if not all(np.array_equal(generators[:, ends[0]], ends[1:]) for ends in (edges.src, edges.dst)):
+            return False
+    return True

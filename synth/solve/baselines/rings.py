@@ -1,0 +1,195 @@
+"""Rings and chains, embedded so that they share as few links as they can."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from synth.arrays import Bools, Floats, Ints
+from synth.compiled import inner, kernel
+from synth.solve.baselines.layout import Layout
+from synth.solve.baselines.pattern import Pattern, Traffic, chain_axis, shifted
+
+_MOST_RINGS = 16
+_RESTARTS = 6
+_EQUAL = 1 + 1e-9
+
+
+def ring(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
+    yield _round(_embed_rings(layout, 1)[0])
+
+
+def multi_ring(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
+    """The set of rings with the highest rate, then smaller sets, which send fewer messages."""
+    rings, rates = _embed_rings(layout, _MOST_RINGS)
+    count = len(rings)
+    while count:
+        count = int(np.argmax(rates[:count] * _EQUAL >= rates[:count].max())) + 1
+        yield _round(rings[:count], portable=True)
+        count //= 4
+
+
+def chain(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
+    """A ring cut open at the root. A round trip folds towards one end and is copied back."""
+    if traffic.rooted or traffic.round_trip:
+        order = _embed_rings(layout, 1)[0][0]
+        along = _round([order])
+        yield Pattern(along.spread, fold=along.fold, hubs=order[:1])
+        if traffic.round_trip:
+            yield Pattern(along.spread, hubs=order[:1])
+
+
+def _round(rings: Sequence[Ints], *, portable: bool = False) -> Pattern:
+    axis = chain_axis(0, len(rings[0]))
+    backward = shifted([order[::-1] for order in rings], axis)
+    return Pattern(shifted(rings, axis), len(rings), fold=backward, portable=portable)
+
+
+def _embed_rings(layout: Layout, most: int) -> tuple[list[Ints], Floats]:
+    """Add rings one by one, each where the others leave most room. Also the rate of the first so many together."""
+    if layout.count <= 2:
+        return [layout.order], np.ones(1)
+    embedder, limit = _Embedder(layout), _narrowest_intake(layout)
+    rings: list[Ints] = []
+    rates: list[float] = []
+    while len(rings) < most and max(rates, default=0.0) * _EQUAL < limit:
+        order = embedder.next_ring(len(rings))
+        if len(layout.boxes) == 1 and len(rings) % 2:
+            # A ring's reverse leaves both directions of each link equally used, which suits the rings to come.
+            order = min(rings[-1][::-1], order, key=embedder.strain)
+        embedder.take(order)
+        rings.append(order)
+        rates.append(len(rings) / max(float(embedder.load.max()), 1e-300))
+    return rings, np.array(rates)
+
+
+def _narrowest_intake(layout: Layout) -> float:
+    fabric = layout.fabric
+    by_rank = np.bincount(fabric.link_dst, fabric.bandwidth, fabric.node_count)[: layout.count]
+    host = fabric.host_of[fabric.link_dst]
+    by_host = np.bincount(host + 1, fabric.bandwidth * (host != fabric.host_of[fabric.link_src]))[1:]
+    return float(np.append(by_rank, by_host).min(initial=np.inf, where=np.append(by_rank, by_host) > 0))
+
+
+class _Embedder:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._byte_time = np.append(1 / layout.fabric.bandwidth, 0.0)
+        self.load = np.zeros_like(self._byte_time)  # by link, then 0 for the padding of routes
+
+    def take(self, order: Ints) -> None:
+        routes = self._layout.routes.between[order, np.roll(order, -1)]
+        links = self._layout.routes.links[routes[routes >= 0]].ravel()
+        np.add.at(self.load, links, self._byte_time[links])
+
+    def strain(self, order: Ints) -> float:
+        return float(self._strain(order, np.roll(order, -1)).max())
+
+    def _strain(self, src: Ints, dst: Ints) -> Floats:
+        """The load on the busiest link between each pair, with one more ring on it."""
+        routes = self._layout.routes.between[src, dst]
+        if not len(self._layout.routes):
+            return np.full(routes.shape, np.inf)
+        links = self._layout.routes.links[routes]
+        return np.where(routes >= 0, (self.load[links] + self._byte_time[links]).max(axis=-1), np.inf)
+
+    def next_ring(self, number: int) -> Ints:
+        boxes = self._layout.boxes
+        gates = self._gates(number) if len(boxes) > 1 else None
+        if gates is None:
+            return self._path(np.append(self._layout.order, self._layout.order[0]))[:-1]
+        paths = []
+        for box, entry, leave in zip(boxes, *gates, strict=True):
+            inside = np.roll(box, -entry)
+            paths.append(inside if entry == leave else self._path(np.append(inside[inside != box[leave]], box[leave])))
+        return np.concatenate(paths)
+
+    def _gates(self, number: int) -> tuple[list[int], list[int]] | None:
+        """The places at which the ring enters and leaves each box. None if some box has no route to the next."""
+        boxes = self._layout.boxes
+        entries, exits = [number % len(boxes[0])], list[int]()
+        for here, there in zip(boxes, [*boxes[1:], boxes[0]], strict=True):
+            strain = self._strain(here[:, None], there)
+            if np.isinf(strain).all():
+                return None
+            leave, enter = np.indices(strain.shape)
+            doubles_back = (leave == entries[-1]) * bool(exits) + (there is boxes[0]) * (enter == (exits or [-1])[0])
+            # Among equals, each ring shifts its gates by one place, so that no gate is left without a partner.
+            shift = (leave + 1 - entries[-1]) % len(here) + (enter - number) % len(there)
+            cost = self._layout.cost[self._layout.routes.between[here[:, None], there]]
+            keys = shift, cost, strain.astype(np.float32), doubles_back, np.isinf(strain)
+            best = int(np.lexsort([key.ravel() for key in keys])[0])
+            exits.append(best // len(there))
+            entries.append(best % len(there))
+        return [entries[-1], *entries[1:-1]], exits
+
+    def _path(self, ranks: Ints) -> Ints:
+        """Reorder all but the first and last, to strain the links least. Failing that, leave gaps for relays."""
+        strain = self._strain(ranks[:, None], ranks)
+        needed = max(strain[:-1, 1:].min(axis=1).max(), strain[:-1, 1:].min(axis=0).max())
+        as_given = strain.diagonal(1).max()
+        if np.isfinite(as_given) and as_given <= needed * _EQUAL:
+            return ranks
+        levels = np.unique(strain[np.isfinite(strain) & (strain >= needed)])
+        for level in levels[np.unique(np.linspace(0, len(levels) - 1, min(len(levels), 8)).astype(np.int64))]:
+            if as_given <= level * _EQUAL:
+                return ranks
+            for seed in range(_RESTARTS):
+                noise = np.random.default_rng(seed).random(len(ranks)) if seed else np.linspace(0, 0.9, len(ranks))
+                if len(found := _hamiltonian(strain <= level * _EQUAL, noise, 4 * len(ranks) + 200)):
+                    return ranks[found]
+        return self._nearest_neighbours(ranks)
+
+    def _nearest_neighbours(self, ranks: Ints) -> Ints:
+        distance = self._layout.outward.distance[ranks, ranks[:, None]].astype(float)
+        path = [0]
+        distance[:, [0, -1]] = np.inf
+        for _ in ranks[2:]:
+            path.append(int(distance[path[-1]].argmin()))
+            distance[:, path[-1]] = np.inf
+        return ranks[[*path, -1]]
+
+
+@inner
+def _visit(allowed: Bools, node: int, change: int, ways_in: Ints, ways_out: Ints) -> None:
+    for other in range(len(allowed)):
+        ways_in[other] += change * allowed[node, other]
+        ways_out[other] += change * allowed[other, node]
+
+
+@kernel
+def _hamiltonian(allowed: Bools, noise: Floats, moves: int) -> Ints:
+    """A path through all nodes from the first to the last, or an empty one. Goes first where fewest ways are left."""
+    count = len(allowed)
+    ways_in, ways_out, path = np.full(count, 0), np.full(count, 0), np.full(count, 0)
+    visited, tried = np.full(count, 0), np.full((count, count), 0)
+    for node in range(1, count):
+        _visit(allowed, node, 1, ways_in, ways_out)
+    visited[0], depth = 1, 0
+    for _ in range(moves):
+        here, best, least = path[depth], -1, np.inf
+        if depth == count - 1:
+            return path
+        for node in range(1, count if depth == count - 2 else count - 1):
+            if visited[node]:
+                continue
+            if node < count - 1 and (ways_out[node] == 0 or (ways_in[node] == 0 and not allowed[here, node])):
+                best = -1
+                break
+            score = noise[node] + (ways_in[node] + ways_out[node] if ways_in[node] else 0)
+            if allowed[here, node] and not tried[depth, node] and score < least:
+                best, least = node, score
+        if best >= 0 and (depth == count - 2 or ways_in[count - 1] > 0):
+            tried[depth, best], visited[best], path[depth + 1] = 1, 1, best
+            _visit(allowed, best, -1, ways_in, ways_out)
+            depth += 1
+            for node in range(count):
+                tried[depth, node] = 0
+        elif depth:
+            visited[here] = 0
+            _visit(allowed, here, 1, ways_in, ways_out)
+            depth -= 1
+        else:
+            break
+    return path[:0]
