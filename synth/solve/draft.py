@@ -43,12 +43,14 @@ class Flow:
     @classmethod
     def of_rounds(cls, problem: Problem, chunk: Ints, route: Ints, reduce: Bools, step: Ints) -> Flow:
         """A hop carries what its sender held before its step."""
-        routes, nodes, steps = problem.network.routes, problem.fabric.node_count, int(step.max()) + 2
+        routes, nodes, steps = problem.network.routes, problem.fabric.node_count, 2 * int(step.max(initial=0)) + 2
         src, dst = (chunk * nodes + routes.src[route]) * steps, (chunk * nodes + routes.dst[route]) * steps
-        states = np.unique(np.concatenate([src, dst + step + 1]))
-        replaces = np.where(states % steps > 0, np.arange(len(states)) - 1, -1)
-        replaces[states[replaces] // steps != states // steps] = -1
-        reads, writes = np.searchsorted(states, src + step, "right") - 1, np.searchsorted(states, dst + step + 1)
+        events, event_of = np.unique(np.concatenate([src + 2 * step, dst + 2 * step + 1]), return_inverse=True)
+        # A slot's next value begins only once the last has been sent, so its reader waits for every earlier fold.
+        same_slot, is_write = np.diff(events // steps, prepend=-1) == 0, events % 2 == 1
+        begins = ~same_slot | (is_write & ~np.roll(is_write, 1))
+        reads, writes = (np.cumsum(begins) - 1)[event_of].reshape(2, -1)
+        replaces = np.where(same_slot[begins], np.arange(begins.sum()) - 1, -1)
         return cls(problem, chunk, route, reduce, reads, writes, replaces)
 
     def __len__(self) -> int:
