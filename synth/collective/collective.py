@@ -56,4 +56,4 @@ class Collective:
     @cached_property
     def shard_bytes(self) -> Floats:
         largest = max(self.weight_by_rank(self.sources).max(), self.weight_by_rank(self.sinks).max())
-        return self.weights * float(self.size / largest)
+        return self.weights.astype(np.float64) * float(self.size / largest)

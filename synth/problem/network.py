@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from synth.arrays import Bools, Floats, Ints
+from synth.collective.collective import Collective
 from synth.hardware.fabric import Fabric
 from synth.problem.routes import Routes
 from synth.problem.symmetry import link_images
@@ -73,6 +74,10 @@ class Network:
         uneven = (self.lanes.overhead[resources] > 0) | (byte_time != byte_time[:, :1])
         rewards: Bools = (uneven & (resources >= 0)).any(axis=1)
         return rewards
+
+    def chunk_step(self, collective: Collective) -> int:
+        """What the chunk count must be a multiple of: a folded allreduce gives each rank as many chunks."""
+        return self.fabric.rank_count if self.symmetry.order > 1 and collective.shard_count == 1 else 1
 
     def occupation(self, lane: Ints, size: Floats | float) -> Floats:
         """Message by place on its lane: how long it holds that resource."""

@@ -106,7 +106,7 @@ def _search_routes(
                     link = onward[place]
                     switch = link_dst[link]
                     owner = host_of[switch]
-                    if owner != home and owner != far and owner != open_network:  # noqa: SIM109
+                    if owner != home and owner != far and owner != open_network:
                         continue
                     wide, used = min(widest[node], width[link]), worn[node] + use[link]
                     if seen[switch] != visit:

@@ -57,12 +57,7 @@ class Setting:
         return self.networks[0].fabric
 
     def chunk_step(self, network: int) -> int:
-        """What the chunk count must be a multiple of: a folded allreduce gives each rank as many chunks."""
-        return (
-            self.fabric.rank_count
-            if self.networks[network].symmetry.order > 1 and self.collective.shard_count == 1
-            else 1
-        )
+        return self.networks[network].chunk_step(self.collective)
 
     def problem(self, network: int, chunks: int) -> Problem:
         return Problem(self.networks[network], self.collective, self.rules, chunks)

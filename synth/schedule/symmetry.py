@@ -42,7 +42,7 @@ def rename_chunks(
 ) -> Ints:
     """The image of each chunk under the row of `elements` named beside it (see `Collective.rank_digits`)."""
     place = chunk_count // rank_count**rank_digits
-    image = chunks % place + np.zeros_like(element)
+    image: Ints = chunks % place + np.zeros_like(element)
     for _ in range(rank_digits):
         image += elements[element, chunks // place % rank_count] * place
         place *= rank_count

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +15,16 @@ from synth.solve.construct.flood import can_flood
 from synth.solve.construct.recipes import Recipe, cook, work_of
 from synth.solve.incumbent import Incumbent, time_to_check
 
+_log = logging.getLogger(__name__)
 _MOST_CHUNKS = 8192
 _STAGES = {"prices": "link prices", "flood": "flooding"}
-_PATIENCE = 120  # trials without a gain
+_PATIENCE = 80  # rounds without a gain
+
+
+class _Climber(NamedTuple):
+    recipe: Recipe
+    best: float
+    misses: int
 
 
 class Breeder:
@@ -25,29 +35,29 @@ class Breeder:
         self._most_hops = min(max(300_000, 8 * setting.fabric.rank_count**2), 4_200_000)
 
     def climb(self, until: float) -> None:
-        """Double each method's chunk count while that helps. Always ends with a draft, if routes can be found."""
-        climbers = {recipe: (np.inf, 0) for recipe in self._first_recipes()}
-        while climbers:
-            for recipe, (best, misses) in list(climbers.items()):
-                del climbers[recipe]
-                stop = self._incumbent.settled or self._budget.used > until
-                if self._results and (stop or not self._affordable(recipe)):
-                    continue
-                time = self._try(recipe)
+        """Double each method's chunk count while that helps. The first recipe is tried whatever the budget."""
+        incumbent = self._incumbent
+        queue = [_Climber(recipe, np.inf, 0) for recipe in self._first_recipes()]
+        while queue and not (self._results and (incumbent.settled or self._budget.used > until)):
+            if self._results:
+                queue = [climber for climber in queue if self._affordable(climber.recipe)]
+            width = self._budget.width if self._results else 1
+            batch, queue = queue[:width], queue[width:]
+            for (recipe, best, misses), time in zip(batch, self._try([c.recipe for c in batch]), strict=True):
                 misses = 0 if time < best * 0.998 else misses + 1
-                if misses < 2 + (recipe.chunks < 8) and not self._setting.chunks:
-                    climbers[replace(recipe, chunks=2 * recipe.chunks)] = min(best, time), misses
+                hopeless = recipe.chunks >= 8 and time - 3 * max(best - time, 0.0) > 1.1 * incumbent.time
+                if misses < 2 + (recipe.chunks < 8) and not hopeless and not self._setting.chunks:
+                    queue.append(_Climber(self._doubled(recipe), min(best, time), misses))
 
     def vary(self, until: float, patience: float) -> None:
-        began, idle = self._budget.used, 0
-        while self._results and not self._incumbent.settled and self._budget.used < until and idle < _PATIENCE:
-            gained_at = self._incumbent.gained_at
-            if self._budget.used - max(gained_at, began) > patience:
+        incumbent, budget = self._incumbent, self._budget
+        began, idle = budget.used, 0
+        while self._results and not incumbent.settled and budget.used < until and idle < _PATIENCE:
+            gained_at = incumbent.gained_at
+            if budget.used - max(gained_at, began) > patience:
                 return
-            recipe = self._offspring()
-            if self._affordable(recipe):
-                self._try(recipe)
-            idle = idle + 1 if self._incumbent.gained_at == gained_at else 0
+            self._try(list(filter(self._affordable, (self._offspring() for _ in range(budget.width)))))
+            idle = idle + 1 if incumbent.gained_at == gained_at else 0
 
     def _first_recipes(self) -> list[Recipe]:
         setting, recipes = self._setting, []
@@ -57,11 +67,19 @@ class Breeder:
             if network == 0 or setting.chunk_step(0) > 1 or setting.hops_a_chunk * chunks < 2000:
                 recipes.append(Recipe("prices", network, chunks))
         if (setting.networks[0].lanes.resources[:, 1:] >= 0).any():
-            recipes.append(replace(recipes[0], lane_fee=0.9))
+            recipes.append(replace(recipes[0], lane_fee=0.9, sharpness=20.0))
         if can_flood(setting.problem(last, 1)):
             flooding = Recipe("flood", last, setting.chunks or 1)
             recipes.insert(int(setting.networks[0].symmetry.order > 8), flooding)
+            if setting.networks[last].rewards_merging.any() and setting.networks[0].symmetry.order <= 8:
+                recipes.append(replace(flooding, tail=0.1))
         return recipes
+
+    def _doubled(self, recipe: Recipe) -> Recipe:
+        """A few hundred different trees balance the links; more chunks can follow the same ones."""
+        trees = recipe.chunks // recipe.repeats * self._setting.collective.shard_count
+        enough = trees >= max(256, 8 * self._setting.fabric.rank_count) and recipe.chunks // recipe.repeats >= 16
+        return replace(recipe, chunks=2 * recipe.chunks, repeats=recipe.repeats * (2 if enough else 1))
 
     def _offspring(self) -> Recipe:
         rng = self._rng
@@ -87,13 +105,21 @@ class Breeder:
         extra_check = max(time_to_check(hops) - budget.reserved, 0.0)
         return work < budget.left / 2 and work + extra_check < budget.seconds_left
 
-    def _try(self, recipe: Recipe) -> float:
+    def _try(self, recipes: list[Recipe]) -> list[float]:
+        """Cook these side by side: the kernels let go of the interpreter's lock."""
         incumbent, setting = self._incumbent, self._setting
-        problem = setting.problem(recipe.network, recipe.chunks)
-        cooked = cook(recipe, problem, setting.limits, incumbent.bound.seconds, incumbent.time, self._budget, self._rng)
-        if cooked is None:
-            return np.inf
-        draft, recipe = cooked
-        self._results.append((draft.time, recipe))
-        incumbent.offer(draft, _STAGES[recipe.method])
-        return draft.time
+        jobs = [
+            partial(
+                cook, recipe, setting.problem(recipe.network, recipe.chunks), setting.limits, incumbent.bound.seconds,
+                incumbent.time, rng=rng,
+            )
+            for recipe, rng in zip(recipes, self._rng.spawn(len(recipes)), strict=True)
+        ]  # fmt: skip
+        times = []
+        for cooked in self._budget.side_by_side(jobs):
+            times.append(cooked[0].time if cooked else np.inf)
+            if cooked:
+                self._results.append((times[-1], cooked[1]))
+                incumbent.offer(cooked[0], _STAGES[cooked[1].method])
+                _log.debug("%.2f s: %.4g s by %s", self._budget.used, *self._results[-1])
+        return times

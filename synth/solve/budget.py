@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
+import copy
+import os
 import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class Budget:
@@ -13,11 +21,22 @@ class Budget:
         self._time_limit, self._work_limit = time_limit, work_limit
         self._work = 0.0
         self.reserved = 0.0  # seconds kept back for what follows the search
-        self.interrupted = False
+        self.interruption = Event()
 
     @property
     def counts_work(self) -> bool:
         return self._work_limit is not None
+
+    @property
+    def width(self) -> int:
+        """How many things to try at once: one a core, unless the result must not depend on the machine."""
+        if self.counts_work:
+            return 2
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+    @property
+    def interrupted(self) -> bool:
+        return self.interruption.is_set()
 
     @property
     def elapsed(self) -> float:
@@ -25,7 +44,7 @@ class Budget:
 
     @property
     def seconds_left(self) -> float:
-        return 0.0 if self.interrupted else max(self._time_limit - self.reserved - self.elapsed, 0.0)
+        return 0.0 if self.interruption.is_set() else max(self._time_limit - self.reserved - self.elapsed, 0.0)
 
     @property
     def total(self) -> float:
@@ -44,3 +63,13 @@ class Budget:
     def spend(self, work: float) -> None:
         """Count a step's work, in about the seconds that it takes on one core."""
         self._work += work
+
+    def side_by_side(self, jobs: Sequence[Callable[[Budget], T]]) -> list[T]:
+        """Run jobs on threads, each counting its own work. The longest is charged."""
+        if len(jobs) <= 1:
+            return [job(self) for job in jobs]
+        shares = [copy.copy(self) for _ in jobs]
+        with ThreadPoolExecutor(len(jobs)) as pool:
+            results = list(pool.map(lambda job, share: job(share), jobs, shares))
+        self._work = max(share._work for share in shares)
+        return results

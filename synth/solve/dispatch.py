@@ -152,7 +152,7 @@ def _drop_first(heap: Ints, base: int, length: int, urgency: Floats) -> None:
 
 @inner
 def _is_free(resources: Ints, lane: int, free: Floats, now: float) -> bool:
-    for place in range(resources.shape[1]):  # noqa: SIM110
+    for place in range(resources.shape[1]):
         if resources[lane, place] >= 0 and free[resources[lane, place]] > now:
             return False
     return True

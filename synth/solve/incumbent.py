@@ -66,12 +66,12 @@ class Incumbent:
         if draft.time < self._noticed * (1 - _NOTICEABLE):
             self._noticed, self.gained_at = draft.time, self._budget.used
         if faster:
-            self._announce()
+            self.announce(self._front[0].stage)
 
     def prove(self, bound: Bound) -> None:
         if bound.seconds > self.bound.seconds * (1 + ROUNDING):
             self.bound = bound
-            self._announce()
+            self.announce(self._front[0].stage)
 
     def choice(self) -> Found:
         """The fewest transfers, giving up no more time than the user's gap, and none to a textbook algorithm."""
@@ -80,9 +80,9 @@ class Incumbent:
             slowest = min(slowest, self.good_enough)
         return [found for found in self._front if found.draft.time <= slowest * (1 + ROUNDING)][-1]
 
-    def _announce(self) -> None:
+    def announce(self, stage: str) -> None:
         if self._report:
-            self._report(Progress(self._budget.elapsed, self._front[0].stage, self.time, self.bound.seconds))
+            self._report(Progress(self._budget.elapsed, stage, self.time, self.bound.seconds))
 
 
 def _merit(found: Found) -> tuple[float, int]:

@@ -12,6 +12,7 @@ import numpy as np
 from synth.arrays import Ragged
 from synth.bounds.best import lower_bound
 from synth.collective.collective import Collective
+from synth.compiled import interpreted
 from synth.errors import InputError
 from synth.hardware.fabric import Fabric
 from synth.problem.setting import Setting
@@ -19,13 +20,15 @@ from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule, Transfers
 from synth.schedule.symmetry import Symmetry
 from synth.sketch.rules import Rules
-from synth.solve import baselines
+from synth.solve import baselines, warmup
 from synth.solve.breeding import Breeder
 from synth.solve.budget import Budget
 from synth.solve.draft import Draft
 from synth.solve.incumbent import Incumbent
 from synth.solve.options import Options, Outcome, Progress
 from synth.solve.refinement import prove_whole, refine_windows
+
+_MOST_RANKS_INTERPRETED = 256
 
 
 def synthesize(
@@ -39,15 +42,20 @@ def synthesize(
     if not _moves_data(collective):
         return Outcome(_empty_schedule(fabric, collective, rules, options.chunks), None, {}, interrupted=False)
     with _ctrl_c_ends(budget):
-        setting = Setting.prepare(fabric, collective, rules, options.chunks)
+        compiling = warmup.start()
+        if compiling and (budget.counts_work or fabric.rank_count > _MOST_RANKS_INTERPRETED):
+            compiling = not warmup.wait(None)
+        with interpreted(compiling):
+            setting = Setting.prepare(fabric, collective, rules, options.chunks)
         bound = lower_bound(
             fabric, collective, chunks_per_shard=setting.chunks, rules=rules, symmetry=setting.networks[0].symmetry,
             seconds=min(5.0, budget.total / 2),
         )  # fmt: skip
         search = _Search(setting, Incumbent(bound, options.gap / 100, budget, on_progress), budget, options.seed)
         if options.algorithm:
-            search.textbook_only(options.algorithm)
-        else:
+            with interpreted(compiling):
+                search.textbook_only(options.algorithm)
+        elif not compiling or search.await_compiler():
             search.run()
     return search.outcome()
 
@@ -63,6 +71,16 @@ class _Search:
         self._rng = np.random.default_rng(seed)
         self._ring_time: float | None = None
         self._stage_times: dict[str, float] = {}
+
+    def await_compiler(self) -> bool:
+        """Find some schedule without machine code, in case the time runs out first. True if it did not."""
+        with interpreted():
+            if not any(self._textbook(name, np.inf) for name in ("ring", "pairwise", "binomial-tree")):
+                Breeder(self._setting, self._incumbent, self._budget, self._rng).climb(until=0.0)
+        if self._incumbent.time == np.inf:
+            return warmup.wait(None)
+        self._incumbent.announce("compiling, once for this installation")
+        return warmup.wait(self._budget)
 
     def run(self) -> None:
         setting, incumbent, budget = self._setting, self._incumbent, self._budget
@@ -137,7 +155,7 @@ def _ctrl_c_ends(budget: Budget) -> Iterator[None]:
     def interrupt(*_: object) -> None:
         if budget.interrupted:
             raise KeyboardInterrupt
-        budget.interrupted = True
+        budget.interruption.set()
 
     previous = signal.signal(signal.SIGINT, interrupt)
     try:

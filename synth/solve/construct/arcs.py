@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from synth.arrays import Bools, Floats, Ints, Ragged
-from synth.compiled import inner
+from synth.compiled import allocating, inner
 from synth.problem.feasibility import hops_from
 from synth.problem.limits import FREE, UNLIMITED, Limits
 from synth.problem.problem import Problem
@@ -64,12 +64,12 @@ def _sample(problem: Problem, near: Ints, far: Ints) -> Bools:
 def permitted(limits: Limits, pin_row: int, owner: int, near: int, far: int) -> bool:
     """`Limits.permits` for one hop."""
     pin = limits.pins[pin_row, far]
-    if pin != FREE and pin != near:  # noqa: SIM109
+    if pin != FREE and pin != near:
         return False
     return bool(owner == FREE or limits.host_of[near] == limits.host_of[far] or limits.exits[owner, near])
 
 
-@inner
+@allocating
 def by_hops(arcs: Arcs) -> Arcs:
     """The same arcs, each so long that only their number counts."""
     near, far, route, lane, duration, out_start, in_start, inward = arcs

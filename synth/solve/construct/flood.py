@@ -7,6 +7,7 @@ Folding is the same on the reversed fabric, backwards in time.
 from __future__ import annotations
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,39 @@ MOST_RANKS = 512
 _WORD = 62  # chunks in a word of a bit set
 
 
+class Habits(NamedTuple):
+    thrifty: bool  # keep a chunk off a slow port when a holder is much closer
+    # Chunks share a message while it lasts less than these shares of the time gone and of the time left.
+    head: float
+    tail: float
+    horizon: float
+
+
+class _Costs(NamedTuple):
+    resources: Ints  # all but the last by arc and place on its route
+    fixed: Floats
+    wire: Floats
+    lead: Floats  # how long after the message's start the resource is first needed
+    latency: Floats
+
+
+class _Ports(NamedTuple):
+    """A port is the last link into a rank, with the arcs that end on it."""
+
+    start: Ints
+    arcs: Ints
+    link: Ints
+    time: Floats  # for one chunk
+
+
+class _Spread(NamedTuple):
+    due: Ints  # by rank, the set of chunks that it has or is being sent
+    nearest: Singles  # chunk by rank: the distance from the nearest such rank
+    gain: Floats  # rank by chunk
+    quoted_at: Ints  # rank by chunk: the chunk's moves when that gain was worked out
+    moves: Ints
+
+
 def can_flood(problem: Problem) -> bool:
     collective, rules, count = problem.collective, problem.rules, problem.fabric.rank_count
     whole = all(np.isin(side, (1, count)).all() for side in (collective.source_counts, collective.sink_counts))
@@ -33,22 +67,27 @@ def can_flood(problem: Problem) -> bool:
     return bool(whole and alike and spreads and unlimited and problem.network.symmetry.order == 1)
 
 
-def flood(problem: Problem, rng: np.random.Generator, *, thrifty: bool) -> Draft | None:
-    """`thrifty` keeps a chunk off a slow port when a holder is much closer. None if that strands a chunk."""
+def flood(problem: Problem, rng: np.random.Generator, habits: Habits) -> Draft | None:
+    """None if the habits strand a chunk."""
     count, collective = problem.fabric.rank_count, problem.collective
     parts = []
     for outward, side in ((False, collective.source_counts), (True, collective.sink_counts)):
         if side[0] > 1:
-            chunk, route = _flood_one_way(problem, rng, outward, thrifty)
+            chunk, route, message = _flood_one_way(problem, rng, outward, habits)
             if len(chunk) < len(problem.size) * (count - 1):
                 return None
-            parts.append(np.stack([chunk, route, np.full(len(chunk), not outward)])[:, :: 1 if outward else -1])
-    chunk, route, reduce = np.concatenate(parts, axis=1)
+            parts.append(
+                np.stack([chunk, route, message, np.full(len(chunk), not outward)])[:, :: 1 if outward else -1]
+            )
+    chunk, route, message, reduce = np.concatenate(parts, axis=1)
     flow = Flow.of_trees(problem, chunk, route, reduce.astype(bool))
-    return time_trees(flow, Ragged(np.arange(len(flow) + 1), np.arange(len(flow))))
+    offsets = np.append(np.flatnonzero(np.diff(2 * message + reduce, prepend=-1)), len(flow))
+    return time_trees(flow, Ragged(offsets, np.arange(len(flow))))
 
 
-def _flood_one_way(problem: Problem, rng: np.random.Generator, outward: bool, thrifty: bool) -> tuple[Ints, Ints]:
+def _flood_one_way(
+    problem: Problem, rng: np.random.Generator, outward: bool, habits: Habits
+) -> tuple[Ints, Ints, Ints]:
     network, count = problem.network, problem.fabric.rank_count
     arcs = arcs_of(problem, rng, outward=outward, sample=True)
     usable = np.flatnonzero((arcs.near < count) & (arcs.far < count))
@@ -59,59 +98,99 @@ def _flood_one_way(problem: Problem, rng: np.random.Generator, outward: bool, th
         np.minimum(distance, distance[:, middle, None] + distance[middle], out=distance)
     np.minimum(distance, 1e9, out=distance)
 
-    resources, held = network.lanes.resources[arcs.lane], network.occupation(arcs.lane, float(problem.size.max()))
+    resources = network.lanes.resources[arcs.lane]
+    fixed = network.occupation(arcs.lane, 0.0)
+    wire = network.occupation(arcs.lane, float(problem.size.max())) - fixed
     last = (resources >= 0).sum(axis=1) - 1 if outward else np.zeros(len(resources), np.int64)
     links, port = np.unique(resources[usable, last[usable]], return_inverse=True)
-    ports = Ragged.group(port, len(links))
-    fastest = np.minimum.reduceat(held[usable[ports.values]].max(axis=1), ports.offsets[:-1])
+    members = Ragged.group(port, len(links))
+    quickest = np.minimum.reduceat((fixed + wire)[usable[members.values]].max(axis=1), members.offsets[:-1])
+    ports = _Ports(members.offsets, usable[members.values], links, quickest)
     # A link is held from a message's start, which backwards in time is up to its end.
-    lead = np.zeros_like(held) if outward else held.max(axis=1, keepdims=True) - held
+    lead = (fixed + wire).max(axis=1, keepdims=True) - (fixed + wire) if not outward else np.zeros_like(wire)
     shuffle = rng.permutation(len(problem.size))
-    chunk, arc = _flood(
-        arcs, resources, lead, lead + held, ports.offsets, usable[ports.values], links, fastest, problem.home[shuffle], distance,
-        float(arcs.duration.min()), thrifty,
+    chunk, arc, message = _flood(
+        arcs, _Costs(resources, fixed, wire, lead, network.lanes.latency[arcs.lane]), ports, problem.home[shuffle],
+        distance, float(arcs.duration.min()), habits,
     )  # fmt: skip
-    return shuffle[chunk], arcs.route[arc]
+    return shuffle[chunk], arcs.route[arc], message
 
 
 @inner
-def _gain(nearest: Singles, distance: Singles, chunk: int, node: int) -> float:
-    total = 0.0
-    for other in range(distance.shape[1]):
-        total += max(nearest[chunk, other] - distance[node, other], 0.0)
-    return total
-
-
-@inner
-def _arc_is_free(resources: Ints, lead: Floats, arc: int, free: Floats, now: float) -> bool:
-    for place in range(resources.shape[1]):  # noqa: SIM110
-        if resources[arc, place] >= 0 and free[resources[arc, place]] > now + lead[arc, place]:
+def _is_free(costs: _Costs, arc: int, free: Floats, now: float) -> bool:
+    resources = costs.resources
+    for place in range(resources.shape[1]):
+        if resources[arc, place] >= 0 and free[resources[arc, place]] > now + costs.lead[arc, place]:
             return False
     return True
 
 
+@inner
+def _most_helpful(spread: _Spread, distance: Singles, offered: Ints, node: int, closest: float, least: float) -> int:
+    """Of the chunks offered, the one whose gain is highest and above `least`, or -1."""
+    due, nearest, gain, quoted_at, moves = spread
+    best = -1
+    for word in range(len(offered)):
+        bits, chunk = offered[word] & ~due[node, word], word * _WORD
+        while bits:
+            # Gains only fall, so one that was worked out earlier is an upper bound.
+            if bits & 1 and gain[node, chunk] > least and nearest[chunk, node] > closest:
+                if quoted_at[node, chunk] != moves[chunk]:
+                    total = 0.0
+                    for other in range(len(distance)):
+                        total += max(nearest[chunk, other] - distance[node, other], 0.0)
+                    gain[node, chunk], quoted_at[node, chunk] = total, moves[chunk]
+                if gain[node, chunk] > least:
+                    best, least = chunk, gain[node, chunk]
+            bits, chunk = bits >> 1, chunk + 1
+    return best
+
+
+@inner
+def _promise(spread: _Spread, distance: Singles, chunk: int, node: int) -> None:
+    spread.due[node, chunk // _WORD] |= 1 << chunk % _WORD
+    spread.moves[chunk] += 1
+    for rank in range(len(distance)):
+        spread.nearest[chunk, rank] = min(spread.nearest[chunk, rank], distance[node, rank])
+
+
+@inner
+def _sender(
+    arcs: Arcs, costs: _Costs, choices: Ints, has: Ints, chunk: int, partner: int, free: Floats, now: float
+) -> int:
+    chosen, quickest = -1, np.inf
+    for arc in choices:
+        takes = arcs.duration[arc] * (0.999 if arc == partner else 1.0)
+        if (
+            takes < quickest
+            and has[arcs.near[arc], chunk // _WORD] >> chunk % _WORD & 1
+            and _is_free(costs, arc, free, now)
+        ):
+            chosen, quickest = arc, takes
+    return chosen
+
+
 @kernel
 def _flood(
-    arcs: Arcs, resources: Ints, lead: Floats, held: Floats, port_start: Ints, port_arcs: Ints, port_link: Ints, port_time: Floats,
-    home: Ints, distance: Singles, unit: float, thrifty: bool,
-) -> tuple[Ints, Ints]:  # fmt: skip
-    near, far, duration = arcs.near, arcs.far, arcs.duration
+    arcs: Arcs, costs: _Costs, ports: _Ports, home: Ints, distance: Singles, unit: float, habits: Habits
+) -> tuple[Ints, Ints, Ints]:
+    """Returns each hop's chunk, arc and message, in the order sent."""
+    near, far, resources = arcs.near, arcs.far, costs.resources
     chunks, ranks, words = len(home), len(distance), len(home) // _WORD + 1
-    has, due, offered = np.full((ranks, words), 0), np.full((ranks, words), 0), np.full(words, 0)
-    nearest, lacking, intake = np.zeros((chunks, ranks), np.float32), np.full(ranks, chunks), np.zeros(ranks)
-    # Gains only fall, so one that was worked out earlier is an upper bound.
-    gain, quoted_at, moves = np.full((ranks, chunks), np.inf), np.full((ranks, chunks), -1), np.full(chunks, 0)
+    spread = _Spread(
+        np.full((ranks, words), 0), np.full((chunks, ranks), np.inf, np.float32), np.full((ranks, chunks), np.inf),
+        np.full((ranks, chunks), -1), np.full(chunks, 0),
+    )  # fmt: skip
+    offered, lacking, intake = np.full(words, 0), np.full(ranks, chunks), np.zeros(ranks)
     for chunk in range(chunks):
-        for rank in range(ranks):
-            nearest[chunk, rank] = distance[home[chunk], rank]
-        has[home[chunk], chunk // _WORD] |= 1 << chunk % _WORD
-        due[home[chunk], chunk // _WORD] |= 1 << chunk % _WORD
+        _promise(spread, distance, chunk, home[chunk])
         lacking[home[chunk]] -= 1
-    for port in range(len(port_link)):
-        intake[far[port_arcs[port_start[port]]]] += 1 / port_time[port]
-    free, partner = np.zeros(resources.max() + 1), np.full(len(port_link), -1)
-    sent_chunk, sent_arc, sent = np.full(chunks * ranks, 0), np.full(chunks * ranks, 0), 0
-    events, idle = [(0.0, -1)], [(0.0, 0)]
+    has = spread.due.copy()
+    for port in range(len(ports.link)):
+        intake[far[ports.arcs[ports.start[port]]]] += 1 / ports.time[port]
+    free, partner = np.zeros(resources.max() + 1), np.full(len(ports.link), -1)
+    sent_chunk, sent_arc, message = np.full(chunks * ranks, 0), np.full(chunks * ranks, 0), np.full(chunks * ranks, 0)
+    sent, events, idle = 0, [(0.0, -1)], [(0.0, 0)]
     idle.pop()
     while events:
         now = events[0][0]
@@ -120,52 +199,42 @@ def _flood(
             hop = heapq.heappop(events)[1]
             if hop >= 0:
                 has[far[sent_arc[hop]], sent_chunk[hop] // _WORD] |= 1 << sent_chunk[hop] % _WORD
-        for port in range(len(port_link)):
-            node = far[port_arcs[port_start[port]]]
-            if free[port_link[port]] <= soon and lacking[node]:
-                heapq.heappush(idle, (-port_time[port] * (1 + 1e-3 * lacking[node] / chunks), port))
+        for port in range(len(ports.link)):
+            node = far[ports.arcs[ports.start[port]]]
+            if free[ports.link[port]] <= soon and lacking[node]:
+                heapq.heappush(idle, (-ports.time[port] * (1 + 1e-3 * lacking[node] / chunks), port))
         while idle:
             port = heapq.heappop(idle)[1]
-            node = far[port_arcs[port_start[port]]]
+            choices, takes = ports.arcs[ports.start[port] : ports.start[port + 1]], ports.time[port]
+            node = far[choices[0]]
             for word in range(words):
                 offered[word] = 0
-            for place in range(port_start[port], port_start[port + 1]):
-                if _arc_is_free(resources, lead, port_arcs[place], free, soon):
+            for arc in choices:
+                if _is_free(costs, arc, free, soon):
                     for word in range(words):
-                        offered[word] |= has[near[port_arcs[place]], word]
+                        offered[word] |= has[near[arc], word]
             # Near the end, the other ports would bring all that is lacking before this one brought one chunk.
-            fussy = thrifty or lacking[node] < (intake[node] - 1 / port_time[port]) * port_time[port]
-            closest = 0.5 * port_time[port] / unit if fussy else 0.0
-            best, most = -1, 0.0
-            for word in range(words):
-                bits, chunk = offered[word] & ~due[node, word], word * _WORD
-                while bits:
-                    if bits & 1 and gain[node, chunk] > most and nearest[chunk, node] > closest:
-                        if quoted_at[node, chunk] != moves[chunk]:
-                            gain[node, chunk] = _gain(nearest, distance, chunk, node)
-                            quoted_at[node, chunk] = moves[chunk]
-                        if gain[node, chunk] > most:
-                            best, most = chunk, gain[node, chunk]
-                    bits, chunk = bits >> 1, chunk + 1
-            if best < 0:
+            fussy = habits.thrifty or lacking[node] < (intake[node] - 1 / takes) * takes
+            closest = 0.5 * takes / unit if fussy else 0.0
+            chunk = _most_helpful(spread, distance, offered, node, closest, 0.0)
+            if chunk < 0:
                 continue
-            chosen, quickest = -1, np.inf
-            for place in range(port_start[port], port_start[port + 1]):
-                arc = port_arcs[place]
-                takes = duration[arc] * (0.999 if arc == partner[port] else 1.0)
-                holds = has[near[arc], best // _WORD] >> best % _WORD & 1
-                if holds and takes < quickest and _arc_is_free(resources, lead, arc, free, soon):
-                    chosen, quickest = arc, takes
+            arc = partner[port] = _sender(arcs, costs, choices, has, chunk, partner[port], free, soon)
+            wire, fixed = costs.wire[arc].max(), costs.fixed[arc].max()
+            longest = min(habits.head * (now + 4 * fixed), habits.tail * max(habits.horizon - now, fixed))
+            first, least = sent, 0.5 * spread.gain[node, chunk]
+            while chunk >= 0:
+                sent_chunk[sent], sent_arc[sent], message[sent] = chunk, arc, first
+                _promise(spread, distance, chunk, node)
+                sent, lacking[node] = sent + 1, lacking[node] - 1
+                fits = (sent - first + 1) * wire <= longest
+                chunk = _most_helpful(spread, distance, has[near[arc]], node, closest, least) if fits else -1
+            end = now
             for place in range(resources.shape[1]):
-                if resources[chosen, place] >= 0:
-                    free[resources[chosen, place]] = now + held[chosen, place]
-                    heapq.heappush(events, (now + held[chosen, place], -1))
-            heapq.heappush(events, (now + duration[chosen], sent))
-            sent_chunk[sent], sent_arc[sent], partner[port] = best, chosen, chosen
-            sent += 1
-            due[node, best // _WORD] |= 1 << best % _WORD
-            lacking[node] -= 1
-            moves[best] += 1
-            for rank in range(ranks):
-                nearest[best, rank] = min(nearest[best, rank], distance[node, rank])
-    return sent_chunk[:sent], sent_arc[:sent]
+                if resources[arc, place] >= 0:
+                    held = costs.lead[arc, place] + costs.fixed[arc, place] + (sent - first) * costs.wire[arc, place]
+                    free[resources[arc, place]], end = now + held, max(end, now + held)
+                    heapq.heappush(events, (now + held, -1))
+            for hop in range(first, sent):
+                heapq.heappush(events, (end + costs.latency[arc], hop))
+    return sent_chunk[:sent], sent_arc[:sent], message[:sent]

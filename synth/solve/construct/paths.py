@@ -10,7 +10,7 @@ import heapq
 import numpy as np
 
 from synth.arrays import Floats, Ints
-from synth.compiled import inner, kernel
+from synth.compiled import allocating, inner, kernel
 from synth.problem.feasibility import hops_from, joined_nodes
 from synth.problem.limits import UNLIMITED, Limits
 from synth.problem.problem import Problem
@@ -57,7 +57,7 @@ class PathPacking:
         return Flow.of_trees(self._problem, np.ascontiguousarray(chunk), route, np.zeros(len(route), bool))
 
 
-@inner
+@allocating
 def _search(
     arcs: Arcs, market: Market, limits: Limits, source: int, pin_row: int, longest: int, haste: float, cost: Floats,
     entry: Ints,

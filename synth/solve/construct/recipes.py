@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,7 +12,7 @@ from synth.arrays import Floats
 from synth.problem.limits import Limits
 from synth.problem.problem import Problem
 from synth.solve.budget import Budget
-from synth.solve.construct.flood import flood
+from synth.solve.construct.flood import Habits, flood
 from synth.solve.construct.paths import PathPacking
 from synth.solve.construct.prices import open_market, set_steepness
 from synth.solve.construct.trees import TreePacking
@@ -49,7 +50,10 @@ class Recipe:
     later_overhead: float = 1.0
     sharpness: float = 150.0
     sweeps: int = 6
+    repeats: int = 1  # chunks that follow each packed route
     thrifty: bool = True
+    head: float = _MERGE_ALL
+    tail: float = 0.0
     ordering: Ordering | None = None
 
     def varied(self, rng: np.random.Generator) -> Recipe:
@@ -60,15 +64,22 @@ class Recipe:
             later_overhead=float(rng.choice([1.0, 1.0, 0.3, 0.05])),
             sharpness=float(rng.choice([10, 40, 150, 400, 1000])),
             sweeps=int(rng.choice([3, 6, 12, 24])),
+            repeats=int(rng.choice([1, 1, 2, 4, 8])),
             thrifty=bool(rng.integers(2)),
+            head=float(rng.choice([0.1, 0.3, _MERGE_ALL])),
+            tail=float(rng.choice([0.0, 0.02, 0.05, 0.1, 0.2, 0.4, _MERGE_ALL])),
         )  # fmt: skip
-        fields = ("haste", "lane_fee", "later_overhead", "sharpness", "sweeps", "thrifty")
+        fields = ("haste", "lane_fee", "later_overhead", "sharpness", "sweeps", "repeats", "thrifty", "head", "tail")
         return replace(self, **{name: getattr(other, name) for name in fields if rng.random() < 0.3})
 
 
 def work_of(recipe: Recipe, hops: int, ranks: int) -> float:
     """About how many seconds a recipe takes, if it routes this many hops."""
-    build = _FLOOD_SECONDS * (ranks + 100) if recipe.method == "flood" else _PACKING_SECONDS * 40 * recipe.sweeps
+    build = (
+        _FLOOD_SECONDS * (ranks + 100)
+        if recipe.method == "flood"
+        else _PACKING_SECONDS * 40 * recipe.sweeps / math.gcd(recipe.repeats, recipe.chunks)
+    )
     return hops * (build + 6 * _DISPATCH_SECONDS)
 
 
@@ -80,7 +91,9 @@ def cook(
     budget.spend(0.003)
     best = None
     if recipe.method == "flood":
-        best = flood(problem, rng, thrifty=recipe.thrifty)
+        best = flood(
+            problem, rng, Habits(recipe.thrifty, recipe.head, recipe.tail, _spread_time(problem, bound, to_beat))
+        )
         flow = best.flow if best else None
         budget.spend(_FLOOD_SECONDS * (problem.fabric.rank_count + 100) * len(problem.size) * problem.fabric.rank_count)
     else:
@@ -105,7 +118,9 @@ def cook(
 def _pack(
     recipe: Recipe, problem: Problem, limits: Limits, bound: float, budget: Budget, rng: np.random.Generator
 ) -> Flow | None:
-    collective = problem.collective
+    collective, whole = problem.collective, problem
+    repeats = math.gcd(recipe.repeats, problem.chunks_per_shard // problem.network.chunk_step(collective))
+    problem = replace(problem, chunks_per_shard=problem.chunks_per_shard // repeats)
     market = open_market(problem.network, recipe.later_overhead, recipe.lane_fee)
     point_to_point = max(collective.source_counts.max(), collective.sink_counts.max()) == 1
     packing = (PathPacking if point_to_point else TreePacking)(problem, limits, market, rng)
@@ -116,7 +131,18 @@ def _pack(
         budget.spend(work)
         if budget.left < 3 * work:
             break
-    return packing.flow() if routed else None
+    if not routed:
+        return None
+    flow = packing.flow()
+    chunk = (flow.chunk[:, None] * repeats + np.arange(repeats)).ravel()
+    return Flow.of_trees(whole, chunk, flow.route.repeat(repeats), flow.reduce.repeat(repeats)) if repeats > 1 else flow
+
+
+def _spread_time(problem: Problem, bound: float, best: float) -> float:
+    """About how long one flood takes: an allreduce has two."""
+    collective = problem.collective
+    floods = 2 if min(collective.source_counts[0], collective.sink_counts[0]) > 1 else 1
+    return (best if best < 3 * bound else bound) / floods
 
 
 class _Orderer:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from synth.arrays import Bools, Floats, Ints
-from synth.compiled import inner, kernel
+from synth.compiled import allocating, inner, kernel
 from synth.problem.feasibility import hops_from, joined_nodes
 from synth.problem.limits import FREE, UNLIMITED, Limits
 from synth.problem.problem import Problem
@@ -64,7 +64,8 @@ class TreePacking:
         if len(central):
             lost = self._movable & (spare[self._root] < 0)
             self._root[lost] = np.resize(central, lost.sum())
-        return limit + np.stack([spare // 2, spare - spare // 2], axis=1)
+        limit += np.stack([spare // 2, spare - spare // 2], axis=1)
+        return limit
 
     def sweep(self, haste: float) -> bool:
         """Re-grow every tree once; `haste` is the price of a second of depth. False if a chunk has no tree."""
@@ -103,7 +104,7 @@ def _book_tree(arcs: Arcs, market: Market, entry: Ints, sign: int, haste: float)
     return cost
 
 
-@inner
+@allocating
 def _grow(
     arcs: Arcs, market: Market, limits: Limits, wanted: Bools, root: int, pin_row: int, owner: int, deepest: int,
     rank_count: int, haste: float, entry: Ints,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -51,7 +50,7 @@ def solve_whole(
 ) -> Solved:
     model = Model(Windows(draft, limits).whole(), bound, limits.max_hops)
     solver = _solver(seconds, budget, seed)
-    solver.parameters.num_workers = 4 if budget.counts_work else max(4, _cores())
+    solver.parameters.num_workers = max(4, budget.width)
     solver.parameters.interleave_search = budget.counts_work
     solver.parameters.relative_gap_limit = gap / (1 + gap)
     return _run([model], [solver], budget)[0]
@@ -70,7 +69,7 @@ class Neighbourhoods:
         """One window on each core."""
         if self._windows is None or self._source is not draft:
             self._source, self._windows = draft, Windows(draft, self._limits)
-        kinds = self._rng.choice(_KINDS, 2 if self._budget.counts_work else _cores()).tolist()
+        kinds = self._rng.choice(_KINDS, self._budget.width).tolist()
         models = [Model(self._choose(self._windows, kind), 0.0, self._limits.max_hops) for kind in kinds]
         solvers = [_solver(_WINDOW_SECONDS, self._budget, int(self._rng.integers(1 << 30))) for _ in models]
         for solver in solvers:
@@ -106,10 +105,6 @@ class Neighbourhoods:
         loose = np.zeros(len(flow), bool)
         loose[inside[np.argsort(distance, kind="stable")[: int(self._hops[kind])]]] = True
         return windows.stretch(first, last, loose, int(rng.integers(1, 5)), rng)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _solver(seconds: float, budget: Budget, seed: int) -> cp_model.CpSolver:

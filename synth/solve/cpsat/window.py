@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from synth.arrays import Bools, Floats, Ints, Ragged, offsets_of
 from synth.problem.limits import FREE, Limits
@@ -51,12 +53,13 @@ class Window:
         flow, old = self.draft.flow, self.draft.messages
         chosen = Ragged.from_rows(messages)
         before, after = old.values[: old.offsets[self.first]], old.values[old.offsets[self.last] :]
-        chunk, route, reduce = (
-            np.concatenate([kept[before], new[chosen.values], kept[after]])
-            for kept, new in ((flow.chunk, self.chunk), (flow.route, self.route), (flow.reduce, self.reduce))
-        )
+
+        def spliced(kept: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
+            return np.concatenate([kept[before], new[chosen.values], kept[after]])
+
+        chunk, route = spliced(flow.chunk, self.chunk), spliced(flow.route, self.route)
         lengths = np.concatenate([old.lengths[: self.first], chosen.lengths, old.lengths[self.last :]])
-        new_flow = Flow.of_trees(flow.problem, chunk, route, reduce)
+        new_flow = Flow.of_trees(flow.problem, chunk, route, spliced(flow.reduce, self.reduce))
         return time_trees(new_flow, Ragged(offsets_of(lengths), np.arange(len(chunk))))
 
 
