@@ -37,6 +37,7 @@ _ALGORITHMS: dict[str, Callable[[Layout, Traffic], Iterator[Pattern | Exchange]]
     "reduce-to-root": direct.reduce_to_root,
 }
 NAMES = tuple(_ALGORITHMS)
+_SECONDS_A_PAIR = 3e-8  # of ranks, to lay an algorithm out
 
 
 def best_baseline(
@@ -53,6 +54,7 @@ def best_baseline(
     if not networks:
         return None
     layout = layout_of(networks[0])
+    budget.spend(_SECONDS_A_PAIR * layout.count**2)
     contest = Contest(layout, networks, collective, rules, limits, chunks, budget, to_beat)
     for variant in _ALGORITHMS[name](layout, traffic):
         if isinstance(variant, Exchange):

@@ -26,6 +26,7 @@ from synth.solve.timing import time_in_order, time_trees
 _WORTHWHILE = 0.99  # more chunks or messages must promise a time below this share of the best
 _MOST_REFINED_HOPS = 150_000
 _MOST_TRANSFERS = 4_000_000  # of a pipeline, once unfolded
+_BACKLOG = 4.0  # a pipeline keeps its busiest links fed before all else
 _MERGE_WHAT_WAITS = Policy(0.0, 1e9, 1e9)
 # Estimated seconds.
 _A_CALL, _OUTLINE_A_HOP, _TIME_A_HOP, _DISPATCH_A_HOP = 4e-4, 1e-7, 4e-7, 8e-7
@@ -63,7 +64,9 @@ class Contest:
         if pattern.portable:
             self._enter_on(folded, pattern, traffic)
             hops = routed_hops(self._problem(plain, self._least_chunks(plain, pattern, traffic)))
-            if hops > _MOST_REFINED_HOPS or not self.budget.left:
+            # Only unfolded can roots with too few chunks share out the channels.
+            starved = self.chunks is not None and self.chunks < pattern.channels
+            if (hops > _MOST_REFINED_HOPS and not starved) or not self.budget.left:
                 return
         self._enter_on(plain, pattern, traffic)
 
@@ -120,7 +123,7 @@ class Contest:
         urgency = dispatcher.chain(backward=True) - outline.wave[flow.chunk] * (busiest / waves)
         urgency -= outline.step * (1e-6 * busiest / (outline.step.max() + 1))
         merges = waves == 1 or self.chunks is not None
-        for policy in [Policy()] * self._can_gain(busiest) + [_MERGE_WHAT_WAITS] * merges:
+        for policy in [Policy(_BACKLOG * (waves > 1))] * self._can_gain(busiest) + [_MERGE_WHAT_WAITS] * merges:
             draft = dispatcher.forward(urgency, policy, busiest)
             self._spend(_DISPATCH_A_HOP, len(flow))
             time = min(time, draft.time)

@@ -54,8 +54,8 @@ def hierarchical(layout: Layout, traffic: Traffic) -> Iterator[Pattern | Exchang
     for plan in _plans(grid.shape, levels, traffic, swapping=False):
         if plan.axes != whole:
             yield by_axes(grid, _spreading_axes(plan))
-    if traffic.total:
-        core, outsiders, partners = _even_core(layout, grid)
+    if traffic.total and (even := _even_core(layout, grid)):
+        core, outsiders, partners = even
         for plan in _plans(core.shape, levels, traffic, swapping=True):
             yield Exchange(_split(core, plan), len(plan.axes) - plan.swapped, outsiders, partners)
     if not traffic.personal and grid.ndim > 1:
@@ -95,7 +95,7 @@ def _plans(shape: tuple[int, ...], levels: Sequence[_Level], traffic: Traffic, *
 
     def message(left: tuple[int, ...], radix: int) -> float:
         if traffic.rooted:
-            return traffic.size * (count / math.prod(left) / count if traffic.personal else 1.0)
+            return traffic.size / (math.prod(left) if traffic.personal else 1)
         return traffic.size / radix * (1.0 if traffic.personal else math.prod(left) / count)
 
     @functools.cache
@@ -141,11 +141,11 @@ def _split(core: Ints, plan: _Plan) -> Ints:
     return core.reshape([plan.axes[axis][1] for axis in by_level]).transpose(np.argsort(by_level))
 
 
-def _even_core(layout: Layout, grid: Ints) -> tuple[Ints, Ints, Ints]:
+def _even_core(layout: Layout, grid: Ints) -> tuple[Ints, Ints, Ints] | None:
     """Equally many of the best connected ranks of each innermost cluster, the others, and a partner for each."""
     clusters = [np.unique(row) for row in grid.reshape(-1, grid.shape[-1])]
-    if sum(map(len, clusters)) > layout.count or len(clusters) == 1:
-        return grid if len(clusters) == 1 else grid[:0], grid.ravel()[:0], grid.ravel()[:0]
+    if sum(map(len, clusters)) > layout.count:
+        return None  # an outer level is uneven
     peers = np.diff(layout.outward.neighbour_start)
     linked = [ranks[peers[ranks] == peers[ranks].max()] for ranks in clusters]
     width = min(map(len, linked))

@@ -8,7 +8,7 @@ import numpy as np
 
 from synth.arrays import Ints
 from synth.hardware.fabric import NO_HOST
-from synth.solve.baselines.layout import Layout
+from synth.solve.baselines.layout import Layout, side_by_side
 from synth.solve.baselines.pattern import (
     Axis,
     Edges,
@@ -24,10 +24,13 @@ from synth.solve.baselines.pattern import (
 
 def nvls(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
     """Each box's own switch serves its ranks. Between boxes, the ranks in one place talk directly or in a chain."""
-    switches = [_nearest_switch(layout, traffic, box, inside=True) for box in layout.boxes]
-    if traffic.personal or None in switches:
+    able = _able_switches(layout, traffic, inside=True)
+    if traffic.personal or not len(able):
         return
-    grid, hubs = _box_grid(layout), np.array(switches)
+    switches = [_nearest_switch(layout, able, box) for box in layout.boxes]
+    if None in switches:
+        return
+    grid, hubs = side_by_side(layout.boxes), np.array(switches)
     yield _through_box_switches(grid, hubs, direct_axis(0, len(grid)), traffic)
     if len(grid) > 2:
         yield _through_box_switches(grid, hubs, chain_axis(0, len(grid)), traffic)
@@ -54,19 +57,18 @@ def _through_box_switches(grid: Ints, switches: Ints, across: Axis, traffic: Tra
 def collnet(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
     """A switch of the network serves one head in each box, which serves the box. Each NIC's rank is a head."""
     able = _able_switches(layout, traffic, inside=False)
-    linked = (layout.routes.between[:, able] >= 0).any(axis=1)
+    linked = layout.routes.between[:, able].max(axis=1, initial=-1) >= 0
     gates = [box[linked[box]] for box in layout.boxes]
     if len(gates) == 1:
         gates = list(layout.order[:, None]) if linked[: layout.count].all() else [layout.order[:0]]
     if traffic.personal or not all(map(len, gates)):
         return
-    rails = max(map(len, gates))
-    heads = np.array([np.resize(ranks, rails) for ranks in gates])
-    switches = [_nearest_switch(layout, traffic, column, inside=False) for column in heads.T]
+    heads = side_by_side(gates)
+    switches = [_nearest_switch(layout, able, column) for column in heads.T]
     if None not in switches:
-        grid = _box_grid(layout) if len(layout.boxes) > 1 else heads
+        grid = side_by_side(layout.boxes) if len(layout.boxes) > 1 else heads
         yield _through_network_switches(layout, grid, heads, np.array(switches), traffic)
-        if rails > 1 and (traffic.rooted or traffic.round_trip):
+        if len(switches) > 1 and (traffic.rooted or traffic.round_trip):
             yield _through_network_switches(layout, grid, heads[:, :1], np.array(switches[:1]), traffic)
 
 
@@ -88,11 +90,6 @@ def _through_network_switches(layout: Layout, grid: Ints, heads: Ints, switches:
     return Pattern(grow, rails if traffic.rooted else 1, portable=True)
 
 
-def _box_grid(layout: Layout) -> Ints:
-    width = max(map(len, layout.boxes))
-    return np.array([np.resize(box, width) for box in layout.boxes])
-
-
 def _able_switches(layout: Layout, traffic: Traffic, *, inside: bool) -> Ints:
     """A switch of no host counts as inside too where the fabric is a single box."""
     fabric = layout.fabric
@@ -103,12 +100,8 @@ def _able_switches(layout: Layout, traffic: Traffic, *, inside: bool) -> Ints:
     return layout.count + np.flatnonzero(able[layout.count :])
 
 
-def _nearest_switch(layout: Layout, traffic: Traffic, ranks: Ints, *, inside: bool) -> int | None:
-    switches, between, host_of = (
-        _able_switches(layout, traffic, inside=inside),
-        layout.routes.between,
-        layout.fabric.host_of,
-    )
+def _nearest_switch(layout: Layout, switches: Ints, ranks: Ints) -> int | None:
+    between, host_of = layout.routes.between, layout.fabric.host_of
     switches = switches[np.isin(host_of[switches], [NO_HOST, host_of[ranks[0]]])]
     cost = (layout.cost[between[ranks[:, None], switches]] + layout.cost[between[switches, ranks[:, None]]]).sum(axis=0)
     return int(switches[cost.argmin()]) if np.isfinite(cost).any() else None

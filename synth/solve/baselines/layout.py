@@ -11,7 +11,7 @@ import numpy as np
 
 from synth.arrays import Floats, Ints, Ragged
 from synth.compiled import kernel
-from synth.hardware.fabric import Fabric
+from synth.hardware.fabric import NO_HOST, Fabric
 from synth.problem.network import Network
 from synth.problem.routes import Routes
 
@@ -29,6 +29,7 @@ class Reach(NamedTuple):
     neighbour_start: Ints
     neighbours: Ints  # the ranks to which each rank has a route
     distance: Ints  # [b, a]: the fewest transfers from rank a to rank b, or -1
+    inside: Ints  # the same, but by the routes inside a host if some host's ranks are also joined from outside
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,16 +50,32 @@ class Layout:
 
     @cached_property
     def outward(self) -> Reach:
-        route, along = self.routes.between, self.routes.along
+        along = self.routes.along
         delay = along(self.fabric.latency).sum(axis=1) + along(self.fabric.overhead).max(axis=1)
+        route, inside = self._without_detours()
         neighbours = self._neighbours(route)
-        return Reach(route, self.cost, delay, *neighbours, _distances(route, *neighbours))
+        distance = _distances(route, *neighbours)
+        return Reach(route, self.cost, delay, *neighbours, distance, distance if inside is None else inside)
 
     @cached_property
     def inward(self) -> Reach:
         reach = self.outward
-        route = reach.route.T.copy()
-        return Reach(route, reach.cost, reach.delay, *self._neighbours(route), reach.distance.T.copy())
+        route, distance, inside = (table.T.copy() for table in (reach.route, reach.distance, reach.inside))
+        return Reach(route, reach.cost, reach.delay, *self._neighbours(route), distance, inside)
+
+    def _without_detours(self) -> tuple[Ints, Ints | None]:
+        """Drop the routes that leave a host to join ranks that relays inside it can join. Also those distances."""
+        fabric, routes = self.fabric, self.routes
+        home, between_ranks = fabric.host_of[routes.src], np.maximum(routes.src, routes.dst) < self.count
+        local = np.flatnonzero((home != NO_HOST) & (home == fabric.host_of[routes.dst]) & between_ranks)
+        links = routes.links[local]
+        leaves = ((fabric.host_of[fabric.link_dst[links]] != home[local, None]) & (links >= 0)).any(axis=1)
+        if not leaves.any():
+            return routes.between, None
+        staying, detours = np.where(np.isin(routes.between, local[~leaves]), routes.between, -1), local[leaves]
+        inside = _distances(staying, *self._neighbours(staying))
+        needless = detours[inside[routes.dst[detours], routes.src[detours]] > 0]
+        return np.where(np.isin(routes.between, needless), -1, routes.between), inside
 
     def _neighbours(self, route: Ints) -> tuple[Ints, Ints]:
         src, dst = np.nonzero(route[: self.count, : self.count] >= 0)
@@ -114,6 +131,12 @@ class Layout:
             labels = self.levels[-1] if self.levels else np.zeros(self.count, np.int64)
         firsts = np.sort(np.unique(labels[self.order], return_index=True)[1])
         return [np.flatnonzero(labels == label) for label in labels[self.order[firsts]]]
+
+
+def side_by_side(clusters: list[Ints]) -> Ints:
+    """One row a cluster. The smaller ones repeat their members."""
+    width = max(map(len, clusters))
+    return np.array([np.resize(ranks, width) for ranks in clusters])
 
 
 _known: WeakKeyDictionary[Network, Layout] = WeakKeyDictionary()

@@ -8,7 +8,7 @@ import numpy as np
 
 from synth.arrays import Ints
 from synth.solve.baselines.exchange import Exchange
-from synth.solve.baselines.layout import Layout
+from synth.solve.baselines.layout import Layout, side_by_side
 from synth.solve.baselines.pattern import Axis, Edges, Pattern, Traffic, along_axes, places_in, sends, shifted
 
 
@@ -85,10 +85,9 @@ def double_binary_tree(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
     As in NCCL they may join the boxes, with a chain inside each and a pair of trees for each place in a box.
     """
     if (traffic.rooted and not traffic.personal) or traffic.round_trip:
-        width = max(map(len, layout.boxes))
-        if 1 < width < layout.count:
-            grid = np.array([np.resize(box, width) for box in layout.boxes])
-            yield _two_trees(grid, width)
+        grid = side_by_side(layout.boxes)
+        if min(grid.shape) > 1:
+            yield _two_trees(grid, grid.shape[1])
             yield _two_trees(grid, 1)
         yield _two_trees(layout.order[:, None], 1)
 

@@ -60,7 +60,8 @@ def outline_of(pattern: Pattern, layout: Layout, problem: Problem) -> Outline | 
     collective, nodes = problem.collective, layout.fabric.node_count
     root, channel, wave = _assign(pattern, problem)
     keys, tree = np.unique(channel * nodes + root, return_inverse=True)
-    chunks, routes, steps, depth = [], [], [], np.zeros(len(root))
+    chunks: list[Ints] = []
+    routes, steps, depth = [], [], np.zeros(len(root))
     for inward, side in ((True, collective.sources), (False, collective.sinks)):
         group, groups = side[problem.shard], collective.groups
         if (groups.lengths[group] == 1).all() and (groups.values[groups.offsets[group]] == root).all():
@@ -102,7 +103,7 @@ def _trees(pattern: Pattern, reach: Reach, roots: Ints, channels: Ints, *, inwar
     grow = pattern.fold if inward and pattern.fold else pattern.spread
     shape = len(roots), len(reach.route)
     parent, when, delay = np.full(shape, -1), np.full(shape, -1), np.zeros(shape)
-    pace = max(int(reach.distance.max()), 1)
+    pace = max(int(reach.distance.max()), int(reach.inside.max()), 1)
     for channel in np.unique(channels).tolist():
         rows = slice(*np.searchsorted(channels, [channel, channel + 1]))
         src, dst, step = (np.array(part, np.int64, order="C") for part in grow(roots[rows], channel))
@@ -114,10 +115,11 @@ def _trees(pattern: Pattern, reach: Reach, roots: Ints, channels: Ints, *, inwar
 @inner
 def _relay(reach: Reach, node: int, goal: int, turn: int, tied: Ints) -> int:
     """The next rank on a way with the fewest transfers."""
+    distance = reach.inside if reach.inside[goal, node] > 0 else reach.distance
     least, count = np.inf, 0
     for place in range(reach.neighbour_start[node], reach.neighbour_start[node + 1]):
         rank = reach.neighbours[place]
-        if reach.distance[goal, rank] == reach.distance[goal, node] - 1:
+        if distance[goal, rank] == distance[goal, node] - 1:
             cost = reach.cost[reach.route[node, rank]]
             if reach.route[rank, goal] >= 0:
                 cost += reach.cost[reach.route[rank, goal]]

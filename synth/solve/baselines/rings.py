@@ -12,7 +12,8 @@ from synth.solve.baselines.layout import Layout
 from synth.solve.baselines.pattern import Pattern, Traffic, chain_axis, shifted
 
 _MOST_RINGS = 16
-_RESTARTS = 6
+_RESTARTS = 12  # of the search for one path; fewer past 64 ranks
+_MOST_SHUFFLES, _SHUFFLED_RANKS = 12, 400  # fresh starts for the rings of a single box, and ranks in all of them
 _EQUAL = 1 + 1e-9
 
 
@@ -23,6 +24,10 @@ def ring(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
 def multi_ring(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
     """The set of rings with the highest rate, then smaller sets, which send fewer messages."""
     rings, rates = _embed_rings(layout, _MOST_RINGS)
+    for seed in range(min(_MOST_SHUFFLES, _SHUFFLED_RANKS // layout.count) if len(layout.boxes) == 1 else 0):
+        if rates.max() * _EQUAL < _narrowest_intake(layout):
+            shuffled = _embed_rings(layout, int(rates.argmax()) + 3, np.random.default_rng(seed))
+            rings, rates = shuffled if shuffled[1].max() > rates.max() * _EQUAL else (rings, rates)
     count = len(rings)
     while count:
         count = int(np.argmax(rates[:count] * _EQUAL >= rates[:count].max())) + 1
@@ -46,7 +51,7 @@ def _round(rings: Sequence[Ints], *, portable: bool = False) -> Pattern:
     return Pattern(shifted(rings, axis), len(rings), fold=backward, portable=portable)
 
 
-def _embed_rings(layout: Layout, most: int) -> tuple[list[Ints], Floats]:
+def _embed_rings(layout: Layout, most: int, shuffler: np.random.Generator | None = None) -> tuple[list[Ints], Floats]:
     """Add rings one by one, each where the others leave most room. Also the rate of the first so many together."""
     if layout.count <= 2:
         return [layout.order], np.ones(1)
@@ -54,10 +59,11 @@ def _embed_rings(layout: Layout, most: int) -> tuple[list[Ints], Floats]:
     rings: list[Ints] = []
     rates: list[float] = []
     while len(rings) < most and max(rates, default=0.0) * _EQUAL < limit:
-        order = embedder.next_ring(len(rings))
-        if len(layout.boxes) == 1 and len(rings) % 2:
-            # A ring's reverse leaves both directions of each link equally used, which suits the rings to come.
-            order = min(rings[-1][::-1], order, key=embedder.strain)
+        # A ring's reverse leaves both directions of each link equally used, which suits the rings to come.
+        if len(layout.boxes) == 1 and len(rings) % 2 and embedder.has_room(rings[-1][::-1]):
+            order = rings[-1][::-1]
+        else:
+            order = embedder.next_ring(len(rings), shuffler.permutation(layout.order) if shuffler else layout.order)
         embedder.take(order)
         rings.append(order)
         rates.append(len(rings) / max(float(embedder.load.max()), 1e-300))
@@ -69,12 +75,13 @@ def _narrowest_intake(layout: Layout) -> float:
     by_rank = np.bincount(fabric.link_dst, fabric.bandwidth, fabric.node_count)[: layout.count]
     host = fabric.host_of[fabric.link_dst]
     by_host = np.bincount(host + 1, fabric.bandwidth * (host != fabric.host_of[fabric.link_src]))[1:]
-    return float(np.append(by_rank, by_host).min(initial=np.inf, where=np.append(by_rank, by_host) > 0))
+    intakes = np.append(by_rank, by_host).astype(float)
+    return float(intakes[intakes > 0].min(initial=np.inf))
 
 
 class _Embedder:
     def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+        self._layout, self._rng = layout, np.random.default_rng(0)
         self._byte_time = np.append(1 / layout.fabric.bandwidth, 0.0)
         self.load = np.zeros_like(self._byte_time)  # by link, then 0 for the padding of routes
 
@@ -83,8 +90,10 @@ class _Embedder:
         links = self._layout.routes.links[routes[routes >= 0]].ravel()
         np.add.at(self.load, links, self._byte_time[links])
 
-    def strain(self, order: Ints) -> float:
-        return float(self._strain(order, np.roll(order, -1)).max())
+    def has_room(self, order: Ints) -> bool:
+        """Would this ring leave the busiest link's load as it is? Pairs that need a relay are not counted."""
+        strain, back = self._strain(order, np.roll(order, -1)), self._strain(np.roll(order, -1), order)
+        return bool((strain <= self.load.max() * _EQUAL)[np.isfinite(back)].all())
 
     def _strain(self, src: Ints, dst: Ints) -> Floats:
         """The load on the busiest link between each pair, with one more ring on it."""
@@ -94,11 +103,11 @@ class _Embedder:
         links = self._layout.routes.links[routes]
         return np.where(routes >= 0, (self.load[links] + self._byte_time[links]).max(axis=-1), np.inf)
 
-    def next_ring(self, number: int) -> Ints:
+    def next_ring(self, number: int, guess: Ints) -> Ints:
         boxes = self._layout.boxes
         gates = self._gates(number) if len(boxes) > 1 else None
         if gates is None:
-            return self._path(np.append(self._layout.order, self._layout.order[0]))[:-1]
+            return self._path(np.append(guess, guess[0]))[:-1]
         paths = []
         for box, entry, leave in zip(boxes, *gates, strict=True):
             inside = np.roll(box, -entry)
@@ -131,14 +140,16 @@ class _Embedder:
         as_given = strain.diagonal(1).max()
         if np.isfinite(as_given) and as_given <= needed * _EQUAL:
             return ranks
+        noises = self._rng.random((max(_RESTARTS * 64 // max(len(ranks), 64), 2), len(ranks)))
+        noises[0].sort()  # the first search keeps the given order where it can
         levels = np.unique(strain[np.isfinite(strain) & (strain >= needed)])
         for level in levels[np.unique(np.linspace(0, len(levels) - 1, min(len(levels), 8)).astype(np.int64))]:
             if as_given <= level * _EQUAL:
                 return ranks
-            for seed in range(_RESTARTS):
-                noise = np.random.default_rng(seed).random(len(ranks)) if seed else np.linspace(0, 0.9, len(ranks))
-                if len(found := _hamiltonian(strain <= level * _EQUAL, noise, 4 * len(ranks) + 200)):
-                    return ranks[found]
+            allowed = strain <= level * _EQUAL
+            for noise in noises:
+                if len(found := _hamiltonian(allowed, noise, 4 * len(ranks) + 100)):
+                    return ranks.take(found)
         return self._nearest_neighbours(ranks)
 
     def _nearest_neighbours(self, ranks: Ints) -> Ints:
@@ -148,14 +159,15 @@ class _Embedder:
         for _ in ranks[2:]:
             path.append(int(distance[path[-1]].argmin()))
             distance[:, path[-1]] = np.inf
-        return ranks[[*path, -1]]
+        return np.append(ranks[path], ranks[-1])
 
 
 @inner
-def _visit(allowed: Bools, node: int, change: int, ways_in: Ints, ways_out: Ints) -> None:
+def _visit(allowed: Bools, node: int, change: int, ways_in: Ints, ways_out: Ints, ways: Ints) -> None:
     for other in range(len(allowed)):
         ways_in[other] += change * allowed[node, other]
         ways_out[other] += change * allowed[other, node]
+        ways[other] += change * (allowed[node, other] or allowed[other, node])
 
 
 @kernel
@@ -163,9 +175,9 @@ def _hamiltonian(allowed: Bools, noise: Floats, moves: int) -> Ints:
     """A path through all nodes from the first to the last, or an empty one. Goes first where fewest ways are left."""
     count = len(allowed)
     ways_in, ways_out, path = np.full(count, 0), np.full(count, 0), np.full(count, 0)
-    visited, tried = np.full(count, 0), np.full((count, count), 0)
+    ways, visited, tried = np.full(count, 0), np.full(count, 0), np.full((count, count), 0)
     for node in range(1, count):
-        _visit(allowed, node, 1, ways_in, ways_out)
+        _visit(allowed, node, 1, ways_in, ways_out, ways)
     visited[0], depth = 1, 0
     for _ in range(moves):
         here, best, least = path[depth], -1, np.inf
@@ -174,21 +186,22 @@ def _hamiltonian(allowed: Bools, noise: Floats, moves: int) -> Ints:
         for node in range(1, count if depth == count - 2 else count - 1):
             if visited[node]:
                 continue
-            if node < count - 1 and (ways_out[node] == 0 or (ways_in[node] == 0 and not allowed[here, node])):
+            must_be_next = ways_in[node] == 0 or ways[node] < 2
+            if node < count - 1 and (ways_out[node] == 0 or (must_be_next and not allowed[here, node])):
                 best = -1
                 break
-            score = noise[node] + (ways_in[node] + ways_out[node] if ways_in[node] else 0)
+            score = noise[node] + (0 if must_be_next else ways_in[node] + ways_out[node])
             if allowed[here, node] and not tried[depth, node] and score < least:
                 best, least = node, score
         if best >= 0 and (depth == count - 2 or ways_in[count - 1] > 0):
             tried[depth, best], visited[best], path[depth + 1] = 1, 1, best
-            _visit(allowed, best, -1, ways_in, ways_out)
+            _visit(allowed, best, -1, ways_in, ways_out, ways)
             depth += 1
             for node in range(count):
                 tried[depth, node] = 0
         elif depth:
             visited[here] = 0
-            _visit(allowed, here, 1, ways_in, ways_out)
+            _visit(allowed, here, 1, ways_in, ways_out, ways)
             depth -= 1
         else:
             break
