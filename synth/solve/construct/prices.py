@@ -33,10 +33,15 @@ def open_market(network: Network, later_overhead: float, lane_fee: float) -> Mar
     """
     lanes, count = network.lanes, network.resource_count
     return Market(
-        np.where(lanes.resources < 0, count, lanes.resources), np.append(lanes.overhead, 0.0),
-        np.append(lanes.byte_time, 0.0), np.zeros(count + 1), np.zeros((count + 1, 2)),
-        np.zeros(len(lanes.latency), np.int64), np.zeros(len(lanes.latency)), np.array([0.0, 1.0, 0.0, later_overhead, lane_fee, 0.0]),
-    )  # fmt: skip
+        np.where(lanes.resources < 0, count, lanes.resources),
+        np.append(lanes.overhead, 0.0),
+        np.append(lanes.byte_time, 0.0),
+        np.zeros(count + 1),
+        np.zeros((count + 1, 2)),
+        np.zeros(len(lanes.latency), np.int64),
+        np.zeros(len(lanes.latency)),
+        np.array([0.0, 1.0, 0.0, later_overhead, lane_fee, 0.0]),
+    )
 
 
 def set_steepness(market: Market, sharpness: float, expected_load: float) -> None:
