@@ -68,9 +68,9 @@ def joined_nodes(fabric: Fabric, routes: Routes, outward: bool) -> Bools:
 def _first_stranded(fabric: Fabric, collective: Collective, rules: Rules, routes: Routes) -> _Stranded | None:
     limits = chunk_limits(fabric, collective, rules)
     joined = {outward: joined_nodes(fabric, routes, outward) for outward in (True, False)}
-    if rules.exits is None and not rules.pinned and rules.max_hops is None:
-        if all(hops_from(matrix, 0)[: fabric.rank_count].max() < UNLIMITED for matrix in joined.values()):
-            return None
+    connected = all(hops_from(matrix, 0)[: fabric.rank_count].max() < UNLIMITED for matrix in joined.values())
+    if connected and rules.exits is None and not rules.pinned and rules.max_hops is None:
+        return None
     nodes = np.arange(fabric.node_count)
     known: dict[tuple[int, bool, int], Ints] = {}
     for shard in range(collective.shard_count):

@@ -55,13 +55,13 @@ def _compiling() -> bool:
 def _marker(part: int) -> Path | None:
     """Lies beside numba's cache, and is named for all that would make that stale."""
     import numba
-    from numba.core.codegen import get_host_cpu_features
+    from llvmlite.binding import get_host_cpu_name
 
     folder = compiled.cache_folder()
     package = Path(__file__).parents[1]
     kernels = sorted(path for name in ("problem", "solve") for path in (package / name).rglob("*.py"))
     stamps = [path.stat().st_mtime_ns for path in kernels if b"@kernel\n" in path.read_bytes()]
-    key = repr((stamps, numba.__version__, sys.version, platform.machine(), get_host_cpu_features()))
+    key = repr((stamps, numba.__version__, sys.version, platform.machine(), get_host_cpu_name()))
     return Path(folder, f"compiled-{part}-{hashlib.sha256(key.encode()).hexdigest()[:16]}") if folder else None
 
 

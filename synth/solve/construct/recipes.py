@@ -75,11 +75,8 @@ class Recipe:
 
 def work_of(recipe: Recipe, hops: int, ranks: int) -> float:
     """About how many seconds a recipe takes, if it routes this many hops."""
-    build = (
-        _FLOOD_SECONDS * (ranks + 100)
-        if recipe.method == "flood"
-        else _PACKING_SECONDS * 40 * recipe.sweeps / math.gcd(recipe.repeats, recipe.chunks)
-    )
+    sweeps = recipe.sweeps / math.gcd(recipe.repeats, recipe.chunks)
+    build = _FLOOD_SECONDS * (ranks + 100) if recipe.method == "flood" else _PACKING_SECONDS * 40 * sweeps
     return hops * (build + 6 * _DISPATCH_SECONDS)
 
 

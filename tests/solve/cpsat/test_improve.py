@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from synth.collective.standard import NAMES
+from synth.solve.budget import Budget
+from synth.solve.cpsat.improve import Neighbourhoods, is_exhaustive, solve_whole
+from tests.fabrics import boxes, connected_fabrics, full_mesh
+from tests.solving import construct, prepare, solve, verify_draft
+
+
+@settings(max_examples=25)
+@given(connected_fabrics(4), st.sampled_from(NAMES))
+def test_a_window_gives_a_valid_schedule_that_is_no_slower(fabric, collective):
+    setting = prepare(fabric, collective, 6, size=60_000)
+    draft = construct(setting)
+    for better in Neighbourhoods(setting.limits, Budget(600, 600), np.random.default_rng(0)).improve(draft):
+        verify_draft(better)
+        assert better.time <= draft.time * (1 + 1e-4)
+
+
+@settings(max_examples=30)
+@given(connected_fabrics(3), st.sampled_from(NAMES))
+def test_no_schedule_beats_a_proof(fabric, collective):
+    setting = prepare(fabric, collective, 1, size=60_000)
+    poor = construct(setting, haste=1e-6, sweeps=1)
+    solved = solve_whole(poor, setting.limits, 0.0, 0.0, 20, Budget(600, 600), 0)
+    verify_draft(solved.draft)
+    assert solved.proven
+    assert solved.bound == pytest.approx(solved.draft.time, rel=1e-4)
+    if is_exhaustive(poor.problem, setting.limits):
+        assert solved.bound <= solve(fabric, collective, 60_000, chunks=1, gap=0).time * (1 + 1e-9)
+
+
+def test_no_proof_is_claimed_for_part_of_the_search_space():
+    whole = prepare(full_mesh(3), "allgather", 1)
+    assert is_exhaustive(whole.problem(-1, 1), whole.limits)
+    assert not is_exhaustive(whole.problem(0, 1), whole.limits)
+    both_ways = prepare(boxes([[25, 0], [25]]), "allreduce", 1)
+    assert not is_exhaustive(both_ways.problem(-1, 1), both_ways.limits)

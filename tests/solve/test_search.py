@@ -1,0 +1,139 @@
+import os
+import signal
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import synth
+from synth.bounds.best import lower_bound
+from synth.collective.standard import NAMES, standard
+from synth.errors import InputError
+from synth.sketch.rules import Rules
+from synth.solve import baselines, warmup
+from synth.solve.options import Options
+from synth.solve.search import synthesize
+from synth.verify.schedule import verify_schedule
+from tests.fabrics import boxes, connected_fabrics, duplex, full_mesh, grid, make, names, one_way_ring, star
+from tests.solving import MIB, solve
+
+GIB = 1 << 30
+SMALL = {f"{count} ranks": full_mesh(count) for count in (1, 2, 3, 5)} | {"one-way ring": one_way_ring(4)}
+
+
+@pytest.mark.parametrize("collective", NAMES)
+@pytest.mark.parametrize("machine", ["dgx1", "ndv2:2", "dgx2", "dgx-a100:2", *SMALL])
+def test_every_collective_solves_and_runs(machine, collective):
+    fabric = synth.load_hardware(SMALL.get(machine, machine))
+    schedule = solve(fabric, collective, root=fabric.rank_count - 1, work_limit=0.1)
+    assert synth.run(schedule, size=10_007 * 4).ranks == fabric.rank_count
+
+
+@settings(max_examples=40)
+@given(connected_fabrics(), st.sampled_from(NAMES), st.sampled_from([1000, MIB, GIB]), st.sampled_from([None, 1, 3]))
+def test_random_fabrics_solve_and_run(fabric, collective, size, chunks):
+    schedule = solve(fabric, collective, size, chunks=chunks, work_limit=0.1)
+    assert schedule.chunks_per_shard == (chunks or schedule.chunks_per_shard)
+    assert synth.run(schedule, size=4096).ranks == fabric.rank_count
+
+
+@settings(max_examples=40)
+@given(connected_fabrics(3), st.sampled_from([name for name in NAMES if name != "allreduce"]), st.integers(1, 2))
+def test_bounds_stay_below_proven_optima(fabric, collective, chunks):
+    schedule = solve(fabric, collective, 60_000, chunks=chunks, gap=0, work_limit=5)
+    for count in (chunks, None):
+        bound = lower_bound(fabric, schedule.collective, chunks_per_shard=count, rules=Rules())
+        assert bound.seconds <= schedule.time * (1 + 1e-9)
+
+
+def test_merging_on_a_costly_link_is_found_and_proven():
+    links = duplex("r0", "r1", 10, 0, 0) + duplex("r1", "r2", 10, 0, 10)
+    schedule = solve(make(names(3), links), "gather", 30_000, root=2, chunks=1, gap=0, work_limit=5)
+    # 1 us to r1, then one message of two chunks: 10 + 2 us. Two messages would take 22 us.
+    assert schedule.time == pytest.approx(13e-6)
+    assert schedule.bound.seconds == pytest.approx(13e-6)
+
+
+@pytest.mark.parametrize(
+    ("fabric", "collective", "within"),
+    [
+        (boxes([[25] * 4, [0, 25, 25, 25], [25] * 4]), "allgather", 1.03),
+        (boxes([[25] * 4, [0, 25, 25, 25], [25] * 4]), "reducescatter", 1.03),
+        (boxes([[25] * 4, [0, 25, 25, 25], [25] * 4]), "alltoall", 1.03),
+        (grid((3, 3)), "allreduce", 1.06),
+        (grid((3, 3)), "broadcast", 1.05),
+        (star(4, (100, 1, 0.1), computing=True), "allreduce", 1.05),
+    ],
+)
+def test_large_messages_come_near_the_bound(fabric, collective, within):
+    schedule = solve(fabric, collective, GIB, work_limit=4, gap=100 * (within - 1))
+    assert schedule.time <= within * schedule.bound.seconds
+
+
+@pytest.mark.parametrize("collective", ["allgather", "allreduce", "alltoall", "broadcast"])
+def test_never_slower_than_a_textbook_algorithm(collective):
+    fabric, defined = boxes([[25] * 2] * 4), 0
+    ours = solve(fabric, collective, 32_768, work_limit=0.5).time
+    for name in baselines.NAMES:
+        try:
+            theirs = solve(fabric, collective, 32_768, algorithm=name, work_limit=5)
+        except InputError:
+            continue
+        defined += 1
+        assert ours <= theirs.time * (1 + 1e-9), name
+    assert defined >= 3
+
+
+def test_the_same_seed_and_work_give_the_same_schedule():
+    fabric = boxes([[25] * 3, [0, 25, 12.5]])
+    one, other = (solve(fabric, "allgather", 65_536, seed=7, work_limit=2, gap=0).transfers for _ in range(2))
+    assert np.array_equal(one.start, other.start)
+    assert np.array_equal(one.chunks.values, other.chunks.values)
+
+
+def test_no_time_at_all_still_gives_a_schedule():
+    assert solve(grid((4, 4)), "allreduce", time_limit=0, work_limit=None).time > 0
+
+
+def test_a_schedule_is_found_while_the_kernels_compile(monkeypatch):
+    monkeypatch.setattr(warmup, "start", lambda: True)
+    monkeypatch.setattr(warmup, "wait", lambda budget: False)
+    assert solve(boxes([[25] * 2] * 2), "allreduce", work_limit=None).stage == "ring"
+
+
+def test_ctrl_c_returns_the_best_so_far():
+    fabric, handler, sent = grid((4, 4)), signal.getsignal(signal.SIGINT), []
+
+    def press_once(progress):
+        if not sent:
+            sent.append(progress)
+            os.kill(os.getpid(), signal.SIGINT)
+
+    outcome = synthesize(fabric, standard("allreduce", 16, MIB), Rules(), Options(time_limit=600), press_once)
+    verify_schedule(outcome.schedule)
+    assert outcome.interrupted
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+@pytest.mark.parametrize("collective", NAMES)
+@pytest.mark.parametrize(
+    ("machine", "sketch"),
+    [("ndv2:3", "ndv2-relay"), ("dgx2:2", "dgx2-relay"), ("dgx-a100:2", "dgx-a100-rails"), ("dgx1", "dgx1-detour")],
+)
+def test_shipped_sketches_are_obeyed(machine, sketch, collective):
+    if (sketch, collective) == ("dgx1-detour", "allreduce"):
+        with pytest.raises(InputError, match=r"pin\[0\] pins a path"):
+            synth.synthesize(machine, collective, MIB, sketch=sketch)
+    else:
+        schedule = synth.synthesize(machine, collective, MIB, sketch=sketch, work_limit=0.4, time_limit=300).schedule
+        assert schedule.rules.document is not None
+        verify_schedule(schedule)
+
+
+@pytest.mark.parametrize("collective", NAMES)
+def test_the_longest_path_is_kept(collective):
+    hops = 4 if collective == "allreduce" else 2
+    assert (
+        solve(grid((3, 3), wrap=True), collective, sketch={"longest_path": hops}, work_limit=1).rules.max_hops == hops
+    )
