@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/installed-dev
 
-.PHONY: demo test format clean
+.PHONY: demo generated test format clean
 
 demo: $(INSTALLED)
 	mkdir -p build
@@ -12,6 +12,16 @@ demo: $(INSTALLED)
 	  $(BIN)/synth export build/$$collective.json --format plan -o build/$$collective.plan.json && \
 	  $(BIN)/synth run build/$$collective.plan.json || exit 1; \
 	done
+
+# $(call example,NAME,ARGUMENTS OF SOLVE)
+example = $(BIN)/synth solve $(2) --size 8MiB --work-limit 2 --time-limit 300 -o build/$(1).json && \
+  $(BIN)/synth export build/$(1).json --format plan -o generated/$(1).json
+
+generated: $(INSTALLED)
+	mkdir -p build
+	$(call example,dgx1-allgather,dgx1 allgather --chunks 1)
+	$(call example,dgx1-allreduce,dgx1 allreduce --chunks 8)
+	$(call example,ndv2x2-broadcast,ndv2:2 broadcast --chunks 4 --sketch ndv2-relay)
 
 test: $(DEV_INSTALLED)
 	$(BIN)/ruff check .

@@ -35,13 +35,13 @@ class Breeder:
         self._most_hops = min(max(300_000, 8 * setting.fabric.rank_count**2), 4_200_000)
 
     def climb(self, until: float) -> None:
-        """Double each method's chunk count while that helps. The first recipe is tried whatever the budget."""
+        """Double each method's chunk count while that helps. Until there is a draft, the budget is ignored."""
         incumbent = self._incumbent
         queue = [_Climber(recipe, np.inf, 0) for recipe in self._first_recipes()]
-        while queue and not (self._results and (incumbent.settled or self._budget.used > until)):
-            if self._results:
+        while queue and not (incumbent.time < np.inf and (incumbent.settled or self._budget.used > until)):
+            if incumbent.time < np.inf:
                 queue = [climber for climber in queue if self._affordable(climber.recipe)]
-            width = self._budget.width if self._results else 1
+            width = self._budget.width if incumbent.time < np.inf else 1
             batch, queue = queue[:width], queue[width:]
             for (recipe, best, misses), time in zip(batch, self._try([c.recipe for c in batch]), strict=True):
                 misses = 0 if time < best * 0.998 else misses + 1

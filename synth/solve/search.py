@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -29,6 +29,8 @@ from synth.solve.options import Options, Outcome, Progress
 from synth.solve.refinement import prove_whole, refine_windows
 
 _MOST_RANKS_INTERPRETED = 256
+# The others run after the constructions, whose times rule most of them out cheaply.
+_FIRST_ALGORITHMS = ("hierarchical", "nvls", "ring")
 
 
 def synthesize(
@@ -85,12 +87,10 @@ class _Search:
     def run(self) -> None:
         setting, incumbent, budget = self._setting, self._incumbent, self._budget
         breeder = Breeder(setting, incumbent, budget, self._rng)
+        self._textbooks(_FIRST_ALGORITHMS)
         breeder.climb(until=budget.used + budget.left / 2)
+        self._textbooks([name for name in baselines.NAMES if name not in _FIRST_ALGORITHMS])
         self._stage_times["construction"] = incumbent.time
-        for name in sorted(baselines.NAMES, key=lambda name: name not in ("ring", "hierarchical")):
-            if not budget.interrupted and (budget.seconds_left or incumbent.time == np.inf):
-                self._textbook(name, np.inf if name == "ring" else incumbent.time)
-        self._stage_times["textbook"] = incumbent.time
         if incumbent.time == np.inf:
             raise InputError(
                 f"{setting.rules.origin}: no schedule was found that meets it. Loosen longest_path or the pins"
@@ -116,6 +116,11 @@ class _Search:
             draft.problem.network.symmetry, draft.time, self._incumbent.bound, stage, setting.rules,
         )  # fmt: skip
         return Outcome(schedule, self._ring_time, self._stage_times, self._budget.interrupted)
+
+    def _textbooks(self, names: Sequence[str]) -> None:
+        for name in names:
+            if self._budget.seconds_left or self._incumbent.time == np.inf:
+                self._textbook(name, np.inf if name == "ring" else self._incumbent.time)
 
     def _textbook(self, name: str, to_beat: float) -> Draft | None:
         setting = self._setting

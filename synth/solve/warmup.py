@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -17,12 +18,17 @@ from synth.collective.standard import standard
 from synth.hardware.flat import from_flat
 from synth.problem.setting import Setting
 from synth.sketch.rules import Rules
+from synth.solve.baselines import best_baseline
 from synth.solve.budget import Budget
 from synth.solve.construct.recipes import Recipe, cook
 from synth.solve.timing import remaining_times
 
+_Method = Literal["flood", "prices", "ring", "bruck"]
 # One process each, about equal in compile time. Both need the kernels of dispatch; the quicker gets there first.
-_PARTS = ((("allgather", "flood"), ("alltoall", "prices")), (("allreduce", "prices"),))
+_PARTS: tuple[tuple[tuple[str, _Method], ...], ...] = (
+    (("allgather", "flood"), ("alltoall", "prices")),
+    (("allreduce", "prices"), ("alltoall", "ring"), ("allgather", "bruck")),
+)
 _running: dict[int, subprocess.Popen[bytes]] = {}
 
 
@@ -67,16 +73,19 @@ def _marker(part: int) -> Path | None:
 
 def _compile(part: int) -> None:
     """Solve a toy problem, so that each kernel is compiled for the very types that real ones pass."""
-    links = [{"src": rank, "dst": "switch", "bandwidth": 1e9, "overhead": 1e-6} for rank in "abc"]
-    links[0]["bandwidth"] = 2e9
-    fabric = from_flat({"name": "toy", "ranks": list("abc"), "switches": [{"name": "switch"}], "links": links}, "toy")
+    links = [{"src": a, "dst": b, "bandwidth": 1e9} for a, b in ("ab", "bc", "de", "ef", "ad", "be", "cf")]
+    fabric = from_flat({"name": "toy", "ranks": list("abcdef"), "links": links}, "toy")
     for name, method in _PARTS[part]:
         with compiled.interpreted(part > 0):
-            setting = Setting.prepare(fabric, standard(name, 3, 1 << 20), Rules(), 2)
-        recipe, rng = Recipe("flood" if method == "flood" else "prices", 0, 2), np.random.default_rng(0)
-        cooked = cook(recipe, setting.problem(0, 2), setting.limits, 1e-3, np.inf, Budget(np.inf), rng)
-        assert cooked is not None
-        remaining_times(cooked[0], 0)
+            setting = Setting.prepare(fabric, standard(name, 6, 1 << 20), Rules(), 6)
+        if method == "flood" or method == "prices":
+            recipe, rng = Recipe(method, -1, 6), np.random.default_rng(0)
+            cooked = cook(recipe, setting.problem(-1, 6), setting.limits, 1e-3, np.inf, Budget(np.inf), rng)
+            assert cooked is not None
+            remaining_times(cooked[0], 0)
+        else:
+            question = setting.networks, setting.collective, setting.rules, setting.limits
+            best_baseline(method, *question, chunks=None, budget=Budget(np.inf))
     if marker := _marker(part):
         with suppress(OSError):
             marker.touch()
