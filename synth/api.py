@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -11,7 +11,6 @@ from time import monotonic
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
-from synth.collective.standard import standard
 from synth.errors import InputError
 from synth.files.documents import brief, read_json, suggestion
 from synth.files.text import check_writable
@@ -26,6 +25,7 @@ from synth.sketch.rules import Rules
 if TYPE_CHECKING:
     from synth.runtime.run import RunResult
     from synth.solve.options import Outcome, Progress
+    from synth.traffic.load import Traffic
 
 _checked: WeakSet[Schedule | Plan] = WeakSet()  # both are immutable, so one check holds for good
 
@@ -39,12 +39,14 @@ def load_hardware(hardware: str | Path | Fabric) -> Fabric:
 
 def synthesize(
     hardware: str | Path | Fabric,
-    collective: str,
+    collective: Traffic,
     size: int | str | None = None,
     *,
     sketch: str | Path | None = None,
     chunks: int | None = None,
-    root: int = 0,
+    root: int | None = None,
+    ranks: str | Sequence[int | str] | None = None,
+    counts: str | Path | None = None,
     time_limit: float = 30.0,
     gap: float = 1.0,
     seed: int = 0,
@@ -54,16 +56,15 @@ def synthesize(
 ) -> Outcome:
     """Search for a fast schedule, and verify it. `size` and `chunks` take the place of the sketch's own."""
     deadline = monotonic() + _amount("the time limit", time_limit)
+    from synth.traffic.load import load_traffic
+
     gap, seed = _amount("the gap", gap), _count("the seed", seed, 0)
     chunks = None if chunks is None else _count("the chunk count", chunks, 1)
     work_limit = None if work_limit is None else _amount("the work limit", work_limit)
     size = None if size is None else parse_size(size)
     fabric = load_hardware(hardware)
     rules = Rules() if sketch is None else _load_rules(sketch, fabric, size, chunks)
-    size = size or rules.size
-    if size is None:
-        raise InputError("no size is given: pass one, such as --size 64MiB, or set `size` in the sketch")
-    wanted = standard(collective, fabric.rank_count, size, root)
+    wanted = load_traffic(collective, fabric, size or rules.size, root=root, ranks=ranks, counts=counts)
 
     from synth.solve import search
     from synth.solve.options import Options
@@ -96,14 +97,20 @@ def _load_rules(sketch: str | Path, fabric: Fabric, size: int | None, chunks: in
 
 
 def import_transfers(
-    path: str | Path, hardware: str | Path | Fabric, collective: str, size: int | str, *, root: int = 0
+    path: str | Path,
+    hardware: str | Path | Fabric,
+    collective: Traffic,
+    size: int | str,
+    *,
+    root: int | None = None,
 ) -> Schedule:
     """Verify someone's transfer list. Its time and lower bound are worked out afresh."""
     from synth.schedule.transfer_list import transfer_list_from_document
+    from synth.traffic.load import load_traffic
     from synth.verify.links import timeline_of
 
     fabric = load_hardware(hardware)
-    wanted = standard(collective, fabric.rank_count, parse_size(size), root)
+    wanted = load_traffic(collective, fabric, parse_size(size), root=root)
     chunks, transfers = transfer_list_from_document(read_json(path), fabric, wanted, str(path))
     unproven = Bound(0.0, "not yet known")
     schedule = Schedule(fabric, wanted, chunks, transfers, Symmetry.none(fabric.node_count), 0.0, unproven, "import")

@@ -22,7 +22,7 @@ def execute(arguments: Namespace) -> Report:
     from synth import api
     from synth.cli.figures import schedule_report
 
-    options.check_output(arguments.output, arguments.transfers, arguments.hardware)
+    options.check_output(arguments.output, arguments.transfers, arguments.hardware, arguments.collective)
     schedule = api.import_transfers(
         arguments.transfers, arguments.hardware, arguments.collective, arguments.size, root=arguments.root
     )

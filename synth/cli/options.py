@@ -13,7 +13,7 @@ from synth.errors import InputError
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
 HARDWARE_HELP = "a model file, or a catalogue name such as dgx1 or ndv2:2"
-COLLECTIVE_HELP = "broadcast, reduce, allreduce, allgather, reducescatter, gather, scatter or alltoall"
+COLLECTIVE_HELP = "broadcast, reduce, allreduce, allgather, reducescatter, gather, scatter, alltoall, or a traffic file"
 SIZE_HELP = "the larger of one rank's input and output: bytes, or 64KiB, 1G (2^30), 1GB (10^9)"
 
 
@@ -30,7 +30,7 @@ def add_output(parser: ArgumentParser, metavar: str) -> None:
 
 
 def add_root(parser: ArgumentParser) -> None:
-    parser.add_argument("--root", type=int, default=0, metavar="R", help="the root of a rooted collective (default 0)")
+    parser.add_argument("--root", type=int, metavar="R", help="the root of a rooted collective (default 0)")
 
 
 def check_output(output: str, *inputs: str | None) -> None:

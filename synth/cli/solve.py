@@ -15,10 +15,12 @@ def register(commands: options.Commands) -> None:
     add = parser.add_argument
     add("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
     add("collective", metavar="COLLECTIVE", help=options.COLLECTIVE_HELP)
-    add("--size", metavar="BYTES", help=f"{options.SIZE_HELP}; needed unless the sketch has one")
+    add("--size", metavar="BYTES", help=f"{options.SIZE_HELP}; needed unless a sketch or traffic file has one")
     add("--sketch", metavar="FILE", help="a sketch file, or the name of a shipped one such as ndv2-relay")
     add("--chunks", type=int, metavar="K", help="chunks a shard (default: the sketch's, or chosen for the size)")
     options.add_root(parser)
+    add("--ranks", metavar="LIST", help="the ranks that take part, such as 0-3,node1; the others may relay")
+    add("--counts", metavar="FILE", help="a table of relative shard lengths, for an uneven collective")
     add("--time-limit", type=float, default=30.0, metavar="SECONDS", help="for the whole command (default 30)")
     add("--gap", type=float, default=1.0, metavar="PERCENT", help="stop this close to the lower bound (default 1)")
     add("--seed", type=int, default=0, metavar="N", help="for the search's random choices (default 0)")
@@ -33,7 +35,7 @@ def execute(arguments: Namespace) -> Report:
     from synth.cli.progress import ProgressPrinter
     from synth.files.units import format_time
 
-    options.check_output(arguments.output, arguments.hardware, arguments.sketch)
+    options.check_output(arguments.output, arguments.hardware, arguments.sketch, arguments.collective, arguments.counts)
     limit = arguments.time_limit
     with closing(ProgressPrinter()) as printer:
         outcome = api.synthesize(
@@ -43,6 +45,8 @@ def execute(arguments: Namespace) -> Report:
             sketch=arguments.sketch,
             chunks=arguments.chunks,
             root=arguments.root,
+            ranks=arguments.ranks,
+            counts=arguments.counts,
             time_limit=max(limit - (monotonic() - arguments.began), 0.0) if limit > 0 else limit,
             gap=arguments.gap,
             seed=arguments.seed,

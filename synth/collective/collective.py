@@ -54,6 +54,10 @@ class Collective:
         return np.bincount(self.groups.values, by_group[self.groups.row_of_value], self.rank_count).astype(float)
 
     @cached_property
+    def largest_weight(self) -> float:
+        """Of any rank's input or output."""
+        return float(max(self.weight_by_rank(self.sources).max(), self.weight_by_rank(self.sinks).max()))
+
+    @cached_property
     def shard_bytes(self) -> Floats:
-        largest = max(self.weight_by_rank(self.sources).max(), self.weight_by_rank(self.sinks).max())
-        return self.weights.astype(np.float64) * float(self.size / largest)
+        return self.weights.astype(np.float64) * (self.size / self.largest_weight)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import difflib
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from synth.errors import InputError
-from synth.files.text import read_text
+from synth.files.text import read_pasted, read_text
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -20,16 +19,12 @@ if TYPE_CHECKING:
 Model = TypeVar("Model", bound="BaseModel")
 
 MAX_DOCUMENT_BYTES = 256 << 20
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
-_FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
 _MOST_FAULTS_SHOWN = 5
 
 
 def read_document(path: str | Path) -> Any:
     """A YAML or JSON file that a person wrote or pasted, told apart by content."""
-    text = _COLOUR_CODE.sub("", read_text(path, MAX_DOCUMENT_BYTES)).replace("\xa0", " ")
-    if "```" in text:
-        text = _FENCE.sub("", text)
+    text = read_pasted(path, MAX_DOCUMENT_BYTES)
     if text.lstrip().startswith(("{", "[")):
         try:
             return _parse_json(text, path, object_pairs_hook=lambda pairs: _without_repeats(pairs, path))

@@ -15,7 +15,7 @@ class Layout:
         """`elements` is the most in any rank's input or output. Shards are rounded down, but never to nothing."""
         self.plan = plan
         collective = plan.collective
-        largest = int(max(collective.weight_by_rank(side).max() for side in (collective.sources, collective.sinks)))
+        largest = int(collective.largest_weight)
         weights, kinds = np.unique(collective.weights, return_inverse=True)
         self.shard_lengths = np.array([max(1, elements * weight // largest) for weight in weights.tolist()])[kinds]
 

@@ -88,6 +88,8 @@ class _Search:
         setting, incumbent, budget = self._setting, self._incumbent, self._budget
         breeder = Breeder(setting, incumbent, budget, self._rng)
         self._textbooks(_FIRST_ALGORITHMS)
+        if incumbent.time < np.inf:
+            self._stage_times["seeds"] = incumbent.time
         breeder.climb(until=budget.used + budget.left / 2)
         self._textbooks([name for name in baselines.NAMES if name not in _FIRST_ALGORITHMS])
         self._stage_times["construction"] = incumbent.time
