@@ -33,8 +33,16 @@ def selected_pairs(pairs: Pairs, cast: Cast, entry: str) -> Bools:
     return chosen
 
 
+def _is_absent_nic(role: int | str, cast: Cast) -> bool:
+    named = isinstance(role, str) and role.startswith("nic") and role[3:].isdecimal()
+    return named and not any(node.rpartition(".")[2] == role for node in cast.fabric.nodes)
+
+
 def forbidden_links(forbid: Forbid, cast: Cast, entry: str) -> Ints:
     assert forbid.link is not None
+    # A model of one host has no NICs, and a sketch must fit any node count.
+    if len(cast.hosts) == 1 and any(_is_absent_nic(role, cast) for role in forbid.link):
+        return np.zeros(0, np.int64)
     fabric = cast.fabric
     first, second = (cast.nodes(role, entry) for role in forbid.link)
     chosen = first[fabric.link_src] & second[fabric.link_dst]

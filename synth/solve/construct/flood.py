@@ -56,6 +56,7 @@ class _Spread(NamedTuple):
     gain: Floats  # rank by chunk
     quoted_at: Ints  # rank by chunk: the chunk's moves when that gain was worked out
     moves: Ints
+    weight: Floats  # by chunk: its size over the mean
 
 
 def can_flood(problem: Problem) -> bool:
@@ -100,7 +101,7 @@ def _flood_one_way(
 
     resources = network.lanes.resources[arcs.lane]
     fixed = network.occupation(arcs.lane, 0.0)
-    wire = network.occupation(arcs.lane, float(problem.size.max())) - fixed
+    wire = network.occupation(arcs.lane, float(problem.size.mean())) - fixed
     last = (resources >= 0).sum(axis=1) - 1 if outward else np.zeros(len(resources), np.int64)
     links, port = np.unique(resources[usable, last[usable]], return_inverse=True)
     members = Ragged.group(port, len(links))
@@ -108,10 +109,11 @@ def _flood_one_way(
     ports = _Ports(members.offsets, usable[members.values], links, quickest)
     # A link is held from a message's start, which backwards in time is up to its end.
     lead = (fixed + wire).max(axis=1, keepdims=True) - (fixed + wire) if not outward else np.zeros_like(wire)
+    lead *= problem.size.min() / problem.size.mean()
     shuffle = rng.permutation(len(problem.size))
     chunk, arc, message = _flood(
         arcs, _Costs(resources, fixed, wire, lead, network.lanes.latency[arcs.lane]), ports, problem.home[shuffle],
-        distance, float(arcs.duration.min()), habits,
+        problem.size[shuffle] / problem.size.mean(), not outward, distance, float(arcs.duration.min()), habits,
     )  # fmt: skip
     return shuffle[chunk], arcs.route[arc], message
 
@@ -128,7 +130,7 @@ def _is_free(costs: _Costs, arc: int, free: Floats, now: float) -> bool:
 @inner
 def _most_helpful(spread: _Spread, distance: Singles, offered: Ints, node: int, closest: float, least: float) -> int:
     """Of the chunks offered, the one whose gain is highest and above `least`, or -1."""
-    due, nearest, gain, quoted_at, moves = spread
+    due, nearest, gain, quoted_at, moves, weight = spread
     best = -1
     for word in range(len(offered)):
         bits, chunk = offered[word] & ~due[node, word], word * _WORD
@@ -139,7 +141,7 @@ def _most_helpful(spread: _Spread, distance: Singles, offered: Ints, node: int, 
                     total = 0.0
                     for other in range(len(distance)):
                         total += max(nearest[chunk, other] - distance[node, other], 0.0)
-                    gain[node, chunk], quoted_at[node, chunk] = total, moves[chunk]
+                    gain[node, chunk], quoted_at[node, chunk] = total * weight[chunk], moves[chunk]
                 if gain[node, chunk] > least:
                     best, least = chunk, gain[node, chunk]
             bits, chunk = bits >> 1, chunk + 1
@@ -172,14 +174,15 @@ def _sender(
 
 @kernel
 def _flood(
-    arcs: Arcs, costs: _Costs, ports: _Ports, home: Ints, distance: Singles, unit: float, habits: Habits
-) -> tuple[Ints, Ints, Ints]:
+    arcs: Arcs, costs: _Costs, ports: _Ports, home: Ints, weight: Floats, mirrored: bool, distance: Singles,
+    unit: float, habits: Habits,
+) -> tuple[Ints, Ints, Ints]:  # fmt: skip
     """Returns each hop's chunk, arc and message, in the order sent."""
     near, far, resources = arcs.near, arcs.far, costs.resources
     chunks, ranks, words = len(home), len(distance), len(home) // _WORD + 1
     spread = _Spread(
         np.full((ranks, words), 0), np.full((chunks, ranks), np.inf, np.float32), np.full((ranks, chunks), np.inf),
-        np.full((ranks, chunks), -1), np.full(chunks, 0),
+        np.full((ranks, chunks), -1), np.full(chunks, 0), weight,
     )  # fmt: skip
     offered, lacking, intake = np.full(words, 0), np.full(ranks, chunks), np.zeros(ranks)
     for chunk in range(chunks):
@@ -222,19 +225,21 @@ def _flood(
             arc = partner[port] = _sender(arcs, costs, choices, has, chunk, partner[port], free, soon)
             wire, fixed = costs.wire[arc].max(), costs.fixed[arc].max()
             longest = min(habits.head * (now + 4 * fixed), habits.tail * max(habits.horizon - now, fixed))
-            first, least = sent, 0.5 * spread.gain[node, chunk]
+            first, least, load = sent, 0.5 * spread.gain[node, chunk], 0.0
             while chunk >= 0:
                 sent_chunk[sent], sent_arc[sent], message[sent] = chunk, arc, first
                 _promise(spread, distance, chunk, node)
-                sent, lacking[node] = sent + 1, lacking[node] - 1
-                fits = (sent - first + 1) * wire <= longest
+                sent, lacking[node], load = sent + 1, lacking[node] - 1, load + weight[chunk]
+                fits = (load + weight[chunk]) * wire <= longest
                 chunk = _most_helpful(spread, distance, has[near[arc]], node, closest, least) if fits else -1
             end = now
             for place in range(resources.shape[1]):
+                end = max(end, now + costs.fixed[arc, place] + load * costs.wire[arc, place])
+            for place in range(resources.shape[1]):
                 if resources[arc, place] >= 0:
-                    held = costs.lead[arc, place] + costs.fixed[arc, place] + (sent - first) * costs.wire[arc, place]
-                    free[resources[arc, place]], end = now + held, max(end, now + held)
-                    heapq.heappush(events, (now + held, -1))
+                    released = end if mirrored else now + costs.fixed[arc, place] + load * costs.wire[arc, place]
+                    free[resources[arc, place]] = released
+                    heapq.heappush(events, (released, -1))
             for hop in range(first, sent):
                 heapq.heappush(events, (end + costs.latency[arc], hop))
     return sent_chunk[:sent], sent_arc[:sent], message[:sent]
