@@ -62,6 +62,8 @@ def execute(arguments: Namespace) -> Report:
     rows["saved"] = (
         f"{arguments.output}, after {elapsed:.1f} s{' (interrupted: the best so far)' * outcome.interrupted}"
     )
+    if elapsed > 1.1 * limit + 0.5:
+        rows["saved"] += ", past the time limit: a first schedule took that long to build and verify"
     data = {
         "ring_time": outcome.ring_time,
         "stage_times": dict(outcome.stage_times),

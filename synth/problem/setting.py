@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from synth.collective.collective import Collective
@@ -58,6 +59,15 @@ class Setting:
 
     def chunk_step(self, network: int) -> int:
         return self.networks[network].chunk_step(self.collective)
+
+    def chunk_count_near(self, network: int, wanted: float) -> int:
+        """The nearest count that may be routed. A divisor of the user's will do: its chunks travel in bundles."""
+        step = self.chunk_step(network)
+        if not self.chunks:
+            return step * max(1, round(wanted / step))
+        small = [d for d in range(1, math.isqrt(self.chunks) + 1) if self.chunks % d == 0]
+        counts = [count for d in small for count in (d, self.chunks // d) if count % step == 0]
+        return min(counts, key=lambda count: (abs(math.log(count / wanted)), -count))
 
     def problem(self, network: int, chunks: int) -> Problem:
         return Problem(self.networks[network], self.collective, self.rules, chunks)

@@ -17,6 +17,7 @@ from synth.solve.incumbent import Incumbent, time_to_check
 
 _log = logging.getLogger(__name__)
 _MOST_CHUNKS = 8192
+_FEW_CHUNKS = 4
 _STAGES = {"prices": "link prices", "flood": "flooding"}
 _PATIENCE = 80  # rounds without a gain
 
@@ -46,8 +47,10 @@ class Breeder:
             for (recipe, best, misses), time in zip(batch, self._try([c.recipe for c in batch]), strict=True):
                 misses = 0 if time < best * 0.998 else misses + 1
                 hopeless = recipe.chunks >= 8 and time - 3 * max(best - time, 0.0) > 1.1 * incumbent.time
-                if misses < 2 + (recipe.chunks < 8) and not hopeless and not self._setting.chunks:
-                    queue.append(_Climber(self._doubled(recipe), min(best, time), misses))
+                far_off = 3 * incumbent.bound.seconds < time < 0.75 * best
+                finer = self._finer(recipe, 4 if far_off else 2)
+                if misses < 2 + (recipe.chunks < 8) and not hopeless and finer.chunks > recipe.chunks:
+                    queue.append(_Climber(finer, min(best, time), misses))
 
     def vary(self, until: float, patience: float) -> None:
         incumbent, budget = self._incumbent, self._budget
@@ -63,23 +66,29 @@ class Breeder:
         setting, recipes = self._setting, []
         last = len(setting.networks) - 1
         for network in range(last + 1):
-            chunks = setting.chunks or setting.chunk_step(network)
+            chunks = self._first_count(network)
             if network == 0 or setting.chunk_step(0) > 1 or setting.hops_a_chunk * chunks < 2000:
                 recipes.append(Recipe("prices", network, chunks))
         if (setting.networks[0].lanes.resources[:, 1:] >= 0).any():
             recipes.append(replace(recipes[0], lane_fee=0.9, sharpness=20.0))
         if can_flood(setting.problem(last, 1)):
-            flooding = Recipe("flood", last, setting.chunks or 1)
+            flooding = Recipe("flood", last, self._first_count(last))
             recipes.insert(int(setting.networks[0].symmetry.order > 8), flooding)
             if setting.networks[last].rewards_merging.any() and setting.networks[0].symmetry.order <= 8:
                 recipes.append(replace(flooding, tail=0.1))
         return recipes
 
-    def _doubled(self, recipe: Recipe) -> Recipe:
+    def _first_count(self, network: int) -> int:
+        chunks = self._setting.chunks
+        return chunks if chunks and chunks <= _FEW_CHUNKS else self._setting.chunk_count_near(network, 1)
+
+    def _finer(self, recipe: Recipe, factor: int) -> Recipe:
         """A few hundred different trees balance the links; more chunks can follow the same ones."""
         trees = recipe.chunks // recipe.repeats * self._setting.collective.shard_count
         enough = trees >= max(256, 8 * self._setting.fabric.rank_count) and recipe.chunks // recipe.repeats >= 16
-        return replace(recipe, chunks=2 * recipe.chunks, repeats=recipe.repeats * (2 if enough else 1))
+        chunks = self._setting.chunk_count_near(recipe.network, factor * recipe.chunks)
+        chunks = chunks if chunks > recipe.chunks else self._setting.chunks or chunks
+        return replace(recipe, chunks=chunks, repeats=recipe.repeats * (factor if enough else 1))
 
     def _offspring(self) -> Recipe:
         rng = self._rng
@@ -90,16 +99,17 @@ class Breeder:
             recipe = list(kinds.values())[rng.integers(len(kinds))]
         else:
             recipe = self._results[min(int(rng.geometric(0.35)), len(self._results)) - 1][1]
-        if not self._setting.chunks and rng.random() < 0.5:
-            step = self._setting.chunk_step(recipe.network)
-            scaled = recipe.chunks / step * rng.choice([0.5, 0.67, 0.8, 1.25, 1.5, 2.0])
-            recipe = replace(recipe, chunks=step * max(1, int(scaled + rng.random())))
+        if rng.random() < 0.5:
+            scaled = recipe.chunks * rng.choice([0.5, 0.67, 0.8, 1.25, 1.5, 2.0])
+            recipe = replace(recipe, chunks=self._setting.chunk_count_near(recipe.network, float(scaled)))
         return recipe.varied(rng)
 
     def _affordable(self, recipe: Recipe) -> bool:
         setting, budget = self._setting, self._budget
         hops = setting.hops_a_chunk * recipe.chunks
-        if recipe.chunks > (setting.chunks or 1) and (hops > self._most_hops or recipe.chunks > _MOST_CHUNKS):
+        if recipe.chunks > self._first_count(recipe.network) and (
+            hops > self._most_hops or recipe.chunks > _MOST_CHUNKS
+        ):
             return False
         work = work_of(recipe, hops // setting.networks[recipe.network].symmetry.order, setting.fabric.rank_count)
         extra_check = max(time_to_check(hops) - budget.reserved, 0.0)
@@ -111,7 +121,7 @@ class Breeder:
         jobs = [
             partial(
                 cook, recipe, setting.problem(recipe.network, recipe.chunks), setting.limits, incumbent.bound.seconds,
-                incumbent.time, rng=rng,
+                incumbent.time, rng=rng, good_enough=incumbent.good_enough,
             )
             for recipe, rng in zip(recipes, self._rng.spawn(len(recipes)), strict=True)
         ]  # fmt: skip

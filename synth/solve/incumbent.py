@@ -26,8 +26,16 @@ def time_to_check(hops: int) -> float:
 
 
 class Incumbent:
-    def __init__(self, bound: Bound, gap: float, budget: Budget, report: Callable[[Progress], None] | None) -> None:
-        """`gap` is a fraction."""
+    def __init__(
+        self,
+        bound: Bound,
+        gap: float,
+        budget: Budget,
+        report: Callable[[Progress], None] | None,
+        chunks: int | None = None,
+    ) -> None:
+        """`gap` is a fraction. `chunks` is the user's count, into which a draft's chunks will be cut."""
+        self._chunks = chunks
         self.bound, self.gap, self._budget, self._report = bound, gap, budget, report
         self._front: list[Found] = []  # ever slower, with ever fewer transfers
         self._textbook_time = self._noticed = float("inf")
@@ -61,12 +69,16 @@ class Incumbent:
             ):
                 front.append(found)
         self._front = front
-        hops = max(len(found.draft.flow) * found.draft.problem.network.symmetry.order for found in front)
+        hops = max(self._final_hops(found.draft) for found in front)
         self._budget.reserved = time_to_check(hops)
         if draft.time < self._noticed * (1 - _NOTICEABLE):
             self._noticed, self.gained_at = draft.time, self._budget.used
         if faster:
             self.announce(self._front[0].stage)
+
+    def _final_hops(self, draft: Draft) -> int:
+        bundle = self._chunks // draft.problem.chunks_per_shard if self._chunks else 1
+        return len(draft.flow) * draft.problem.network.symmetry.order * bundle
 
     def prove(self, bound: Bound) -> None:
         if bound.seconds > self.bound.seconds * (1 + ROUNDING):

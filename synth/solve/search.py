@@ -27,6 +27,7 @@ from synth.solve.draft import Draft
 from synth.solve.incumbent import Incumbent
 from synth.solve.options import Options, Outcome, Progress
 from synth.solve.refinement import prove_whole, refine_windows
+from synth.solve.unfolding import unbundle
 
 _MOST_RANKS_INTERPRETED = 256
 # The others run after the constructions, whose times rule most of them out cheaply.
@@ -53,7 +54,9 @@ def synthesize(
             fabric, collective, chunks_per_shard=setting.chunks, rules=rules, symmetry=setting.networks[0].symmetry,
             seconds=min(5.0, budget.total / 2),
         )  # fmt: skip
-        search = _Search(setting, Incumbent(bound, options.gap / 100, budget, on_progress), budget, options.seed)
+        search = _Search(
+            setting, Incumbent(bound, options.gap / 100, budget, on_progress, setting.chunks), budget, options.seed
+        )
         if options.algorithm:
             with interpreted(compiling):
                 search.textbook_only(options.algorithm)
@@ -95,7 +98,8 @@ class _Search:
         self._stage_times["construction"] = incumbent.time
         if incumbent.time == np.inf:
             raise InputError(
-                f"{setting.rules.origin}: no schedule was found that meets it. Loosen longest_path or the pins"
+                f"{setting.rules.origin}: under longest_path, chunk 0 cannot be folded at a rank and spread again "
+                f"within {setting.rules.max_hops} transfers, and no direct exchange fits. Raise longest_path"
             )
         breeder.vary(until=budget.used + 0.6 * budget.left, patience=budget.total / 5)
         self._stage_times["variation"] = incumbent.time
@@ -113,6 +117,7 @@ class _Search:
 
     def outcome(self) -> Outcome:
         setting, (draft, stage) = self._setting, self._incumbent.choice()
+        draft = unbundle(draft, setting.chunks or draft.problem.chunks_per_shard)
         schedule = Schedule(
             setting.fabric, setting.collective, draft.problem.chunks_per_shard, draft.orbit(),
             draft.problem.network.symmetry, draft.time, self._incumbent.bound, stage, setting.rules,

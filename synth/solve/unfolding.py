@@ -1,10 +1,12 @@
-"""Writes a symmetric draft out on a less folded network, where its images can go their own ways."""
+"""Writes a draft out in more detail: with less symmetry, or with more chunks."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from synth.arrays import Ragged, offsets_of
+from synth.arrays import Ints, Ragged, offsets_of
 from synth.problem.problem import Problem
 from synth.schedule.symmetry import rename_chunks
 from synth.solve.draft import Draft, Flow
@@ -38,3 +40,19 @@ def unfold(draft: Draft, problem: Problem) -> Draft:
         problem, np.searchsorted(problem.chunk_ids, images.min(axis=0)), hop_route, orbit.reduce[message[row]]
     )
     return time_trees(flow, Ragged(offsets_of(carried.lengths), np.arange(len(flow))))
+
+
+def unbundle(draft: Draft, chunks_per_shard: int) -> Draft:
+    """Cut each chunk into equal ones that travel together, which changes no time."""
+    flow, parts = draft.flow, chunks_per_shard // draft.problem.chunks_per_shard
+    if parts == 1:
+        return draft
+
+    def cut(numbers: Ints) -> Ints:
+        return (numbers[:, None] * parts + np.arange(parts)).ravel()
+
+    finer = Flow(
+        replace(flow.problem, chunks_per_shard=chunks_per_shard), cut(flow.chunk), flow.route.repeat(parts),
+        flow.reduce.repeat(parts), cut(flow.reads), cut(flow.writes),
+    )  # fmt: skip
+    return Draft(finer, Ragged(draft.messages.offsets * parts, cut(draft.messages.values)), draft.start, draft.arrival)

@@ -92,6 +92,19 @@ def test_the_same_seed_and_work_give_the_same_schedule():
     assert np.array_equal(one.chunks.values, other.chunks.values)
 
 
+@pytest.mark.parametrize(("collective", "chunks"), [("allgather", 600), ("allreduce", 9000), ("alltoall", 77)])
+def test_many_chunks_cost_no_time(collective, chunks):
+    fabric = grid((3, 3), wrap=True)
+    schedule = solve(fabric, collective, GIB, chunks=chunks, work_limit=3, gap=3)
+    assert schedule.chunks_per_shard == chunks
+    assert schedule.time <= 1.03 * schedule.bound.seconds
+
+
+def test_an_allreduce_that_cannot_keep_the_longest_path_names_it():
+    with pytest.raises(InputError, match="under longest_path, chunk 0"):
+        solve(one_way_ring(4), "allreduce", sketch={"longest_path": 3})
+
+
 def test_no_time_at_all_still_gives_a_schedule():
     assert solve(grid((4, 4)), "allreduce", time_limit=0, work_limit=None).time > 0
 

@@ -19,9 +19,11 @@ from synth.solve.construct.arcs import Arcs, arcs_of
 from synth.solve.draft import Draft, Flow
 from synth.solve.timing import time_trees
 
-Singles = NDArray[np.float32]
+Distances = NDArray[np.int32]  # whole numbers, so that summing them vectorises
 
-MOST_RANKS = 512
+MOST_RANKS = 1024
+_FAR = 1 << 29
+_STEPS = 64  # of distance, in the quickest hop
 _WORD = 62  # chunks in a word of a bit set
 
 
@@ -52,7 +54,7 @@ class _Ports(NamedTuple):
 
 class _Spread(NamedTuple):
     due: Ints  # by rank, the set of chunks that it has or is being sent
-    nearest: Singles  # chunk by rank: the distance from the nearest such rank
+    nearest: Distances  # chunk by rank: the distance from the nearest such rank
     gain: Floats  # rank by chunk
     quoted_at: Ints  # rank by chunk: the chunk's moves when that gain was worked out
     moves: Ints
@@ -92,12 +94,12 @@ def _flood_one_way(
     network, count = problem.network, problem.fabric.rank_count
     arcs = arcs_of(problem, rng, outward=outward, sample=True)
     usable = np.flatnonzero((arcs.near < count) & (arcs.far < count))
-    distance = np.full((count, count), np.inf, np.float32)
-    distance[arcs.near[usable], arcs.far[usable]] = arcs.duration[usable] / arcs.duration.min()
+    distance = np.full((count, count), _FAR, np.int32)
+    unit = max(float(arcs.duration.min()) / _STEPS, float(arcs.duration.max()) * count / _FAR)
+    distance[arcs.near[usable], arcs.far[usable]] = np.ceil(arcs.duration[usable] / unit - 1e-6)
     np.fill_diagonal(distance, 0)
     for middle in range(count):
         np.minimum(distance, distance[:, middle, None] + distance[middle], out=distance)
-    np.minimum(distance, 1e9, out=distance)
 
     resources = network.lanes.resources[arcs.lane]
     fixed = network.occupation(arcs.lane, 0.0)
@@ -113,7 +115,7 @@ def _flood_one_way(
     shuffle = rng.permutation(len(problem.size))
     chunk, arc, message = _flood(
         arcs, _Costs(resources, fixed, wire, lead, network.lanes.latency[arcs.lane]), ports, problem.home[shuffle],
-        problem.size[shuffle] / problem.size.mean(), not outward, distance, float(arcs.duration.min()), habits,
+        problem.size[shuffle] / problem.size.mean(), not outward, distance, unit, habits,
     )  # fmt: skip
     return shuffle[chunk], arcs.route[arc], message
 
@@ -128,19 +130,21 @@ def _is_free(costs: _Costs, arc: int, free: Floats, now: float) -> bool:
 
 
 @inner
-def _most_helpful(spread: _Spread, distance: Singles, offered: Ints, node: int, closest: float, least: float) -> int:
+def _most_helpful(spread: _Spread, distance: Distances, offered: Ints, node: int, closest: float, least: float) -> int:
     """Of the chunks offered, the one whose gain is highest and above `least`, or -1."""
     due, nearest, gain, quoted_at, moves, weight = spread
     best = -1
     for word in range(len(offered)):
         bits, chunk = offered[word] & ~due[node, word], word * _WORD
         while bits:
+            while not bits & 0xFF:
+                bits, chunk = bits >> 8, chunk + 8
             # Gains only fall, so one that was worked out earlier is an upper bound.
             if bits & 1 and gain[node, chunk] > least and nearest[chunk, node] > closest:
                 if quoted_at[node, chunk] != moves[chunk]:
-                    total = 0.0
-                    for other in range(len(distance)):
-                        total += max(nearest[chunk, other] - distance[node, other], 0.0)
+                    total, before, after = 0, nearest[chunk], distance[node]
+                    for other in range(len(after)):
+                        total += max(int(before[other]) - int(after[other]), 0)
                     gain[node, chunk], quoted_at[node, chunk] = total * weight[chunk], moves[chunk]
                 if gain[node, chunk] > least:
                     best, least = chunk, gain[node, chunk]
@@ -149,11 +153,12 @@ def _most_helpful(spread: _Spread, distance: Singles, offered: Ints, node: int, 
 
 
 @inner
-def _promise(spread: _Spread, distance: Singles, chunk: int, node: int) -> None:
+def _promise(spread: _Spread, distance: Distances, chunk: int, node: int) -> None:
     spread.due[node, chunk // _WORD] |= 1 << chunk % _WORD
     spread.moves[chunk] += 1
-    for rank in range(len(distance)):
-        spread.nearest[chunk, rank] = min(spread.nearest[chunk, rank], distance[node, rank])
+    nearest, offered = spread.nearest[chunk], distance[node]
+    for rank in range(len(offered)):
+        nearest[rank] = min(nearest[rank], offered[rank])
 
 
 @inner
@@ -174,14 +179,14 @@ def _sender(
 
 @kernel
 def _flood(
-    arcs: Arcs, costs: _Costs, ports: _Ports, home: Ints, weight: Floats, mirrored: bool, distance: Singles,
+    arcs: Arcs, costs: _Costs, ports: _Ports, home: Ints, weight: Floats, mirrored: bool, distance: Distances,
     unit: float, habits: Habits,
 ) -> tuple[Ints, Ints, Ints]:  # fmt: skip
     """Returns each hop's chunk, arc and message, in the order sent."""
     near, far, resources = arcs.near, arcs.far, costs.resources
     chunks, ranks, words = len(home), len(distance), len(home) // _WORD + 1
     spread = _Spread(
-        np.full((ranks, words), 0), np.full((chunks, ranks), np.inf, np.float32), np.full((ranks, chunks), np.inf),
+        np.full((ranks, words), 0), np.full((chunks, ranks), _FAR, np.int32), np.full((ranks, chunks), np.inf),
         np.full((ranks, chunks), -1), np.full(chunks, 0), weight,
     )  # fmt: skip
     offered, lacking, intake = np.full(words, 0), np.full(ranks, chunks), np.zeros(ranks)

@@ -77,12 +77,13 @@ def work_of(recipe: Recipe, hops: int, ranks: int) -> float:
     """About how many seconds a recipe takes, if it routes this many hops."""
     sweeps = recipe.sweeps / math.gcd(recipe.repeats, recipe.chunks)
     build = _FLOOD_SECONDS * (ranks + 100) if recipe.method == "flood" else _PACKING_SECONDS * 40 * sweeps
-    return hops * (build + 6 * _DISPATCH_SECONDS)
+    cache_misses = 1 + hops / 1e6
+    return hops * (build if recipe.method == "flood" else cache_misses * (build + 6 * _DISPATCH_SECONDS))
 
 
 def cook(
     recipe: Recipe, problem: Problem, limits: Limits, bound: float, to_beat: float, budget: Budget,
-    rng: np.random.Generator,
+    rng: np.random.Generator, good_enough: float = 0.0,
 ) -> tuple[Draft, Recipe] | None:  # fmt: skip
     """The best draft that the recipe's routes give under a few orderings, and the recipe with that ordering."""
     budget.spend(0.003)
@@ -97,6 +98,8 @@ def cook(
         flow = _pack(recipe, problem, limits, bound, budget, rng)
     if flow is None:
         return None
+    if best and (best.time <= good_enough or budget.left < 4 * _dispatch_work(flow)):
+        return best, recipe
     orderer = _Orderer(flow, best, budget, rng)
     if recipe.ordering:
         orderings = [recipe.ordering, recipe.ordering.varied(rng), recipe.ordering.varied(rng)]
@@ -104,7 +107,11 @@ def cook(
         merging = [Ordering(0.0, Policy(0.0, share, share), 0) for share in (0.15, _MERGE_ALL)]
         orderings = [Ordering(0.0, Policy(), 1), *merging] + ([] if best else [Ordering(0.3, Policy(), 1)])
     for ordering in orderings:
-        if best is None or (budget.left > orderer.work * (1 + 2 * ordering.passes) and orderer.floor < to_beat):
+        if best is None or (
+            best.time > good_enough
+            and budget.left > orderer.work * (1 + 2 * ordering.passes)
+            and orderer.floor < to_beat
+        ):
             draft = orderer.order(ordering)
             if best is None or (draft.time, len(draft.messages)) < (best.time, len(best.messages)):
                 best, recipe = draft, replace(recipe, ordering=ordering)
@@ -124,9 +131,10 @@ def _pack(
     work = _PACKING_SECONDS * packing.work + 2e-4
     for sharpness in np.geomspace(6, recipe.sharpness, recipe.sweeps):
         set_steepness(market, float(sharpness), bound)
+        before = budget.used
         routed = packing.sweep(recipe.haste)
         budget.spend(work)
-        if budget.left < 3 * work:
+        if budget.left < 3 * (budget.used - before):
             break
     if not routed:
         return None
@@ -142,6 +150,10 @@ def _spread_time(problem: Problem, bound: float, best: float) -> float:
     return (best if best < 3 * bound else bound) / floods
 
 
+def _dispatch_work(flow: Flow) -> float:
+    return 2e-4 + _DISPATCH_SECONDS * len(flow) * (1 + len(flow) / 3e5)
+
+
 class _Orderer:
     def __init__(self, flow: Flow, timed: Draft | None, budget: Budget, rng: np.random.Generator) -> None:
         self._dispatcher, self._timed, self._budget, self._rng = Dispatcher(flow), timed, budget, rng
@@ -151,7 +163,7 @@ class _Orderer:
         wire = network.loads(flow.lane, flow.size) - network.loads(flow.lane, 0 * flow.size)
         self.floor = float(max(wire.max(), self._chain.max()))  # no order of this flow is faster
         self._horizon = timed.time if timed else float(max(self._dispatcher.loads.max(), self._chain.max()))
-        self.work = _DISPATCH_SECONDS * len(flow) + 2e-4
+        self.work = _dispatch_work(flow)
         budget.spend(self.work)
 
     def order(self, ordering: Ordering) -> Draft:

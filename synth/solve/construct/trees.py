@@ -167,15 +167,15 @@ def _grow(
 @inner
 def _regraft(arcs: Arcs, market: Market, wanted: Bools, root: int, haste: float, entry: Ints) -> None:
     """Move each branch to a cheaper parent: Prim's rule misses those that joined the tree later."""
-    near, _, _, lane, duration, _, in_start, inward = arcs
+    near, far, _, lane, duration, out_start, in_start, inward = arcs
     resources, price, riders, markup = market.resources, market.price, market.riders, market.markup
     for node in range(len(entry)):
         held = entry[node]
         if held < 0 or not (wanted[near[held]] or near[held] == root):
             continue
         weight = 0
-        for other in range(len(entry)):
-            weight += entry[other] >= 0 and near[entry[other]] == node
+        for arc in range(out_start[node], out_start[node + 1]):
+            weight += entry[far[arc]] == arc
         book(market, lane[held], -1)
         best, cost = held, np.inf
         for place in range(in_start[node] - 1, in_start[node + 1]):

@@ -40,7 +40,7 @@ class Model:
         self._wire, self._overhead = self._ticks(wire), self._ticks(self._network.lanes.overhead)
         self._latency, self._free = self._ticks(self._network.lanes.latency), self._ticks(window.free)
         self._horizon = self._tick_of(window.draft.time) + 1
-        self._least = min(int(np.ceil(lower_bound / self.tick - 1e-6)), self._horizon - 1)
+        self._least = min(self._tick_of(lower_bound), self._horizon - 1)
         self._finish = self.sat.new_int_var(self._least, self._horizon, "")
         self._taken = [self.sat.new_bool_var("") for _ in window.route]
         self._complete = {
