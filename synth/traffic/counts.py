@@ -22,31 +22,38 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-def read_counts(path: str | Path, names: Sequence[str], *, square: bool) -> list[int]:
-    """A count for each of the ranks named, or (`square`) for each ordered pair of them, row by row."""
+def read_counts(path: str | Path, names: Sequence[str], *, square: bool, ranks: Sequence[int] = ()) -> list[int]:
+    """A count for each rank named (and numbered in `ranks`), or if `square` for each ordered pair, row by row."""
+    ranks = ranks or range(len(names))
     size, rows = len(names), _rows(read_pasted(path, MOST_BYTES))
     first = next((place for place, row in enumerate(rows) if _is_data(row.cells)), len(rows))
+    if first + 1 < len(rows) and _is_numbered_title(rows[first].cells, rows[first + 1].cells):
+        first = next((place for place in range(first + 1, len(rows)) if _is_data(rows[place].cells)), len(rows))
     above, rows = rows[:first], rows[first:]
     expected = f"{size} rows of {size} counts" if square else f"{size} counts, in one row or one column"
     if not rows:
         raise InputError(f"{path} holds no counts: expected {expected}")
     across = square or (len(rows) <= 2 and len(rows[-1].cells) >= size > 2) or len(rows) == 1
     height, width = (size if square else 1, size) if across else (size, 1)
-    numbering = [str(place) for place in range(width)]
-    if len(rows) == height + 1 and rows[0].cells[-width:] == numbering:
+    numberings = [[str(number) for number in numbers] for numbers in (range(width), ranks)]
+    if len(rows) == height + 1 and rows[0].cells[-width:] in numberings:
         above, rows = rows[:1], rows[1:]
     if len(rows) != height:
-        raise InputError(f"{path} has {len(rows)} rows from line {rows[0].line} on: expected {expected}")
-    labelled = len(rows[0].cells) == width + 1
+        short = above and len(rows) < height
+        hint = f". Line {above[-1].line} is not a row of numbers, so it was taken for a header" if short else ""
+        raise InputError(f"{path} has {len(rows)} rows from line {rows[0].line} on: expected {expected}{hint}")
+    # A lone row that begins with a number has a count too many, unless a header shows that number to be a label.
+    headed = bool(above) and len(above[-1].cells) == width
+    labelled = len(rows[0].cells) == width + 1 and (height > 1 or headed or not _NUMBER.fullmatch(rows[0].cells[0]))
     for line, cells in rows:
         if len(cells) != width + labelled:
             raise InputError(
                 f"{path}, line {line} has {len(cells)} cells: expected {expected}, with no separators in a number"
             )
-    if labelled:
-        _check_labels(path, "first column", [row.cells[0] for row in rows], names if height > 1 else [])
+    if labelled and height > 1:
+        _check_labels(path, "first column", [row.cells[0] for row in rows], names, ranks)
     if above and across:
-        _check_labels(path, "header", above[-1].cells[-width:], names)
+        _check_labels(path, "header", above[-1].cells[-width:], names, ranks)
     return [_count(path, line, cell) for line, cells in rows for cell in cells[-width:]]
 
 
@@ -72,18 +79,26 @@ def _is_data(cells: list[str]) -> bool:
     return numbers >= max(1, len(cells) - 1) or numbers > len(cells) / 2
 
 
-def _check_labels(path: str | Path, where: str, labels: list[str], names: Sequence[str]) -> None:
+def _is_numbered_title(cells: list[str], following: list[str]) -> bool:
+    """Such as `Step 100`, which alone looks like a labelled count."""
+    return len(cells) == 2 != len(following) and not _NUMBER.fullmatch(cells[0])
+
+
+def _check_labels(path: str | Path, where: str, labels: list[str], names: Sequence[str], ranks: Sequence[int]) -> None:
     """Labels are not needed, but ones that name ranks or places must not contradict the order."""
-    digits = [re.findall(r"\d+", label) for label in labels]
-    if all(_NUMBER.fullmatch(label) for label in labels):
-        in_order = labels in ([str(place + base) for place in range(len(labels))] for base in (0, 1))
-    elif sorted(labels) == sorted(names):
+    keys = [tuple(int(number[:18]) for number in re.findall(r"\d+", label)) for label in labels]
+    numbered = [(rank,) for rank in ranks]
+    if sorted(labels) == sorted(names):
         in_order = labels == list(names)
+    elif sorted(keys) == sorted(numbered):
+        in_order = keys == numbered
+    elif all(_NUMBER.fullmatch(label) for label in labels):
+        in_order = labels in ([str(place + base) for place in range(len(labels))] for base in (0, 1))
     else:
-        keys = [[int(number[:18]) for number in found] for found in digits]
-        in_order = not all(keys) or keys == sorted(keys)
+        in_order = not all(keys) or (keys == sorted(keys) and len(set(labels)) == len(labels))
     if not in_order:
-        raise InputError(f"{path}: the {where}, {brief(labels)}, is not the ranks in order: reorder it, or remove it")
+        shown = brief(", ".join(labels))
+        raise InputError(f"{path}: the {where}, {shown}, is not the ranks in order: reorder it, or remove it")
 
 
 def _count(path: str | Path, line: int, cell: str) -> int:

@@ -87,7 +87,8 @@ class PartReader:
     def _counts(self, kind: str, ranks: Ints) -> Ints:
         counts, square, size = self.part.counts, kind == "alltoall", len(ranks)
         if isinstance(counts, str):
-            return np.array(read_counts(self.folder / counts, [self.fabric.nodes[r] for r in ranks], square=square))
+            names = [self.fabric.nodes[rank] for rank in ranks]
+            return np.array(read_counts(self.folder / counts, names, square=square, ranks=ranks.tolist()))
         assert counts is not None
         rows = [row if isinstance(row, list) else [row] for row in counts]
         if len(rows) != size or any(len(row) != (size if square else 1) or max(row) > MOST_COUNT for row in rows):
@@ -120,7 +121,7 @@ class PartReader:
         for word in words:
             for rank in self._named(word.strip()):
                 if rank in seen:
-                    raise self._error(f"rank {rank} is listed twice in {brief(list(written))}: list it once")
+                    raise self._error(f"rank {rank} is listed twice in {brief(','.join(words))}: list it once")
                 seen[rank] = None
         return np.array(list(seen))
 

@@ -40,6 +40,7 @@ def test_a_list_reads_as_a_row_or_a_column(tmp_path, text):
     [
         ("", "holds no counts"),
         ("1,2,3\n4,5,6", "has 2 rows"),
+        ("a,#N/A,2,3\nb,4,5,6\nc,7,8,9", "Line 1 is not a row of numbers"),
         ("1,2,3\n4,5\n7,8,9", "line 2 has 2 cells"),
         ("1,2,3\n4,-5,6\n7,8,9", "line 2: '-5' is not a count"),
         ("1,2,3\n4,,6\n7,8,9", "line 2: '' is not a count"),
@@ -52,3 +53,24 @@ def test_a_list_reads_as_a_row_or_a_column(tmp_path, text):
 def test_a_doubtful_table_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text, square=True)
+
+
+@pytest.mark.parametrize("text", ["0 6 7 8", "1,6,7,8", "Tokens\n1 6 7 8"])
+def test_a_count_too_many_is_not_taken_for_a_label(tmp_path, text):
+    with pytest.raises(InputError, match="has 4 cells: expected 3 counts"):
+        read(tmp_path, text, square=False)
+
+
+@pytest.mark.parametrize("text", ["Step 100\n6 7 8", "Step 100\na,b,c\n6,7,8", ",0,1,2\n0,6,7,8"])
+def test_a_numbered_title_or_an_index_is_not_a_count(tmp_path, text):
+    assert read(tmp_path, text, square=False) == [6, 7, 8]
+
+
+@pytest.mark.parametrize("prefix", ["", "gpu"])
+def test_labels_that_number_the_ranks_follow_their_given_order(tmp_path, prefix):
+    path = tmp_path / "counts.csv"
+    path.write_text(f"{prefix}7,10\n{prefix}2,20\n{prefix}5,30")
+    assert read_counts(path, NAMES, square=False, ranks=[7, 2, 5]) == [10, 20, 30]
+    path.write_text(f"{prefix}0,10\n{prefix}1,20\n{prefix}2,30")
+    with pytest.raises(InputError, match=f"{prefix}0, {prefix}1.*not the ranks in order"):
+        read_counts(path, NAMES, square=False, ranks=[2, 1, 0])
