@@ -18,6 +18,7 @@ from synth.solve.incumbent import Incumbent, time_to_check
 _log = logging.getLogger(__name__)
 _MOST_CHUNKS = 8192
 _FEW_CHUNKS = 4
+_MOST_RANKS_TO_CLIMB = 128
 _STAGES = {"prices": "link prices", "flood": "flooding"}
 _PATIENCE = 80  # rounds without a gain
 
@@ -72,7 +73,13 @@ class Breeder:
         if (setting.networks[0].lanes.resources[:, 1:] >= 0).any():
             recipes.append(replace(recipes[0], lane_fee=0.9, sharpness=20.0))
         if can_flood(setting.problem(last, 1)):
-            flooding = Recipe("flood", last, self._first_count(last))
+            # On a large fabric there is no time to climb to a chunk for each rank, which an allreduce needs.
+            collective = setting.collective
+            shared = (
+                collective.rank_count > _MOST_RANKS_TO_CLIMB and collective.rank_digits and collective.shard_count == 1
+            )
+            count = setting.chunk_count_near(last, collective.rank_count) if shared else self._first_count(last)
+            flooding = Recipe("flood", last, count)
             recipes.insert(int(setting.networks[0].symmetry.order > 8), flooding)
             if setting.networks[last].rewards_merging.any() and setting.networks[0].symmetry.order <= 8:
                 recipes.append(replace(flooding, tail=0.1))
@@ -113,7 +120,8 @@ class Breeder:
             return False
         work = work_of(recipe, hops // setting.networks[recipe.network].symmetry.order, setting.fabric.rank_count)
         extra_check = max(time_to_check(hops) - budget.reserved, 0.0)
-        return work < budget.left / 2 and work + extra_check < budget.seconds_left
+        share = 0.5 if self._results else 0.75  # a first construction usually gains the most
+        return work < budget.left * share and work + extra_check < budget.seconds_left
 
     def _try(self, recipes: list[Recipe]) -> list[float]:
         """Cook these side by side: the kernels let go of the interpreter's lock."""

@@ -20,7 +20,7 @@ from synth.solve.dispatch import Dispatcher, Policy
 from synth.solve.draft import Draft, Flow
 
 _MERGE_ALL = 1e6
-_PACKING_SECONDS, _DISPATCH_SECONDS, _FLOOD_SECONDS = 4e-8, 1e-6, 1.2e-8  # for a unit of each one's work
+_PACKING_SECONDS, _DISPATCH_SECONDS, _FLOOD_SECONDS = 4e-8, 1e-6, 0.8e-8  # for a unit of each one's work
 
 
 @dataclass(frozen=True)
