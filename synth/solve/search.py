@@ -11,6 +11,7 @@ import numpy as np
 
 from synth.arrays import Ragged
 from synth.bounds.best import lower_bound
+from synth.collective import standard
 from synth.collective.collective import Collective
 from synth.compiled import interpreted
 from synth.errors import InputError
@@ -137,7 +138,9 @@ class _Search:
         )  # fmt: skip
         if draft:
             self._incumbent.offer(draft, name, textbook=True)
-            self._ring_time = draft.time if name == "ring" else self._ring_time
+            # A ring through every rank is no fair yardstick for traffic among only some of them.
+            if name == "ring" and setting.collective.name in standard.NAMES:
+                self._ring_time = draft.time
         return draft
 
 
