@@ -16,6 +16,8 @@ from typing import Any
 from benchmarks.machines import Model, boxes, grid
 from synth.files.units import format_time
 
+STAGES = {"cp-sat": "CP-SAT"}
+
 
 @dataclass(frozen=True)
 class Case:
@@ -73,7 +75,9 @@ def measure(case: Case) -> tuple[dict[str, Any], float, float]:
 
 def quality_row(case: Case) -> dict[str, str]:
     report, seconds, _ = measure(case)
-    times = {"Ring": report["ring_time"]} | {stage.capitalize(): at for stage, at in report["stage_times"].items()}
+    times = {"Ring": report["ring_time"]} | {
+        STAGES.get(stage, stage.capitalize()): at for stage, at in report["stage_times"].items()
+    }
     times["Result"] = report["predicted_time"]
     ratios = {name: f"{at / report['lower_bound']:.3f}" if at else "-" for name, at in times.items()}
     return {"Predicted": format_time(report["predicted_time"]), **ratios, "Wall s": f"{seconds:.1f}"}
