@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from synth.errors import CheckError, InputError, SynthError
 
 if TYPE_CHECKING:
-    from synth.api import check, export, import_transfers, load, load_hardware, run, save, synthesize
+    from synth.api import check, export, import_hardware, import_transfers, load, load_hardware, run, save, synthesize
 
 __all__ = [
     "CheckError",
@@ -13,6 +13,7 @@ __all__ = [
     "SynthError",
     "check",
     "export",
+    "import_hardware",
     "import_transfers",
     "load",
     "load_hardware",

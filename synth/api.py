@@ -8,7 +8,7 @@ from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from synth.errors import InputError
@@ -23,6 +23,9 @@ from synth.schedule.symmetry import Symmetry
 from synth.sketch.rules import Rules
 
 if TYPE_CHECKING:
+    from networkx import Graph
+
+    from synth.importers.cluster import Imported
     from synth.runtime.run import RunResult
     from synth.solve.options import Outcome, Progress
     from synth.traffic.load import Traffic
@@ -30,11 +33,24 @@ if TYPE_CHECKING:
 _checked: WeakSet[Schedule | Plan] = WeakSet()  # both are immutable, so one check holds for good
 
 
-def load_hardware(hardware: str | Path | Fabric) -> Fabric:
+def load_hardware(hardware: str | Path | Fabric, *, faults: str | Sequence[str] = ()) -> Fabric:
     """A model file, or a catalogue name such as `dgx1` or `ndv2:2`."""
     from synth.hardware import load
+    from synth.hardware.faults import apply_faults
 
-    return hardware if isinstance(hardware, Fabric) else load.load_hardware(str(hardware))
+    lines = [faults] if isinstance(faults, str) else faults
+    if isinstance(hardware, Fabric):
+        return apply_faults(hardware, [("faults", line) for line in lines])
+    return load.load_hardware(str(hardware), lines)
+
+
+def import_hardware(
+    *sources: str | Path | Graph[Any], count: int | None = None, settings: Mapping[str, str] | None = None
+) -> Imported:
+    """A model from other tools' files or a networkx graph. `settings` replace the figures that it would assume."""
+    from synth.importers import cluster
+
+    return cluster.import_hardware(sources, None if count is None else _count("the node count", count, 1), settings)
 
 
 def synthesize(
@@ -52,6 +68,7 @@ def synthesize(
     seed: int = 0,
     work_limit: float | None = None,
     algorithm: str | None = None,
+    start_from: Schedule | str | Path | None = None,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Outcome:
     """Search for a fast schedule, and verify it. `size` and `chunks` take the place of the sketch's own."""
@@ -66,10 +83,14 @@ def synthesize(
     rules = Rules() if sketch is None else _load_rules(sketch, fabric, size, chunks)
     wanted = load_traffic(collective, fabric, size or rules.size, root=root, ranks=ranks, counts=counts)
 
+    earlier = None if start_from is None else _checked_schedule(start_from)
+
     from synth.solve import search
     from synth.solve.options import Options
 
-    options = Options(chunks or rules.chunks, max(deadline - monotonic(), 0.0), gap, seed, work_limit, algorithm)
+    options = Options(
+        chunks or rules.chunks, max(deadline - monotonic(), 0.0), gap, seed, work_limit, algorithm, earlier
+    )
     outcome = search.synthesize(fabric, wanted, rules, options, on_progress)
     check(outcome.schedule)
     return outcome
@@ -179,12 +200,16 @@ def export(schedule: Schedule | str | Path, format: str, path: str | Path) -> No
     if format not in _EXPORTERS:
         raise InputError(f"unknown format {brief(format)}: {suggestion(format, _EXPORTERS)}")
     check_writable(path)
+    _EXPORTERS[format](_checked_schedule(schedule), path)
+
+
+def _checked_schedule(schedule: Schedule | str | Path) -> Schedule:
     subject = _loaded(schedule)
     if not isinstance(subject, Schedule):
         name = schedule if isinstance(schedule, str | Path) else "this"
-        raise InputError(f"{name} is a plan: export the schedule it came from")
+        raise InputError(f"{name} is a plan: give the schedule it came from")
     check(subject)
-    _EXPORTERS[format](subject, path)
+    return subject
 
 
 def _export_transfers(schedule: Schedule, path: str | Path) -> None:

@@ -88,3 +88,10 @@ def connected_fabrics(draw, most_ranks=5):
     figures = st.tuples(st.sampled_from([10, 25, 50]), st.sampled_from([0, 0.5, 2]), st.sampled_from([0, 0.2, 1]))
     links = [(a, b, *draw(figures)) for a, b in sorted(pairs)]
     return make(ranks, links, switches=switches, computing=switches if draw(st.booleans()) else [])
+
+
+def links_from(fabric, name):
+    """GB/s by neighbour."""
+    links = fabric.link_src == fabric.node_index[name]
+    rates = (fabric.bandwidth[links] / 1e9).round(6).tolist()
+    return {fabric.nodes[dst]: rate for dst, rate in zip(fabric.link_dst[links], rates, strict=True)}

@@ -1,19 +1,33 @@
-"""`synth hardware list` and `synth hardware show`."""
+"""`synth hardware`: list, show and schema. Its other commands have modules of their own."""
 
 from __future__ import annotations
 
+import json
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
-from synth.cli import options
+from synth.cli import calibrate, hardware_import, options
 from synth.cli.output import Report, table
+
+if TYPE_CHECKING:
+    from synth.hardware.fabric import Fabric
+
+_HUGE = 1 << 50  # bytes, at which only bandwidth counts
+_MOST_RANKS_FOR_ALLTOALL = 1024
 
 
 def register(commands: options.Commands) -> None:
-    parser = commands.add_parser("hardware", help="list the catalogue, or show a model")
-    actions = parser.add_subparsers(metavar="list|show", required=True)
+    parser = commands.add_parser("hardware", help="list, show, import, calibrate or probe models")
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
     options.add_command(actions, "list", "list the machines in the catalogue", list_catalogue)
     show = options.add_command(actions, "show", "sum up a model, or with --json print its flat form", show_model)
     show.add_argument("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
+    options.add_faults(show)
+    show.add_argument("--picture", metavar="FILE", help="also draw the model, as SVG")
+    hardware_import.register(actions)
+    calibrate.register(actions)
+    schema = options.add_command(actions, "schema", "print a JSON Schema, for an editor to complete from", print_schema)
+    schema.add_argument("kind", choices=("model", "sketch", "traffic"), help="the kind of file")
 
 
 def list_catalogue(_: Namespace) -> Report:
@@ -21,7 +35,7 @@ def list_catalogue(_: Namespace) -> Report:
 
     machines = catalogue()
     data = [{"name": name, "description": description} for name, description in machines.items()]
-    return Report(data, table("NAME is one node; NAME:COUNT is several on one network", machines))
+    return Report(data, table("NAME:COUNT sets the number of nodes, and NAME:4x4 the sizes of dimensions", machines))
 
 
 def show_model(arguments: Namespace) -> Report:
@@ -29,5 +43,50 @@ def show_model(arguments: Namespace) -> Report:
     from synth.hardware.load import load_hardware
     from synth.hardware.summary import summary
 
-    fabric = load_hardware(arguments.hardware)
-    return Report(to_flat(fabric), summary(fabric))
+    if arguments.picture:
+        options.check_output(arguments.picture, arguments.hardware)
+    fabric = load_hardware(arguments.hardware, arguments.fault)
+    if arguments.picture:
+        from synth.files.text import write_atomically
+        from synth.hardware.picture import picture
+
+        write_atomically(arguments.picture, picture(fabric))
+    if arguments.json:
+        return Report(to_flat(fabric), "")
+    return Report(None, "\n\n".join([summary(fabric), *_ceilings(fabric)]))
+
+
+def _ceilings(fabric: Fabric) -> list[str]:
+    from synth.bounds.best import lower_bound
+    from synth.collective.standard import NAMES, bus_factor, standard
+    from synth.files.units import format_rate
+    from synth.hardware.summary import cut_off
+    from synth.sketch.rules import Rules
+
+    if lost := cut_off(fabric):
+        return [lost]
+    rows = {}
+    for name in NAMES if fabric.rank_count > 1 else ():
+        if name != "alltoall" or fabric.rank_count <= _MOST_RANKS_FOR_ALLTOALL:
+            collective = standard(name, fabric.rank_count, _HUGE)
+            bound = lower_bound(fabric, collective, chunks_per_shard=None, rules=Rules(), seconds=2.0)
+            rate = _HUGE / bound.seconds
+            rows[name] = f"{format_rate(rate):>11} {format_rate(rate * bus_factor(collective)):>11}  {bound.reason}"
+    title = "Proven ceilings on algorithm and bus bandwidth, and what sets them (with rank 0 as any root)"
+    return [table(title, rows)] if rows else []
+
+
+def print_schema(arguments: Namespace) -> Report:
+    from synth.files.json_schema import json_schema
+    from synth.hardware.flat import FlatModel
+    from synth.hardware.schema import CompactModel, LatticeModel
+    from synth.sketch.schema import Sketch
+    from synth.traffic.schema import SingleTrafficFile, TrafficFile
+
+    kinds = {
+        "model": CompactModel | LatticeModel | FlatModel,
+        "sketch": Sketch,
+        "traffic": TrafficFile | SingleTrafficFile,
+    }
+    schema = json_schema(kinds[arguments.kind], f"synth {arguments.kind}")
+    return Report(schema, json.dumps(schema, indent=2))

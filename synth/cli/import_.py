@@ -15,6 +15,7 @@ def register(commands: options.Commands) -> None:
     parser.add_argument("--collective", required=True, help=options.COLLECTIVE_HELP)
     parser.add_argument("--size", required=True, metavar="BYTES", help=options.SIZE_HELP)
     options.add_root(parser)
+    options.add_faults(parser)
     options.add_output(parser, "SCHEDULE")
 
 
@@ -23,8 +24,9 @@ def execute(arguments: Namespace) -> Report:
     from synth.cli.figures import schedule_report
 
     options.check_output(arguments.output, arguments.transfers, arguments.hardware, arguments.collective)
+    fabric = api.load_hardware(arguments.hardware, faults=arguments.fault)
     schedule = api.import_transfers(
-        arguments.transfers, arguments.hardware, arguments.collective, arguments.size, root=arguments.root
+        arguments.transfers, fabric, arguments.collective, arguments.size, root=arguments.root
     )
     api.save(schedule, arguments.output)
     return schedule_report(schedule, {"output": arguments.output}, {"saved": arguments.output})

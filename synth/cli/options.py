@@ -12,7 +12,7 @@ from synth.errors import InputError
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
-HARDWARE_HELP = "a model file, or a catalogue name such as dgx1 or ndv2:2"
+HARDWARE_HELP = "a model file, or a catalogue name such as dgx1, ndv2:2 or torus:4x4"
 COLLECTIVE_HELP = "broadcast, reduce, allreduce, allgather, reducescatter, gather, scatter, alltoall, or a traffic file"
 SIZE_HELP = "the larger of one rank's input and output: bytes, or 64KiB, 1G (2^30), 1GB (10^9)"
 
@@ -31,6 +31,11 @@ def add_output(parser: ArgumentParser, metavar: str) -> None:
 
 def add_root(parser: ArgumentParser) -> None:
     parser.add_argument("--root", type=int, metavar="R", help="the root of a rooted collective (default 0)")
+
+
+def add_faults(parser: ArgumentParser) -> None:
+    example = "'drop node1.nic3', 'slow node0.nvswitch to 50%%', 'keep 0-11'"
+    parser.add_argument("--fault", action="append", default=[], metavar="LINE", help=f"such as {example}; repeatable")
 
 
 def check_output(output: str, *inputs: str | None) -> None:

@@ -26,6 +26,8 @@ def register(commands: options.Commands) -> None:
     add("--seed", type=int, default=0, metavar="N", help="for the search's random choices (default 0)")
     add("--work-limit", type=float, metavar="UNITS", help="stop by counted work, not the clock, so that runs repeat")
     add("--algorithm", metavar="NAME", help="return this named algorithm as it is, such as ring")
+    options.add_faults(parser)
+    add("--start-from", metavar="SCHEDULE", help="repair this schedule of the healthy cluster, and search on from it")
     options.add_output(parser, "SCHEDULE")
 
 
@@ -39,7 +41,7 @@ def execute(arguments: Namespace) -> Report:
     limit = arguments.time_limit
     with closing(ProgressPrinter()) as printer:
         outcome = api.synthesize(
-            arguments.hardware,
+            api.load_hardware(arguments.hardware, faults=arguments.fault),
             arguments.collective,
             arguments.size,
             sketch=arguments.sketch,
@@ -52,6 +54,7 @@ def execute(arguments: Namespace) -> Report:
             seed=arguments.seed,
             work_limit=arguments.work_limit,
             algorithm=arguments.algorithm,
+            start_from=arguments.start_from,
             on_progress=printer,
         )
     api.save(outcome.schedule, arguments.output)

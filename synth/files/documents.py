@@ -24,7 +24,10 @@ _MOST_FAULTS_SHOWN = 5
 
 def read_document(path: str | Path) -> Any:
     """A YAML or JSON file that a person wrote or pasted, told apart by content."""
-    text = read_pasted(path, MAX_DOCUMENT_BYTES)
+    return parse_document(read_pasted(path, MAX_DOCUMENT_BYTES), path)
+
+
+def parse_document(text: str, path: str | Path) -> Any:
     if text.lstrip().startswith(("{", "[")):
         try:
             return _parse_json(text, path, object_pairs_hook=lambda pairs: _without_repeats(pairs, path))

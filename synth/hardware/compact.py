@@ -4,17 +4,27 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from synth.errors import InputError
 from synth.files.documents import suggestion
 from synth.hardware.fabric import Fabric
-from synth.hardware.flat import MAX_RANKS, MAX_SWITCHES, Figures, FlatModel, Link, Switch, build_fabric
+from synth.hardware.faults import Nic
+from synth.hardware.flat import (
+    MAX_LINKS,
+    MAX_RANKS,
+    MAX_SWITCHES,
+    Figures,
+    FlatModel,
+    Link,
+    Switch,
+    build_fabric,
+    check_limit,
+    check_units,
+    link_like,
+)
+from synth.hardware.networks import NETWORK, add_network
 from synth.hardware.schema import CompactModel, Nics, Nodes
-
-MAX_LINKS = 500_000
-NETWORK = "network"
-# No interconnect is this slow: such a figure is a number whose unit was left out.
-_LEAST_BANDWIDTH, _MOST_SECONDS = 1e4, 0.05
 
 
 @dataclass
@@ -26,6 +36,7 @@ class _Board:
     switches: dict[str, Switch] = field(default_factory=dict)
     links: list[Link] = field(default_factory=list)
     joined: set[tuple[str, str]] = field(default_factory=set)
+    nics: dict[int, tuple[int, float]] = field(default_factory=dict)  # its place in `links`, and its share of that
 
     def part(self, part: int | str, key: str) -> str:
         if isinstance(part, int):
@@ -48,50 +59,52 @@ class _Board:
             raise InputError(f"{self.place}.{key}: a link joins {src} to itself: remove it")
         if directions & self.joined:
             raise InputError(f"{self.place}.{key}: {src} and {dst} are joined twice: write one link with the sum")
-        _check_units(figures, f"{self.place}.{key}")
-        _check_limit(len(self.links) + 1, MAX_LINKS, "links", self.place)
+        check_units(figures, f"{self.place}.{key}")
+        check_limit(len(self.links) + 1, MAX_LINKS, "links", self.place)
         self.joined |= directions
-        costs = {name: getattr(figures, name) for name in Figures.model_fields}
-        self.links.append(Link.model_construct(src=src, dst=dst, bidirectional=bidirectional, **costs))
+        self.links.append(link_like(figures, src, dst, bidirectional))
 
 
-def expand(model: CompactModel, origin: str) -> Fabric:
-    """`model` has every `type` already replaced by what it stands for."""
-    _check_limit(sum(nodes.count * (nodes.gpus or 0) for nodes in model.nodes), MAX_RANKS, "ranks", origin)
-    networked = sum(nodes.count for nodes in model.nodes) > 1
+def expand(model: CompactModel, origin: str) -> tuple[Fabric, dict[str, Nic]]:
+    """The fabric, and its NICs by name. `model` has every `type` already replaced by what it stands for."""
+    check_limit(sum(_count(nodes) * (nodes.gpus or 0) for nodes in model.nodes), MAX_RANKS, "ranks", origin)
+    networked = sum(map(_count, model.nodes)) > 1
     flat = FlatModel.model_construct(name=model.name, ranks=[])
+    shares: dict[str, tuple[Link, float]] = {}
+    ports: dict[str, list[Link]] = {}
     for number, nodes in enumerate(model.nodes):
-        board = _board(nodes, f"{origin}: nodes[{number}]", networked)
-        _check_limit(len(flat.links) + nodes.count * len(board.links), MAX_LINKS, "links", origin)
-        _check_limit(len(flat.switches) + nodes.count * len(board.switches) + 1, MAX_SWITCHES, "switches", origin)
-        for _ in range(nodes.count):
-            _add_host(flat, board)
+        place = f"{origin}: nodes[{number}]"
+        board = _board(nodes, place, networked)
+        if nodes.names and nodes.count not in (1, len(nodes.names)):
+            raise InputError(f"{place}: count is {nodes.count}, but there are {len(nodes.names)} names: drop `count`")
+        check_limit(len(flat.links) + _count(nodes) * len(board.links), MAX_LINKS, "links", origin)
+        check_limit(len(flat.switches) + _count(nodes) * len(board.switches) + 1, MAX_SWITCHES, "switches", origin)
+        for host in nodes.names or [f"node{len(flat.hosts) + place}" for place in range(nodes.count)]:
+            if host in flat.hosts:
+                raise InputError(f"{place}: two nodes are named {host!r}: rename one")
+            links = _add_host(flat, board, host)
+            ports[host] = [link for link in links if link.dst == NETWORK]
+            shares |= {f"{host}.nic{nic}": (links[at], share) for nic, (at, share) in sorted(board.nics.items())}
     if networked:
-        flat.switches.append(Switch(name=NETWORK, multicast=model.network.multicast, reduce=model.network.reduce))
-    return build_fabric(flat, origin)
+        add_network(flat, model.network, ports, f"{origin}: network")
+    nics = {name: Nic(link.src, link.dst, share) for name, (link, share) in shares.items()}
+    return build_fabric(flat, origin), nics
 
 
-def _check_limit(count: int, limit: int, what: str, origin: str) -> None:
-    if count > limit:
-        raise InputError(f"{origin}: that makes {count:,} {what}, and the limit is {limit:,}: model a smaller cluster")
+def _count(nodes: Nodes) -> int:
+    return len(nodes.names) if nodes.names else nodes.count
 
 
-def _check_units(figures: Figures, place: str) -> None:
-    if figures.bandwidth < _LEAST_BANDWIDTH:
-        raise InputError(f"{place}: a bandwidth of {figures.bandwidth:g} bytes a second: add a unit, GB/s or Gb/s")
-    if (seconds := max(figures.latency, figures.overhead)) >= _MOST_SECONDS:
-        raise InputError(f"{place}: a latency or overhead of {seconds:g} seconds: add a unit, such as us")
-
-
-def _add_host(flat: FlatModel, board: _Board) -> None:
-    host = f"node{len(flat.hosts)}"
+def _add_host(flat: FlatModel, board: _Board, host: str) -> list[Link]:
     names = {part: f"{host}.{part}" for part in (*board.gpus, *board.switches)} | {NETWORK: NETWORK}
     flat.hosts[host] = [names[gpu] for gpu in board.gpus]
     flat.ranks += flat.hosts[host]
     flat.switches += [
         switch.model_copy(update={"name": names[name], "host": host}) for name, switch in board.switches.items()
     ]
-    flat.links += [link.model_copy(update={"src": names[link.src], "dst": names[link.dst]}) for link in board.links]
+    links = [link.model_copy(update={"src": names[link.src], "dst": names[link.dst]}) for link in board.links]
+    flat.links += links
+    return links
 
 
 def _board(nodes: Nodes, place: str, networked: bool) -> _Board:
@@ -114,42 +127,53 @@ def _board(nodes: Nodes, place: str, networked: bool) -> _Board:
     return board
 
 
-def _served_groups(nics: Nics, board: _Board) -> Counter[tuple[str, ...]]:
-    """Each set of parts that shares NICs, and how many."""
-    if nics.serves is not None:
-        if nics.count not in (None, len(nics.serves)):
-            raise InputError(f"{board.place}.nics: count is {nics.count}, but `serves` lists {len(nics.serves)} NICs")
-        groups = Counter(tuple(sorted({board.part(part, "nics.serves") for part in parts})) for parts in nics.serves)
-        for part, times in Counter(part for group in groups for part in group).items():
-            if times > 1:
-                raise InputError(f"{board.place}.nics.serves: {part} is in unlike groups: put it in one")
-        return groups
+def _served_groups(nics: Nics, board: _Board) -> dict[tuple[str, ...], list[int]]:
+    """Each set of parts that shares NICs, and their numbers."""
     count, gpus = nics.count, board.gpus
-    if count is None:
+    if nics.serves is not None:
+        if count not in (None, len(nics.serves)):
+            raise InputError(f"{board.place}.nics: count is {count}, but `serves` lists {len(nics.serves)} NICs")
+        served = [tuple(sorted({board.part(part, "nics.serves") for part in parts})) for parts in nics.serves]
+    elif count is None:
         if nics.model_fields_set:
             raise InputError(f"{board.place}.nics: say how many there are, with `count` or `serves`")
-        return Counter()
-    if count >= len(gpus):
-        return Counter((gpus[nic * len(gpus) // count],) for nic in range(count))
-    return Counter(tuple(gpus[nic * len(gpus) // count : (nic + 1) * len(gpus) // count]) for nic in range(count))
+        return {}
+    else:
+        starts = [nic * len(gpus) // count for nic in range(count)] + [len(gpus)]
+        served = [tuple(gpus[start : max(end, start + 1)]) for start, end in pairwise(starts)]
+    groups: dict[tuple[str, ...], list[int]] = {}
+    for nic, parts in enumerate(served):
+        groups.setdefault(parts, []).append(nic)
+    for part, times in Counter(part for group in groups for part in group).items():
+        if times > 1:
+            raise InputError(f"{board.place}.nics.serves: {part} is in unlike groups: put it in one")
+    return groups
 
 
-def _add_nics(nics: Nics, groups: Counter[tuple[str, ...]], board: _Board) -> None:
+def _add_nics(nics: Nics, groups: dict[tuple[str, ...], list[int]], board: _Board) -> None:
     """Only a shared NIC becomes a switch: a transfer holds every link of its route, so idle levels cost time."""
-    if nics.bandwidth is None:
+    count = sum(map(len, groups.values()))
+    rates = nics.bandwidths or ([nics.bandwidth] * count if nics.bandwidth else None)
+    if rates is None:
         raise InputError(f"{board.place}.nics: give the `bandwidth` of one NIC, such as 200 Gb/s")
-    _check_units(Figures(bandwidth=nics.bandwidth, latency=nics.latency, overhead=nics.overhead), f"{board.place}.nics")
-    for number, (parts, stripes) in enumerate(groups.items()):
-        port = Figures.model_construct(bandwidth=nics.bandwidth * stripes, latency=nics.latency, overhead=nics.overhead)
-        pcie = nics.pcie or Figures.model_construct(bandwidth=port.bandwidth)
+    if len(rates) != count:
+        raise InputError(
+            f"{board.place}.nics: there are {count} NICs, but {len(rates)} `bandwidths`: give one for each"
+        )
+    check_units(Figures(bandwidth=min(rates), latency=nics.latency, overhead=nics.overhead), f"{board.place}.nics")
+    for parts, numbers in groups.items():
+        total = sum(rates[nic] for nic in numbers)
+        port = Figures.model_construct(bandwidth=total, latency=nics.latency, overhead=nics.overhead)
+        pcie = nics.pcie or Figures.model_construct(bandwidth=total)
         if len(parts) == 1:
             board.join(parts[0], NETWORK, _in_series(pcie, port), "nics")
-            continue
-        nic = f"nic{number}"
-        board.add_switch(Switch(name=nic), "nics")
-        for part in parts:
-            board.join(part, nic, pcie, "nics")
-        board.join(nic, NETWORK, port, "nics")
+        else:
+            switch = f"nic{numbers[0]}"
+            board.add_switch(Switch(name=switch), "nics")
+            for part in parts:
+                board.join(part, switch, pcie, "nics")
+            board.join(switch, NETWORK, port, "nics")
+        board.nics |= {nic: (len(board.links) - 1, rates[nic] / total) for nic in numbers}
 
 
 def _in_series(first: Figures, second: Figures) -> Figures:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import numpy as np
 from pydantic import Field
 
 from synth.errors import InputError
 from synth.files.documents import check_format, suggestion, validate
-from synth.files.schema import Bandwidth, Name, Seconds, Section
+from synth.files.schema import Bandwidth, Name, OneOrMore, Seconds, Section
 from synth.hardware.fabric import NO_HOST, Fabric
 
 VERSION = 1
 MAX_RANKS = 4096
 MAX_SWITCHES = 65536
+MAX_LINKS = 500_000  # that a short form may expand to
+MAX_FAULTS = 4096
+# No interconnect is this slow: such a figure is a number whose unit was left out.
+LEAST_BANDWIDTH, MOST_SECONDS = 1e4, 0.05
 
 
 class Header(Section):
@@ -23,6 +28,7 @@ class Header(Section):
     version: int = VERSION
     name: Name = "unnamed"
     description: str = ""
+    faults: Annotated[list[str], Field(max_length=MAX_FAULTS), OneOrMore] = Field(default_factory=list)
 
 
 class Switch(Section):
@@ -49,6 +55,23 @@ class FlatModel(Header):
     hosts: dict[Name, list[Name]] = Field(default_factory=dict)
     switches: list[Switch] = Field(default_factory=list, max_length=MAX_SWITCHES)
     links: list[Link] = Field(default_factory=list)
+
+
+def check_limit(count: int, limit: int, what: str, origin: str) -> None:
+    if count > limit:
+        raise InputError(f"{origin}: that makes {count:,} {what}, and the limit is {limit:,}: model a smaller cluster")
+
+
+def check_units(figures: Figures, place: str) -> None:
+    if figures.bandwidth < LEAST_BANDWIDTH:
+        raise InputError(f"{place}: a bandwidth of {figures.bandwidth:g} bytes a second: add a unit, GB/s or Gb/s")
+    if (seconds := max(figures.latency, figures.overhead)) >= MOST_SECONDS:
+        raise InputError(f"{place}: a latency or overhead of {seconds:g} seconds: add a unit, such as us")
+
+
+def link_like(figures: Figures, src: str, dst: str, bidirectional: bool = True) -> Link:
+    costs = {name: getattr(figures, name) for name in Figures.model_fields}
+    return Link.model_construct(src=src, dst=dst, bidirectional=bidirectional, **costs)
 
 
 def from_flat(document: Any, origin: str) -> Fabric:
@@ -144,6 +167,15 @@ def to_flat(fabric: Fabric) -> dict[str, Any]:
         "switches": switches,
         "links": _link_entries(fabric),
     }
+
+
+def flat_text(fabric: Fabric) -> str:
+    """The flat form as JSON, with a line for each link."""
+    *head, (_, links) = to_flat(fabric).items()
+    lines = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in head]
+    return "\n".join(
+        ["{", *lines, '  "links": [', ",\n".join(f"    {json.dumps(link)}" for link in links), "  ]", "}\n"]
+    )
 
 
 def _link_entries(fabric: Fabric) -> list[dict[str, Any]]:

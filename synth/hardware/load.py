@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,10 @@ from synth.files.documents import brief, check_format, read_document, suggestion
 from synth.files.shipped import names_a_file, shipped_descriptions, shipped_files
 from synth.hardware.compact import expand
 from synth.hardware.fabric import Fabric
-from synth.hardware.flat import VERSION, from_flat
-from synth.hardware.schema import CompactModel, Nics, Nodes
+from synth.hardware.faults import apply_faults
+from synth.hardware.flat import MAX_RANKS, VERSION, FlatModel, Header, build_fabric, check_limit
+from synth.hardware.lattice import expand_lattice
+from synth.hardware.schema import CompactModel, LatticeModel, Nics, Nodes
 
 MAX_TYPE_DEPTH = 8
 _FOLDER = "hardware_models"
@@ -23,17 +27,32 @@ def catalogue() -> dict[str, str]:
     return shipped_descriptions(_FOLDER)
 
 
-def load_hardware(source: str | Path) -> Fabric:
-    """`source` is a file, or a catalogue name with an optional node count, such as `ndv2:2`."""
-    if not names_a_file(source):
-        return _from_catalogue(str(source))
-    path, origin = Path(source), str(source)
-    document = read_document(path)
-    check_format(document, "hardware", VERSION, origin, required=False)
-    document = {"name": path.stem, **document}
+def load_hardware(source: str | Path, faults: Sequence[str] = ()) -> Fabric:
+    """`source` is a file, or a catalogue name with an optional size, such as `ndv2:2` or `torus:4x4`."""
+    if names_a_file(source):
+        path = Path(source)
+        document = read_document(path)
+        check_format(document, "hardware", VERSION, str(source), required=False)
+        return fabric_of({"name": path.stem, **document}, str(source), path.parent, faults)
+    document, folder = _from_catalogue(str(source))
+    return fabric_of(document, str(source), folder, faults)
+
+
+def fabric_of(document: dict[str, Any], origin: str, folder: Path = Path(), faults: Sequence[str] = ()) -> Fabric:
+    """A model in any of its forms, with its own faults and then the given ones."""
+    model: Header
+    nics = None
     if _is_flat(document):
-        return from_flat(document, origin)
-    return expand(_compact(document, origin, path.parent, 0), origin)
+        model = validate(FlatModel, document, origin)
+        fabric = build_fabric(model, origin)
+    elif "dimensions" in document:
+        model = validate(LatticeModel, document, origin)
+        fabric = expand_lattice(model, origin)
+    else:
+        model = _compact(document, origin, folder, 0)
+        fabric, nics = expand(model, origin)
+    placed = [(f"{origin}: faults[{number}]", line) for number, line in enumerate(model.faults)]
+    return apply_faults(fabric, placed + [("--fault", line) for line in faults], nics)
 
 
 def _is_flat(document: dict[str, Any]) -> bool:
@@ -49,15 +68,26 @@ def _catalogue_file(name: str, place: str) -> Path:
     return file
 
 
-def _from_catalogue(source: str) -> Fabric:
-    name, colon, count = source.strip().partition(":")
+def _from_catalogue(source: str) -> tuple[dict[str, Any], Path]:
+    name, colon, size = source.strip().partition(":")
     file = _catalogue_file(name, "")
-    if colon and not re.fullmatch(r" *0*[1-9][0-9]{0,17}", count):
-        raise InputError(f"{brief(source)}: a node count of at least 1 must follow the colon, as in {file.stem}:2")
-    model = _compact(read_document(file), source, file.parent, 0)
-    model.nodes[0].count = int(count or 1)
-    model.name = file.stem if model.nodes[0].count == 1 else f"{file.stem}:{int(count)}"
-    return expand(model, source)
+    document = {**read_document(file), "name": file.stem}
+    if not colon:
+        return document, file.parent
+    shaped = "dimensions" in document
+    words = re.split(r"[xX*\u00d7]", size) if shaped else [size]
+    if not all(re.fullmatch(r" *0*[1-9][0-9]{0,17} *", word) for word in words):
+        what = "sizes of at least 1" if shaped else "a node count of at least 1"
+        raise InputError(f"{brief(source)}: {what} must follow the colon, as in {file.stem}:{'4x4' if shaped else 2}")
+    sizes = [int(word) for word in words]
+    check_limit(math.prod(sizes), MAX_RANKS, "ranks" if shaped else "nodes", source)
+    if shaped:
+        given = document["dimensions"]
+        document["dimensions"] = [given[min(axis, len(given) - 1)] | {"size": size} for axis, size in enumerate(sizes)]
+    else:
+        document["nodes"][0]["count"] = sizes[0]
+    document["name"] += ":" + "x".join(map(str, sizes)) if shaped or sizes != [1] else ""
+    return document, file.parent
 
 
 def _compact(document: Any, origin: str, folder: Path, depth: int) -> CompactModel:
@@ -82,8 +112,10 @@ def _node_type(name: str, place: str, folder: Path, depth: int) -> Nodes:
         raise InputError(f"{place}{error}") from None
     check_format(document, "hardware", VERSION, str(file), required=False)
     entries = document.get("nodes")
-    if _is_flat(document) or (isinstance(entries, list) and len(entries) != 1):
+    if _is_flat(document) or "dimensions" in document or (isinstance(entries, list) and len(entries) != 1):
         raise InputError(f"{place}{name} cannot be a type: use a compact model with one entry under `nodes`")
+    if document.get("faults"):
+        raise InputError(f"{place}{name} has faults, which a type cannot carry: move them to this file")
     return _compact(document, str(file), file.parent, depth + 1).nodes[0]
 
 
@@ -95,4 +127,8 @@ def _overridden(base: Nodes, nodes: Nodes) -> Nodes:
     nics = _given(nodes.nics)
     if "count" in nics or "serves" in nics:  # either one replaces the type's whole arrangement
         nics = {"count": None, "serves": None} | nics
-    return base.model_copy(update=_given(nodes) | {"count": nodes.count, "nics": base.nics.model_copy(update=nics)})
+    if "bandwidth" in nics:
+        nics = {"bandwidths": None} | nics
+    return base.model_copy(
+        update=_given(nodes) | {"count": nodes.count, "names": nodes.names, "nics": base.nics.model_copy(update=nics)}
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 
+import networkx as nx
 import numpy as np
 
 from synth.files.units import format_rate, format_time
@@ -27,6 +28,16 @@ def summary(fabric: Fabric) -> str:
     if fabric.link_count:
         lines += ["", *_link_table(fabric)]
     return "\n".join(lines)
+
+
+def cut_off(fabric: Fabric) -> str:
+    """Names the ranks that links do not join to rank 0 in both directions, if there are any."""
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_node(0)
+    graph.add_edges_from(zip(fabric.link_src.tolist(), fabric.link_dst.tolist(), strict=True))
+    joined = nx.descendants(graph, 0) & nx.ancestors(graph, 0)
+    lost = [fabric.nodes[rank] for rank in range(1, fabric.rank_count) if rank not in joined]
+    return f"Cut off from {fabric.nodes[0]}: {', '.join(lost[:16])}{', ...' * (len(lost) > 16)}" if lost else ""
 
 
 def _counted(count: int, one: str, many: str) -> str:

@@ -18,6 +18,7 @@ from synth.sketch.patterns import permutation, pinned_paths
 from synth.sketch.roles import Cast
 from synth.sketch.rules import Rules
 from synth.sketch.schema import VERSION, Sketch
+from synth.sketch.taccl import is_taccl_sketch, translate
 
 MAX_PAIR_CELLS = 1 << 30  # entries times ranks squared: each entry becomes a rank-by-rank matrix
 
@@ -30,7 +31,10 @@ def load_sketch(source: str | Path, fabric: Fabric) -> Rules:
         if name not in shipped:
             raise InputError(f"{brief(origin)} is neither a file nor a shipped sketch: {suggestion(name, shipped)}")
         file = shipped[name]
-    return resolve_sketch(read_document(file), fabric, origin)
+    document = read_document(file)
+    if is_taccl_sketch(document):
+        document = translate(document, Cast(fabric, origin).largest_host, origin)
+    return resolve_sketch(document, fabric, origin)
 
 
 def resolve_sketch(document: Any, fabric: Fabric, origin: str) -> Rules:

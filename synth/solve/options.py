@@ -16,6 +16,7 @@ class Options:
     seed: int = 0
     work_limit: float | None = None  # counted work, about a second a unit, in place of the clock
     algorithm: str | None = None
+    start_from: Schedule | None = None
 
 
 @dataclass(frozen=True)

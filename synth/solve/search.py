@@ -28,6 +28,7 @@ from synth.solve.draft import Draft
 from synth.solve.incumbent import Incumbent
 from synth.solve.options import Options, Outcome, Progress
 from synth.solve.refinement import prove_whole, refine_windows
+from synth.solve.repair import check_repairable, repair
 from synth.solve.unfolding import unbundle
 
 _MOST_RANKS_INTERPRETED = 256
@@ -51,6 +52,8 @@ def synthesize(
             compiling = not warmup.wait(None)
         with interpreted(compiling):
             setting = Setting.prepare(fabric, collective, rules, options.chunks)
+        if options.start_from:
+            check_repairable(options.start_from, setting)
         bound = lower_bound(
             fabric, collective, chunks_per_shard=setting.chunks, rules=rules, symmetry=setting.networks[0].symmetry,
             seconds=min(5.0, budget.total / 2),
@@ -62,7 +65,7 @@ def synthesize(
             with interpreted(compiling):
                 search.textbook_only(options.algorithm)
         elif not compiling or search.await_compiler():
-            search.run()
+            search.run(options.start_from)
     return search.outcome()
 
 
@@ -88,9 +91,11 @@ class _Search:
         self._incumbent.announce("compiling, once for this installation")
         return warmup.wait(self._budget)
 
-    def run(self) -> None:
+    def run(self, earlier: Schedule | None) -> None:
         setting, incumbent, budget = self._setting, self._incumbent, self._budget
         breeder = Breeder(setting, incumbent, budget, self._rng)
+        if earlier:
+            repair(earlier, setting, incumbent, budget, self._rng)
         self._textbooks(_FIRST_ALGORITHMS)
         if incumbent.time < np.inf:
             self._stage_times["seeds"] = incumbent.time

@@ -17,12 +17,11 @@ from synth.files.documents import check_format, read_document, validate
 from synth.files.shipped import names_a_file
 from synth.hardware.fabric import Fabric
 from synth.traffic.parts import PartReader
-from synth.traffic.schema import Part, TrafficFile
+from synth.traffic.schema import Part, SingleTrafficFile, TrafficFile
 
 VERSION = 1
 MOST_SHARDS = 1 << 23
 _RESOLUTION = 1 << 40  # the weight of the longest shard, when several collectives' weights are put on one scale
-_HEADER = ("format", "version", "description")
 _NO_SIZE = "no size is given: pass one, such as --size 64MiB, or set `size` in the sketch or the traffic file"
 
 Traffic = str | Path | Mapping[str, Any]
@@ -54,7 +53,7 @@ def _from_document(document: Any, fabric: Fabric, size: int | None, origin: str,
         entries = validate(TrafficFile, document, origin).together
         parts = {f"{origin}: together[{index}]": part for index, part in enumerate(entries)}
     else:
-        parts = {origin: validate(Part, {key: value for key, value in document.items() if key not in _HEADER}, origin)}
+        parts = {origin: validate(SingleTrafficFile, document, origin)}
     unsized = [place for place, part in parts.items() if part.size is None]
     if 0 < len(unsized) < len(parts):
         raise InputError(f"{unsized[0]} has no `size`: give one to every entry, or to none")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,13 +14,13 @@ from synth.collective.standard import NAMES, ROOTED, canonical_name, standard
 from synth.errors import InputError
 from synth.files.documents import brief, suggestion
 from synth.hardware.fabric import Fabric
+from synth.hardware.naming import ranks_named
 from synth.traffic.counts import MOST_COUNT, read_counts
 from synth.traffic.schema import Part
 
 KINDS = (*NAMES, "permute", "custom")
 _UNEVEN = ("allgather", "reducescatter", "gather", "scatter", "alltoall")
 _OWN_KEY = {"permute": "pairs", "custom": "shards"}
-_RANGE = re.compile(r"(\d{1,9})(?:\s*-\s*(\d{1,9}))?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class PartReader:
         allowed = {_OWN_KEY[kind]} if kind in _OWN_KEY else {"ranks", "groups"}
         allowed |= {key for key, kinds in (("root", ROOTED), ("counts", _UNEVEN)) if kind in kinds}
         given = {key for key in self.part.model_fields_set if getattr(self.part, key) is not None}
-        if extra := sorted(given - allowed - {"collective", "size"}):
+        if extra := sorted(given - allowed - {"collective", "size", "format", "version", "description"}):
             raise self._error(f"{kind} takes no `{extra[0]}`: remove it")
         if kind in _OWN_KEY and _OWN_KEY[kind] not in given:
             raise self._error(f"{kind} needs `{_OWN_KEY[kind]}`, in a traffic file")
@@ -115,31 +114,10 @@ class PartReader:
         return int(ranks[0])
 
     def _ranks(self, written: Sequence[int | str]) -> Ints:
-        known = self.fabric.node_index
-        words = [word for who in map(str, written) for word in ([who] if who in known else who.split(","))]
-        seen: dict[int, None] = {}
-        for word in words:
-            for rank in self._named(word.strip()):
-                if rank in seen:
-                    raise self._error(f"rank {rank} is listed twice in {brief(','.join(words))}: list it once")
-                seen[rank] = None
-        return np.array(list(seen))
-
-    def _named(self, word: str) -> Sequence[int]:
-        fabric = self.fabric
-        if span := _RANGE.fullmatch(word):
-            first, last = int(span[1]), int(span[2] or span[1])
-            if not first <= last < fabric.rank_count:
-                raise self._error(f"{word} is not a rank, or a rising range of ranks: use 0 to {fabric.rank_count - 1}")
-            return range(first, last + 1)
-        if fabric.node_index.get(word, fabric.rank_count) < fabric.rank_count:
-            return [fabric.node_index[word]]
-        if word in fabric.hosts and len(ranks := fabric.ranks_of(fabric.hosts.index(word))):
-            return list(ranks.tolist())
-        if word.lower() == "all":
-            return range(fabric.rank_count)
-        names = [*fabric.hosts, *fabric.nodes[: fabric.rank_count]]
-        raise self._error(f"{brief(word)} is no rank or host of {fabric.name}: {suggestion(word, names)}")
+        try:
+            return ranks_named(self.fabric, written)
+        except InputError as error:
+            raise self._error(str(error)) from None
 
     def _error(self, problem: str) -> InputError:
         return InputError(f"{self.place}: {problem}" if self.place else problem)

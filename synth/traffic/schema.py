@@ -34,8 +34,15 @@ class Part(Section):
     shards: Annotated[list[Shard], Field(min_length=1), OneOrMore] | None = None
 
 
-class TrafficFile(Section):
+class _Header(Section):
     format: str | None = None
     version: int | None = None
     description: str | None = None
+
+
+class TrafficFile(_Header):
     together: Annotated[list[Part], Field(min_length=1, max_length=MOST_PARTS), OneOrMore]
+
+
+class SingleTrafficFile(_Header, Part):
+    """A file that is one entry."""

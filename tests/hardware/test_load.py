@@ -5,19 +5,12 @@ import pytest
 from synth.errors import InputError
 from synth.hardware.load import catalogue, load_hardware
 from synth.hardware.summary import summary
+from tests.fabrics import links_from
 
 
 def load(tmp_path, text):
     (tmp_path / "model.yaml").write_text(text)
     return load_hardware(tmp_path / "model.yaml")
-
-
-def links_from(fabric, name):
-    """GB/s by neighbour."""
-    links = fabric.link_src == fabric.node_index[name]
-    return {
-        fabric.nodes[dst]: rate / 1e9 for dst, rate in zip(fabric.link_dst[links], fabric.bandwidth[links], strict=True)
-    }
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,13 @@ def arcs_of(problem: Problem, rng: np.random.Generator, *, outward: bool, sample
     return Arcs(near[route], far[route], route, lane, duration, by_near.offsets, by_far.offsets, by_far.values)
 
 
+def arcs_along(arcs: Arcs, problem: Problem, routes: Ints) -> Ints:
+    """The arc of each route. A route of -1 stays so, and one that is no arc becomes -2."""
+    arc_of = np.append(np.full(len(problem.network.routes), -2), -1)
+    arc_of[arcs.route] = np.arange(len(arcs.route))
+    return arc_of[routes]
+
+
 def _sample(problem: Problem, near: Ints, far: Ints) -> Bools:
     """Keep close neighbours, and beyond them a few distances of each scale, so that trees stay shallow."""
     fabric = problem.fabric

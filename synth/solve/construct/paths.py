@@ -14,7 +14,8 @@ from synth.compiled import allocating, inner, kernel
 from synth.problem.feasibility import hops_from, joined_nodes
 from synth.problem.limits import UNLIMITED, Limits
 from synth.problem.problem import Problem
-from synth.solve.construct.arcs import Arcs, arcs_of, by_hops, permitted
+from synth.solve.construct.arcs import Arcs, arcs_along, arcs_of, by_hops, permitted
+from synth.solve.construct.inheritance import Inheritance
 from synth.solve.construct.prices import Market, book, lane_price, quote_for
 from synth.solve.draft import Flow
 
@@ -36,6 +37,14 @@ class PathPacking:
         sources, arcs = len(np.unique(problem.home)), len(self._arcs.near) + 20 * fabric.node_count
         self._searches = int(np.clip(_SEARCH_WORK / (sources * arcs), 1, 1 + len(self._sink) / sources / 4))
         self.work = float(sources * self._searches * arcs / 2 + 60 * len(self._sink))
+
+    def adopt(self, inherited: Inheritance) -> None:
+        entry, chunks = arcs_along(self._arcs, self._problem, inherited.route[:, 1]), np.arange(len(self._sink))
+        node = self._sink
+        for place in range(self._path.shape[1]):
+            arc = self._path[:, place] = entry[chunks, node]
+            node = np.where(arc >= 0, self._arcs.near[arc], node)
+        self._path[node != self._problem.home] = -1
 
     def sweep(self, haste: float) -> bool:
         """Offer every chunk a new path; `haste` is the price of a second on the way. False if a chunk has none."""

@@ -10,6 +10,7 @@ import numpy as np
 from synth.arrays import Floats, Ints
 from synth.compiled import inner
 from synth.problem.network import Network
+from synth.solve.draft import Flow
 
 
 class Market(NamedTuple):
@@ -42,6 +43,13 @@ def open_market(network: Network, later_overhead: float, lane_fee: float) -> Mar
         np.zeros(len(lanes.latency)),
         np.array([0.0, 1.0, 0.0, later_overhead, lane_fee, 0.0]),
     )
+
+
+def book_flow(market: Market, flow: Flow) -> None:
+    """Put hops on an empty market, each paying a whole overhead."""
+    market.load[:-1] = flow.problem.network.loads(flow.lane, flow.size)
+    market.riders[:] = np.bincount(flow.lane, minlength=len(market.riders))
+    market.markup[:] = -market.terms[LANE_FEE] * market.riders / (market.riders + 2)
 
 
 def set_steepness(market: Market, sharpness: float, expected_load: float) -> None:

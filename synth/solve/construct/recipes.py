@@ -13,8 +13,9 @@ from synth.problem.limits import Limits
 from synth.problem.problem import Problem
 from synth.solve.budget import Budget
 from synth.solve.construct.flood import Habits, flood
+from synth.solve.construct.inheritance import Inheritance
 from synth.solve.construct.paths import PathPacking
-from synth.solve.construct.prices import open_market, set_steepness
+from synth.solve.construct.prices import book_flow, open_market, set_steepness
 from synth.solve.construct.trees import TreePacking
 from synth.solve.dispatch import Dispatcher, Policy
 from synth.solve.draft import Draft, Flow
@@ -83,7 +84,7 @@ def work_of(recipe: Recipe, hops: int, ranks: int) -> float:
 
 def cook(
     recipe: Recipe, problem: Problem, limits: Limits, bound: float, to_beat: float, budget: Budget,
-    rng: np.random.Generator, good_enough: float = 0.0,
+    rng: np.random.Generator, good_enough: float = 0.0, inherited: Inheritance | None = None,
 ) -> tuple[Draft, Recipe] | None:  # fmt: skip
     """The best draft that the recipe's routes give under a few orderings, and the recipe with that ordering."""
     budget.spend(0.003)
@@ -95,7 +96,7 @@ def cook(
         flow = best.flow if best else None
         budget.spend(_FLOOD_SECONDS * (problem.fabric.rank_count + 100) * len(problem.size) * problem.fabric.rank_count)
     else:
-        flow = _pack(recipe, problem, limits, bound, budget, rng)
+        flow = _pack(recipe, problem, limits, bound, budget, rng, inherited)
     if flow is None:
         return None
     if best and (best.time <= good_enough or budget.left < 4 * _dispatch_work(flow)):
@@ -120,7 +121,13 @@ def cook(
 
 
 def _pack(
-    recipe: Recipe, problem: Problem, limits: Limits, bound: float, budget: Budget, rng: np.random.Generator
+    recipe: Recipe,
+    problem: Problem,
+    limits: Limits,
+    bound: float,
+    budget: Budget,
+    rng: np.random.Generator,
+    inherited: Inheritance | None,
 ) -> Flow | None:
     collective, whole = problem.collective, problem
     repeats = math.gcd(recipe.repeats, problem.chunks_per_shard // problem.network.chunk_step(collective))
@@ -128,8 +135,11 @@ def _pack(
     market = open_market(problem.network, recipe.later_overhead, recipe.lane_fee)
     point_to_point = max(collective.source_counts.max(), collective.sink_counts.max()) == 1
     packing = (PathPacking if point_to_point else TreePacking)(problem, limits, market, rng)
+    if inherited:
+        packing.adopt(inherited)
+        book_flow(market, packing.flow())
     work = _PACKING_SECONDS * packing.work + 2e-4
-    for sharpness in np.geomspace(6, recipe.sharpness, recipe.sweeps):
+    for sharpness in np.geomspace(recipe.sharpness / 4 if inherited else 6, recipe.sharpness, recipe.sweeps):
         set_steepness(market, float(sharpness), bound)
         before = budget.used
         routed = packing.sweep(recipe.haste)

@@ -12,7 +12,8 @@ from synth.compiled import allocating, inner, kernel
 from synth.problem.feasibility import hops_from, joined_nodes
 from synth.problem.limits import FREE, UNLIMITED, Limits
 from synth.problem.problem import Problem
-from synth.solve.construct.arcs import Arcs, arcs_of, by_hops, permitted
+from synth.solve.construct.arcs import Arcs, arcs_along, arcs_of, by_hops, permitted
+from synth.solve.construct.inheritance import Inheritance
 from synth.solve.construct.prices import LEVEL, PEAK, STEEPNESS, Market, book, lane_price, quote_for
 from synth.solve.draft import Flow
 
@@ -66,6 +67,13 @@ class TreePacking:
             self._root[lost] = np.resize(central, lost.sum())
         limit += np.stack([spare // 2, spare - spare // 2], axis=1)
         return limit
+
+    def adopt(self, inherited: Inheritance) -> None:
+        entry = np.stack(
+            [arcs_along(self._arcs[side], self._problem, inherited.route[:, side]) for side in (UP, DOWN)], 1
+        )
+        self._planted = kept = inherited.whole & (entry > -2).all(axis=(1, 2))
+        self._entry[kept], self._root[kept] = entry[kept], inherited.root[kept]
 
     def sweep(self, haste: float) -> bool:
         """Re-grow every tree once; `haste` is the price of a second of depth. False if a chunk has no tree."""

@@ -1,0 +1,1 @@
+"""Fits a model's figures to what benchmarks measured."""

@@ -1,0 +1,81 @@
+"""`synth hardware calibrate` and `synth hardware probe`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from synth.cli import options
+from synth.cli.output import Report, table
+
+if TYPE_CHECKING:
+    from synth.calibration.calibrate import Calibration
+
+
+def register(commands: options.Commands) -> None:
+    parser = options.add_command(commands, "calibrate", "fit a model's links to benchmark output", calibrate)
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="output of nccl-tests, osu_latency, osu_bw or p2pBandwidthLatencyTest")
+    add("--hardware", help="the model to start from (default: the simplest with the measured ranks)")
+    add("--inside", action="store_true", help="OSU ran inside one host, not between two")
+    add("--collective", help="what nccl-tests ran, if the file does not say")
+    add("--size", metavar="BYTES", help="fit most closely near this size")
+    options.add_output(parser, "MODEL")
+    parser = options.add_command(commands, "probe", "measure this machine's shared memory, or an MPI job", probe)
+    parser.add_argument("--backend", choices=("shm", "mpi"), default="shm", help="mpi under mpiexec (default shm)")
+    parser.add_argument("--ranks", type=int, metavar="N", help="in the model of shared memory (default: one a core)")
+    options.add_output(parser, "MODEL")
+
+
+def calibrate(arguments: Namespace) -> Report:
+    from synth.calibration.calibrate import calibrate as fit
+    from synth.calibration.readers import read_measurement
+    from synth.files.units import parse_size
+    from synth.hardware.load import load_hardware
+
+    options.check_output(arguments.output, *arguments.files, arguments.hardware)
+    measurements = [read_measurement(path, arguments.collective) for path in arguments.files]
+    fabric = load_hardware(arguments.hardware) if arguments.hardware else None
+    anchor = parse_size(arguments.size) if arguments.size else None
+    return _save(fit(measurements, fabric, inside=arguments.inside, anchor=anchor), arguments.output)
+
+
+def probe(arguments: Namespace) -> Report:
+    from synth.calibration.probe import probe_mpi, probe_shared_memory
+    from synth.errors import InputError
+    from synth.hardware.flat import MAX_RANKS
+
+    if arguments.ranks is not None and (arguments.backend == "mpi" or not 2 <= arguments.ranks <= MAX_RANKS):
+        raise InputError(f"--ranks is for the shm backend, from 2 to {MAX_RANKS}: an MPI job has its own")
+    if arguments.backend == "shm":
+        options.check_output(arguments.output)
+        return _save(probe_shared_memory(arguments.ranks or max(2, os.cpu_count() or 2)), arguments.output)
+    if result := probe_mpi():
+        return _save(result, arguments.output)
+    sys.exit(0)  # the first rank reports for all
+
+
+def _save(result: Calibration, path: str) -> Report:
+    import numpy as np
+
+    from synth.files.text import write_atomically
+    from synth.files.units import format_rate, format_time
+    from synth.hardware.flat import flat_text
+
+    data, texts = [], []
+    for fit in result.fits:
+        errors = 100 * np.abs(fit.errors)
+        spread = {"median_error_percent": float(np.median(errors)), "worst_error_percent": float(errors.max())}
+        figures = {"bandwidth": fit.bandwidth, "overhead": fit.overhead, "latency": fit.latency}
+        data.append({"source": fit.origin, "links": fit.links, **figures, **spread, "errors": fit.errors.tolist()})
+        rows = {
+            "bandwidth": format_rate(fit.bandwidth),
+            "overhead": format_time(fit.overhead),
+            "latency": format_time(fit.latency),
+            "error": f"{np.median(errors):.1f}% at the median and {errors.max():.1f}% at worst",
+        }
+        texts.append(table(f"{fit.origin}: links {fit.links}", rows | ({"note": fit.remark} if fit.remark else {})))
+    write_atomically(path, flat_text(result.fabric))
+    return Report({"output": path, "fits": data}, "\n".join([*texts, f"wrote {path}"]))

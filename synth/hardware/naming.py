@@ -1,0 +1,43 @@
+"""How people name sets of ranks: numbers, ranges, and the names of ranks and hosts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from synth.arrays import Ints
+from synth.errors import InputError
+from synth.files.documents import brief, suggestion
+from synth.hardware.fabric import Fabric
+
+_RANGE = re.compile(r"(\d{1,9})(?:\s*-\s*(\d{1,9}))?", re.ASCII)
+
+
+def ranks_named(fabric: Fabric, written: Sequence[int | str]) -> Ints:
+    """In the order written. Each item may be a list with commas, such as `0-3,node1`."""
+    words = [word for who in map(str, written) for word in ([who] if who in fabric.node_index else who.split(","))]
+    seen: dict[int, None] = {}
+    for word in words:
+        for rank in _named(fabric, word.strip()):
+            if rank in seen:
+                raise InputError(f"rank {rank} is listed twice: list it once")
+            seen[rank] = None
+    return np.array(list(seen), np.int64)
+
+
+def _named(fabric: Fabric, word: str) -> Sequence[int]:
+    if span := _RANGE.fullmatch(word):
+        first, last = int(span[1]), int(span[2] or span[1])
+        if not first <= last < fabric.rank_count:
+            raise InputError(f"{word} is not a rank, or a rising range of ranks: use 0 to {fabric.rank_count - 1}")
+        return range(first, last + 1)
+    if fabric.node_index.get(word, fabric.rank_count) < fabric.rank_count:
+        return [fabric.node_index[word]]
+    if word in fabric.hosts:
+        return list(fabric.ranks_of(fabric.hosts.index(word)).tolist())
+    if word.lower() == "all":
+        return range(fabric.rank_count)
+    names = [*fabric.hosts, *fabric.nodes[: fabric.rank_count]]
+    raise InputError(f"{brief(word)} is no rank or host of {fabric.name}: {suggestion(word, names)}")

@@ -1,0 +1,1 @@
+"""From what other tools say about a machine to a short, commented model."""

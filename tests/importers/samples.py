@@ -1,0 +1,76 @@
+"""Made-up machines, written as each tool would print them."""
+
+from itertools import combinations
+
+from synth.importers.cluster import import_hardware
+
+
+def smi(cell, gpus, nics=0, affinity=lambda gpu: "0-15"):
+    """`cell(a, b)` is asked with a < b, GPUs first."""
+    names = [f"GPU{gpu}" for gpu in range(gpus)] + [f"NIC{nic}" for nic in range(nics)]
+    lines = ["\t\x1b[4m" + "\t".join([*names, "CPU Affinity", "NUMA Affinity"]) + "\x1b[0m"]
+    for a, name in enumerate(names):
+        cells = [" X " if a == b else cell(min(a, b), max(a, b)) for b in range(len(names))]
+        lines.append("\t".join([name, *cells, *([affinity(a), "0"] if a < gpus else [])]))
+    return "\n".join([*lines, "", "Legend:", "", "  X    = Self", "  NV#  = a bonded set of # NVLinks", ""])
+
+
+def switched_cell(a, b):
+    """Four GPUs on NVSwitch and two sockets; each pair shares a PCIe switch with a NIC."""
+    return "NV12" if b < 4 else "PXB" if a < 4 and a // 2 == b - 4 else "SYS"
+
+
+def gpu_xml(dev, links, speed="16.0 GT/s PCIe"):
+    return (
+        f'<pci busid="0000:{dev}a:00.0" class="0x030200" link_speed="{speed}" link_width="16">'
+        f'<gpu dev="{dev}" sm="80" rank="{1 - dev if dev < 2 else dev}">{links}</gpu></pci>\n'
+    )
+
+
+def rocm_table(title, cell):
+    rows = [f"GPU{a}   " + "  ".join("0" if a == b else cell(abs(a - b)) for b in range(4)) for a in range(4)]
+    return "\n".join([f"===== {title} between two GPUs =====", "       GPU0  GPU1  GPU2  GPU3", *rows, ""])
+
+
+TO_SWITCHES = (
+    '<nvlink target="0000:f0:00.0" count="4" tclass="0x068000"/><nvlink target="x" count="2" tclass="0x068000"/>'
+)
+SAMPLES = {
+    "smi": smi(switched_cell, 4, 2, lambda gpu: "0-15" if gpu < 2 else "16-31"),
+    "xml": f"""<!-- a dump -->
+<system version="1">
+<cpu numaid="0"><pci busid="0000:01:00.0" class="0x060400" link_speed="8 GT/s" link_width="16">
+<pci busid="0000:02:00.0" class="0x060400" link_speed="16 GT/s" link_width="16">
+{gpu_xml(0, TO_SWITCHES)}</pci>
+<pci busid="0000:03:00.0" class="0x020700" link_speed="16 GT/s" link_width="8">
+<nic><net name="mlx5_0" dev="0" speed="200000"/></nic></pci></pci>
+<nic><net name="veth12" dev="1" speed="900000"/><net name="eth0" dev="2" speed="1000"/></nic></cpu>
+<cpu numaid="1">{gpu_xml(1, TO_SWITCHES, speed="")}</cpu>
+</system>
+""",
+    "rocm": rocm_table("Weight", lambda apart: "30" if apart == 2 else "15")
+    + rocm_table("Hops", lambda apart: "1")
+    + rocm_table("Link Type", lambda apart: "XGMI"),
+    "slurm": "# two racks\nSwitchName=r0 Nodes=n[08-10]\nswitchname=r1 nodes=n[11,13],big LinkSpeed=9\n"
+    "SwitchName=top Switches=r[0-1]\n",
+    "astra": "topology: [ Switch, Ring ]\nnpus_count: [ 3, 2 ]\nbandwidth: [ 100.0, 10 ]  # GB/s\n"
+    "latency: [ 500.0, 1000 ]\n",
+    "taccl": '{"name": "Box_2KB", "gpus_per_node": 4, "nics_per_node": 2, "alpha": 50,\n"node_betas_list": [2.048],\n'
+    '"remote_alpha": 200, "remote_beta": 20.48}\n',
+    "graphml": '<?xml version="1.0"?>\n<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
+    '<key id="b" for="edge" attr.name="bandwidth" attr.type="string"/>\n<graph edgedefault="undirected">\n'
+    + "".join(f'<node id="{name}"/>\n' for name in "abc")
+    + "".join(
+        f'<edge source="{a}" target="{b}"><data key="b">80 Gb/s</data></edge>\n' for a, b in combinations("abc", 2)
+    )
+    + "</graph></graphml>\n",
+    "node-link": '{"directed": false, "multigraph": true, "graph": {},\n"nodes": [{"id": 0}, {"id": 1}],\n'
+    '"edges": [{"source": 0, "target": 1, "bandwidth": 10}, {"source": 0, "target": 1, "bandwidth": 5}]}\n',
+}
+
+
+def imported(folder, *texts, count=None, **settings):
+    paths = [folder / f"source{place}" for place in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_bytes(text.encode("utf-8", "replace"))
+    return import_hardware(paths, count, settings)

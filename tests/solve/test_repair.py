@@ -1,0 +1,48 @@
+import pytest
+
+import synth
+from synth.errors import InputError
+from synth.problem.setting import Setting
+from synth.sketch.rules import Rules
+from synth.solve.construct.inheritance import inherit
+from tests.fabrics import full_mesh
+from tests.solving import solve
+
+
+def best(fabric, collective, **options):
+    return synth.synthesize(
+        fabric, collective, "256MiB", **{"work_limit": 1, "time_limit": 300, "gap": 3} | options
+    ).schedule
+
+
+@pytest.mark.parametrize("collective", ["allgather", "reducescatter", "allreduce", "alltoall", "broadcast"])
+@pytest.mark.parametrize(
+    ("machine", "fault"), [("maia:3", "drop 5 network"), ("torus:3x4", "drop 0 1"), ("dgx1", "drop 7")]
+)
+def test_a_repaired_schedule_is_as_good_as_a_fresh_one(machine, fault, collective):
+    sick = synth.load_hardware(machine, faults=fault)
+    repaired = best(sick, collective, start_from=best(machine, collective))
+    assert repaired.time <= 1.05 * best(sick, collective).time
+
+
+def test_only_trees_on_the_dead_link_are_lost():
+    healthy = solve(full_mesh(4), "allgather", algorithm="all-pairs", chunks=1)
+    sick = synth.load_hardware(healthy.fabric, faults="drop 1 -> 2")
+    problem = Setting.prepare(sick, healthy.collective, Rules(), 1).problem(-1, 1)
+    assert inherit(healthy, problem).whole.tolist() == [True, False, True, True]
+
+
+def test_an_exchange_has_no_trees_to_inherit():
+    healthy = solve(full_mesh(4), "allreduce", algorithm="recursive-doubling", chunks=1)
+    problem = Setting.prepare(healthy.fabric, healthy.collective, Rules(), 1).problem(-1, 1)
+    assert not inherit(healthy, problem).whole.any()
+
+
+def test_the_repair_itself_can_be_the_result():
+    sick = synth.load_hardware("torus:4x4", faults="drop 0 1")
+    assert best(sick, "alltoall", start_from=best("torus:4x4", "alltoall", chunks=4), gap=10).stage == "repair"
+
+
+def test_another_collective_is_refused():
+    with pytest.raises(InputError, match="of allgather, not alltoall"):
+        best("ring:4", "alltoall", start_from=best("ring:4", "allgather"))
