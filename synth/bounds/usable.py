@@ -1,4 +1,4 @@
-"""Which links a sketch leaves. A link is kept unless it provably carries nothing."""
+"""Which links a sketch and the rule on routes leave. A link is kept unless it provably carries nothing."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ from synth.bounds.distances import distances_from
 from synth.hardware.fabric import Fabric
 from synth.sketch.rules import Rules
 
+_MOST_RANKS_UNSKETCHED = 128  # past this, a few idle PCIe links are not worth the search
+
 
 def usable_links(fabric: Fabric, rules: Rules) -> Bools:
     usable = np.ones(fabric.link_count, bool)
-    if rules.banned_pairs:
+    if rules.banned_pairs or fabric.rank_count <= _MOST_RANKS_UNSKETCHED:
         usable &= _on_some_route(fabric, _allowed_pairs(fabric, rules))
     for links in rules.banned_links.values():
         usable[links] = False

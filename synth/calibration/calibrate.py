@@ -127,9 +127,11 @@ def _fit_pairs(fabric: Fabric, table: PairTable, fits: list[Fit]) -> Fabric:
         )
     crossed = bandwidth > 0
     fitted = replace(
-        fabric, bandwidth=np.where(crossed, bandwidth, fabric.bandwidth), latency=np.where(crossed, latency, fabric.latency),
+        fabric,
+        bandwidth=np.where(crossed, bandwidth, fabric.bandwidth),
+        latency=np.where(crossed, latency, fabric.latency),
         overhead=np.where(crossed, overhead, fabric.overhead),
-    )  # fmt: skip
+    )
     errors = np.array([table.bandwidth[pair] / fitted.bandwidth[links].min() - 1 for pair, links in routes.items()])
     best = routes[max(routes, key=lambda pair: table.bandwidth[pair])]
     remark = "the fastest pair's figures; pairs ran one at a time, so sharing and overhead are the model's own"

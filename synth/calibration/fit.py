@@ -10,6 +10,8 @@ from synth.arrays import Floats
 from synth.calibration.readers import Curve
 from synth.errors import InputError
 
+_MILD = 0.15  # with no size of interest, the middle counts only a little more than the ends
+
 
 class Line(NamedTuple):
     fixed: float  # seconds
@@ -29,7 +31,7 @@ def fit_line(curve: Curve, anchor: float | None = None) -> Line:
         raise InputError(
             f"{curve.origin}: the times hardly grow with size, so they give no bandwidth: measure larger sizes"
         )
-    weights = 1 / (1 + np.abs(np.log2(sizes / (anchor or np.median(sizes)))))
+    weights = (1 + np.abs(np.log2(sizes / (anchor or np.median(sizes))))) ** (-1 if anchor else -_MILD)
     tried = np.geomspace(seconds.min() / 100, seconds.max(), 4000)
     fixed = min(tried, key=lambda fixed: weights @ np.log((fixed + slope * sizes) / seconds) ** 2)
     return Line(float(fixed), 1 / slope)

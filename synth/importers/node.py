@@ -60,9 +60,16 @@ def add_pcie_tree(node: Node, cpus: list[Device], assumptions: Assumptions) -> N
 
 
 def assume_nics(node: Node, assumptions: Assumptions, rate: str, why: str) -> None:
-    """For a node that shows no NIC but must join others."""
+    """For a node that shows no NIC but must join others. Fewer NICs than GPUs hang on the NUMA nodes."""
     count = assumptions.count("nics", 1, why, least=1)
-    share_nics(node, count, assumptions.rate("nic", rate, "a NIC's rate"))
+    each, cpus = (
+        assumptions.rate("nic", rate, "a NIC's rate"),
+        [name for name in node.switches if name.startswith("cpu")],
+    )
+    if cpus and count < node.gpus:
+        node.nics = [([cpus[nic * len(cpus) // count]], each) for nic in range(count)]
+    else:
+        share_nics(node, count, each)
 
 
 def share_nics(node: Node, count: int, each: Figure) -> None:

@@ -1,4 +1,4 @@
-"""The links that a bound's proof must count: all but those that the sketch provably closes."""
+"""The links that a bound's proof must count: all but those that no allowed route can take."""
 
 from __future__ import annotations
 
@@ -11,13 +11,15 @@ from synth.arrays import Bools
 from synth.hardware.fabric import Fabric
 from synth.sketch.rules import Rules
 
+_MOST_RANKS_UNSKETCHED = 128  # larger fabrics' certificates count every link
 # Nodes in the order a search through switches finds them, each with the (previous node, link) pairs it came by.
 _Found = dict[int, list[tuple[int, int]]]
 
 
 def open_links(fabric: Fabric, rules: Rules) -> Bools:
-    is_open = np.full(fabric.link_count, not rules.banned_pairs)
-    if rules.banned_pairs:
+    searched = bool(rules.banned_pairs) or fabric.rank_count <= _MOST_RANKS_UNSKETCHED
+    is_open = np.full(fabric.link_count, not searched)
+    if searched:
         is_open[list(set(_links_of_allowed_pairs(fabric, rules)))] = True
     for links in rules.banned_links.values():
         is_open[links] = False
