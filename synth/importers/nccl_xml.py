@@ -13,7 +13,8 @@ from synth.importers.assumptions import Assumptions, Figure
 from synth.importers.node import SLOW_NIC, Device, Node, Wire, add_gpu_switch, add_pcie_tree
 
 MOST_GPUS = 256
-_GPU_CLASSES, _NIC_CLASSES, _NVSWITCH_CLASS = ("0x030", "0x0380", "0x1200"), ("0x0207", "0x0200"), "0x0680"
+_GPU_CLASSES, _NIC_CLASSES = ("0x030", "0x0380", "0x1200"), ("0x0207", "0x0200")
+_NVSWITCH_CLASS, _CPU_CLASS = "0x068000", "0x068001"  # of an NVLink's target
 _X16 = {2.5: 4e9, 5.0: 8e9, 8.0: 15.75e9, 16.0: 31e9, 32.0: 63e9, 64.0: 121e9}  # by GT/s
 _VIRTUAL = re.compile(r"br-|veth|docker|virbr|cali|cni|flannel|tun|tap|lo$|lxc|cilium|kube")
 
@@ -82,13 +83,13 @@ class _Reader:
                     Device(Figure(float("inf")), port=self._port(net), number=self._ports[id(net)]) for net in ports
                 ]
             elif child.tag == "pci" and id(child) in self._position:
-                devices.append(Device(self._uplink(child), gpu=self._position[id(child)]))
+                devices.append(Device(self._gpu_uplink(child), gpu=self._position[id(child)]))
             elif child.tag == "pci" and not self._ports and _is_class(child, _NIC_CLASSES) and not len(child):
                 rate = self._assumptions.rate("nic", "200 Gb/s", "the file gives no NIC speed")
                 devices.append(Device(self._uplink(child), port=rate, number=self._bare_ports))
                 self._bare_ports += 1
             elif child.tag == "pci" and (below := self._below(child)):
-                devices.append(Device(self._uplink(child), children=below))
+                devices.append(Device(self._bridge_uplink(child, below), children=below))
         return devices
 
     def _port(self, net: Element) -> Figure:
@@ -103,7 +104,24 @@ class _Reader:
         rate, width = _X16.get(self._number(pci, "link_speed")), self._number(pci, "link_width")
         if rate and width:
             return self._assumptions.stated("pcie", rate * width / 16)
+        if rate:
+            return self._assumptions.rate("pcie", f"{rate / 1e9:g} GB/s", "a link of unknown width is x16, as in NCCL")
         return self._assumptions.rate("pcie", "15.75 GB/s", "a link of unknown speed is PCIe 3 x16, as NCCL takes it")
+
+    def _gpu_uplink(self, pci: Element) -> Figure:
+        """On POWER machines a GPU reaches its CPU by NVLink."""
+        links = sum(self._number(link, "count") for link in pci.iter("nvlink") if link.get("tclass") == _CPU_CLASS)
+        return self._link_rate(next(pci.iter("gpu"), pci)).times(links) if links else self._uplink(pci)
+
+    def _bridge_uplink(self, pci: Element, below: list[Device]) -> Figure:
+        """A hypervisor's emulated bridge claims one lane at 2.5 GT/s, and slows nothing."""
+        if (self._number(pci, "link_speed"), self._number(pci, "link_width")) != (2.5, 1):
+            return self._uplink(pci)
+        fastest = max(device.uplink.value for device in below)
+        if not 0 < fastest < float("inf"):
+            return self._uplink(pci)
+        why = "a bridge of one lane at 2.5 GT/s is virtual, and as fast as what is below it"
+        return self._assumptions.rate("pcie", f"{fastest / 1e9:g} GB/s", why)
 
     def _add_gpu_links(self, node: Node) -> None:
         if self._skeleton:
@@ -135,10 +153,21 @@ class _Reader:
                 target, count = by_bus.get(link.get("target", "").lower()), int(self._number(link, "count"))
                 if link.get("tclass", "").lower().startswith(_NVSWITCH_CLASS):
                     switched[place] += count
-                elif target not in (None, place):
+                elif target is not None:
                     seen[place, target] += count
+        self._pair_loops(seen, switched)
         # A direct link is listed at both of its ends.
         return +switched, +Counter({(min(a, b), max(a, b)): max(count, seen[b, a]) for (a, b), count in seen.items()})
+
+    def _pair_loops(self, seen: Counter[tuple[int, int]], switched: Counter[int]) -> None:
+        """Vendors' files name a GPU as its own peer. Where it has no other, that stands for a bridge."""
+        loops = {place: seen.pop((place, place), 0) for place in range(len(self._slots))}
+        lone = {place for place, count in loops.items() if count and not switched[place]}
+        lone -= {place for pair in seen for place in pair}
+        why = "GPUs whose links name only themselves are bridged in pairs: 0 with 1, 2 with 3"
+        for first in sorted(lone):
+            if first % 2 == 0 and first + 1 in lone and self._assumptions.flag("bridges", True, why):
+                seen[first, first + 1] = min(loops[first], loops[first + 1])
 
     def _link_rate(self, gpu: Element) -> Figure:
         if next(self._system.iter("xgmi"), None) is not None:

@@ -37,7 +37,7 @@ def read(text: str, origin: str, assumptions: Assumptions) -> Node:
         why = f"for each direct pair, one link of an MI{300 if full else 250}; the output gives no link counts"
         rate = assumptions.rate("xgmi", "64 GB/s" if full else "50 GB/s", why)
         node.wires += [Wire(a, b, rate) for a, b in xgmi]
-    numa = dict(re.findall(r"GPU\[(\d{1,4})\][^\n]{0,80}?NUMA\s+NODE:\s*(-?\d{1,4})", text.upper()))
+    numa = dict(re.findall(r"GPU[\[ ]?(\d{1,4})\b[^\n]{0,80}?NUMA\s+NODE:\s*(-?\d{1,4})", text.upper()))
     uplink, cpus = assumptions.rate("pcie", "31 GB/s", "PCIe 4 x16"), dict[str, Device]()
     for gpu in range(node.gpus):
         cpus.setdefault(numa.get(str(gpu), ""), Device(Figure(0.0))).children.append(Device(uplink, gpu=gpu))

@@ -1,4 +1,4 @@
-"""Slurm's `topology.conf`: which hosts hang on which switches."""
+"""Slurm's `topology.conf`, or `scontrol show topology`: which hosts hang on which switches."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from synth.importers.assumptions import Assumptions
 from synth.importers.writing import listed, marked, quoted
 
 _MOST_NAMES = 500_000  # in the whole file
+_KEYS = {"switchname", "blockname", "nodes", "switches", "linkspeed", "level", "blockindex", "blocksize"}
 _ENTRY = re.compile(r"^[ \t>]*(?:switch|block)name[ \t]*=", re.IGNORECASE | re.MULTILINE)
 
 
@@ -95,10 +96,16 @@ def _entries(text: str, origin: str) -> Iterator[tuple[int, dict[str, str]]]:
         if _ENTRY.match(line):
             words = re.sub(r" ?([=,]) ?", r"\1", " ".join(line.lstrip(" \t>").split())).split()
             keys = {key.lower(): value.strip('"') for key, _, value in (word.partition("=") for word in words)}
-            if unknown := keys.keys() - {"switchname", "blockname", "nodes", "switches", "linkspeed"}:
+            if unknown := keys.keys() - _KEYS:
                 raise InputError(
                     f"{origin}, line {first}: unknown key {brief(min(unknown))}: use Nodes=, Switches= or LinkSpeed="
                 )
+            if len({word.partition("=")[0].lower() for word in words}) < len(words):
+                raise InputError(f"{origin}, line {first}: a key is given twice: give each switch a line of its own")
+            if keys.get("level", "0") != "0":  # scontrol repeats all the hosts below an upper switch
+                if not keys.get("switches"):
+                    raise InputError(f"{origin}, line {first}: an upper switch lists no Switches=: give topology.conf")
+                keys.pop("nodes", None)
             yield first, keys
         line = ""
 
