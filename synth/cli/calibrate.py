@@ -13,6 +13,8 @@ from synth.cli.output import Report, table
 if TYPE_CHECKING:
     from synth.calibration.calibrate import Calibration
 
+_POOR_PERCENT = 25
+
 
 def register(commands: options.Commands) -> None:
     parser = options.add_command(commands, "calibrate", "fit a model's links to benchmark output", calibrate)
@@ -76,6 +78,8 @@ def _save(result: Calibration, path: str) -> Report:
             "latency": format_time(fit.latency),
             "error": f"{np.median(errors):.1f}% at the median and {errors.max():.1f}% at worst",
         }
+        if np.median(errors) > _POOR_PERCENT:
+            rows["warning"] = "no straight line fits these times: pass --size to fit near the size that you will use"
         texts.append(table(f"{fit.origin}: links {fit.links}", rows | ({"note": fit.remark} if fit.remark else {})))
     write_atomically(path, flat_text(result.fabric))
     return Report({"output": path, "fits": data}, "\n".join([*texts, f"wrote {path}"]))
