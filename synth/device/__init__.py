@@ -1,0 +1,1 @@
+"""What a GPU runtime would do with a file: its check, its run on CPUs, and its time."""

@@ -1,0 +1,1 @@
+"""The files that GPU runtimes load, out and in."""

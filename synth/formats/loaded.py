@@ -1,0 +1,29 @@
+"""A runtime's file, whoever wrote it."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from synth.device.program import DeviceProgram
+
+
+class RuntimeFile(Protocol):
+    """Reading one raises InputError if it is not of the format, and never judges it."""
+
+    @property
+    def origin(self) -> str: ...
+
+    @property
+    def rank_count(self) -> int: ...
+
+    def check_limits(self) -> tuple[str, ...]:
+        """Raise CheckError if its runtime would reject or misread it. Returns remarks, such as which ones load it."""
+
+    def telling_sizes(self) -> tuple[int, ...]:
+        """A few sizes in its range, at least one for each way in which the runtime treats a size differently."""
+
+    def programs(self, size: int, calls: int, most_tiles: int) -> tuple[DeviceProgram, ...]:
+        """What the runtime does at this size: a program for each placement that the file claims.
+
+        Where there would be more tiles than `most_tiles`, the program has that many, and they are larger.
+        """
