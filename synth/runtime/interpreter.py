@@ -37,7 +37,10 @@ class Transport(Protocol):
 class Interpreter:
     """One thread takes turns among the lanes, and sleeps only when none can move."""
 
-    def __init__(self, layout: Layout, process: int, transport: Transport, fold: np.ufunc) -> None:
+    def __init__(
+        self, layout: Layout, process: int, buffers: Sequence[Array], transport: Transport, fold: np.ufunc
+    ) -> None:
+        """`buffers` are the input, output and scratch."""
         program = layout.plan.programs[process]
         self._transport, self._fold = transport, fold
         self._lanes, self._after = program.lanes.tolist(), program.after.tolist()
@@ -47,17 +50,15 @@ class Interpreter:
             list(zip((cells % BUFFERS).tolist(), layout.cell_starts(process, cells).tolist(), strict=True))
             for cells in (program.src, program.other, program.dst)
         )
-        self._buffers: Sequence[Array] = ()
-        self._done: list[bool] = []
+        self._buffers, self._done = buffers, [False] * len(self._op)
         self._ready: deque[Lane] = deque()
         self._blocked: dict[Event, list[Lane]] = {}
         self._begun: set[int] = set()
         self.step = 0  # the step last worked on
         self.moves = 0  # grows with any progress
 
-    def run(self, buffers: Sequence[Array], watch: Callable[[], None]) -> None:
-        """`buffers` are the input, output and scratch. `watch` is called whenever a lane pauses, and after sleeps."""
-        self._buffers, self._done = buffers, [False] * len(self._op)
+    def run(self, watch: Callable[[], None]) -> None:
+        """`watch` is called whenever a lane pauses, and after sleeps."""
         self._ready.extend(map(self._lane, self._lanes))
         while self._ready or self._blocked:
             if not self._ready:

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 import time
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
-from synth.plan.plan import SCRATCH
-from synth.runtime.interpreter import Array, Interpreter
-from synth.runtime.job import Job
-from synth.runtime.reference import FOLDS, poison
-from synth.runtime.shared_memory import Connections, SharedMemoryTransport
+from synth.runtime.interpreter import Array
+from synth.runtime.job import Scene
 
 STARTING, READY, RUNNING, DONE = range(4)
 LIFELINE = 0  # standard input, which the launcher holds open for as long as it wants the run
@@ -27,21 +23,12 @@ STATUS = np.dtype(
 )
 
 
-def shared_array(length: int, dtype: np.dtype[Any]) -> Array:
-    """Zeros that stay shared with processes forked later."""
-    return np.frombuffer(mmap.mmap(-1, max(1, length * dtype.itemsize)), dtype, length)
-
-
-def run_forked(
-    job: Job, process: int, connections: Connections, source: Array, output: Array, status: Array, start: int
-) -> NoReturn:
-    """Run a program once the pipe `start` closes. `status` is this process's row of the board."""
+def run_forked(scene: Scene, process: int, status: Array, start: int) -> NoReturn:
+    """Do a process's work once the pipe `start` closes. `status` is this process's row of the board."""
     step, moves, seen = status["step"], status["moves"], status["seen"]
-    interpreter = None
+    worker = None
     try:
-        transport = SharedMemoryTransport(connections, process, output.dtype, LIFELINE)
-        running = interpreter = Interpreter(job.layout, process, transport, FOLDS[job.op])
-        buffers = source, poison(output), poison(np.empty(job.layout.buffer_length(process, SCRATCH), output.dtype))
+        running = worker = scene.worker(process, LIFELINE)
 
         def watch() -> None:
             step[0], moves[0], seen[0] = running.step, running.moves, time.monotonic()
@@ -50,11 +37,11 @@ def run_forked(
         os.read(start, 1)
         status["stage"] = RUNNING
         with np.errstate(all="ignore"):  # a broken plan may fold anything
-            running.run(buffers, watch)
+            running.run(watch)
         status["finished"] = time.monotonic()
         status["stage"] = DONE
     except Exception as error:
-        step[0] = interpreter.step if interpreter else 0
+        step[0] = worker.step if worker else 0
         status["error"] = (str(error) or type(error).__name__).encode()[:_ERROR_BYTES]
     finally:
         os._exit(int(status["stage"][0] != DONE))

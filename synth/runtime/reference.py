@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from synth.arrays import Ints
+from synth.collective.collective import Collective
 from synth.errors import CheckError
 from synth.plan.plan import INPUT, OUTPUT, cell_at
 from synth.runtime.interpreter import Array
@@ -26,26 +28,35 @@ def poison(buffer: Array) -> Array:
     return buffer
 
 
-class Reference:
-    def __init__(self, layout: Layout, dtype: np.dtype[Any], op: str) -> None:
-        self.layout, self.plan, self.dtype, self.op = layout, layout.plan, dtype, op
+class Sample:
+    """The inputs of one call of a collective, and each shard's result."""
+
+    def __init__(
+        self,
+        collective: Collective,
+        shard_lengths: Ints,
+        input_lengths: list[int],
+        dtype: np.dtype[Any],
+        op: str,
+        seed: int = 0,
+    ) -> None:
+        self.collective, self.dtype, self.op = collective, dtype, op
         # Rounding is left in where precision allows, so that another order of folds shows as other bits.
         self._rounds = dtype.kind == "f" and dtype.itemsize > 2 and op in ("sum", "prod")
-        self._random = np.random.default_rng(0)
-        processes = range(len(self.plan.programs))
-        self.inputs = [np.empty(layout.buffer_length(process, INPUT), dtype) for process in processes]
+        self._random = np.random.default_rng(seed)
+        self.inputs = [np.empty(length, dtype) for length in input_lengths]
         filled = [0] * len(self.inputs)
-        self._results: list[Array] = []
-        for shard, length in enumerate(layout.shard_lengths.tolist()):
-            sources = self.plan.collective.sources_of(shard).tolist()
+        self.results: list[Array] = []
+        for shard, length in enumerate(shard_lengths.tolist()):
+            sources = collective.sources_of(shard).tolist()
             for place, rank in enumerate(sources):
                 part = self.inputs[rank][filled[rank] : filled[rank] + length]
                 part[:] = self._contribution(length, place, len(sources))
                 filled[rank] += length
                 if place == 0:
-                    self._results.append(part.astype(np.float64 if self._rounds else dtype))
+                    self.results.append(part.astype(np.float64 if self._rounds else dtype))
                 else:
-                    FOLDS[op](self._results[shard], part, out=self._results[shard])
+                    FOLDS[op](self.results[shard], part, out=self.results[shard])
         for buffer in self.inputs:
             buffer.flags.writeable = False
 
@@ -65,6 +76,23 @@ class Reference:
             return random.integers(1, _HALF_EXACT // (source_count if self.op == "sum" else 1), length, endpoint=True)
         return random.random(length) + 1
 
+    def matches(self, found: Array, shard: int) -> Array:
+        """By element: whether it is the shard's result, in any order of folds."""
+        expected = self.results[shard]
+        folds = int(self.collective.source_counts[shard]) - 1
+        if not (self._rounds and folds):
+            return np.asarray(found == expected)
+        return np.isclose(found, expected, rtol=2 * folds * float(np.finfo(self.dtype).eps), atol=0)
+
+
+class Reference(Sample):
+    """A sample for a plan, whose ranks must also agree bit for bit."""
+
+    def __init__(self, layout: Layout, dtype: np.dtype[Any], op: str) -> None:
+        self.layout, self.plan = layout, layout.plan
+        lengths = [layout.buffer_length(process, INPUT) for process in range(len(self.plan.programs))]
+        super().__init__(self.plan.collective, layout.shard_lengths, lengths, dtype, op)
+
     def compare(self, outputs: list[Array]) -> int:
         """Raise CheckError at the first wrong element; return how many were compared."""
         first: dict[int, tuple[int, Array]] = {}  # by shard: a rank, and its output
@@ -75,16 +103,10 @@ class Reference:
                 model, bits = first.setdefault(shard, (rank, found))
                 if model != rank and np.array_equal(found, bits):
                     continue
-                expected = self._results[shard]
-                self._require(self._close(found, expected, shard), rank, place, found, expected, "NumPy gives")
+                expected = self.results[shard]
+                self._require(self.matches(found, shard), rank, place, found, expected, "NumPy gives")
                 self._require(found == bits, rank, place, found, bits, f"rank {model}, folding in another order, has")
         return sum(map(len, outputs))
-
-    def _close(self, found: Array, expected: Array, shard: int) -> Array:
-        folds = int(self.plan.collective.source_counts[shard]) - 1
-        if not (self._rounds and folds):
-            return np.asarray(found == expected)
-        return np.isclose(found, expected, rtol=2 * folds * float(np.finfo(self.dtype).eps), atol=0)
 
     def _require(self, right: Array, rank: int, place: int, found: Array, expected: Array, authority: str) -> None:
         if right.all():

@@ -2,46 +2,20 @@
 
 from __future__ import annotations
 
-import json
-import math
 import os
-import pickle
-import signal
-import subprocess
-import sys
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from synth.errors import CheckError, InputError
-from synth.files.documents import brief, suggestion
-from synth.files.units import format_size
+from synth.errors import CheckError
 from synth.plan.check import check_plan
 from synth.plan.form import first_malformation
 from synth.plan.plan import BUFFERS, INPUT, OUTPUT, Plan
-from synth.runtime.job import Job
+from synth.runtime.launch import DEFAULT_TIMEOUT, REFERENCE_BYTES, RunResult, check_memory, checked_options, launch
 from synth.runtime.layout import Layout
-from synth.runtime.reference import DTYPES, FOLDS
-from synth.runtime.shared_memory import MOST_PROCESSES, plan_rings, reserve
+from synth.runtime.plan_job import PlanJob
+from synth.runtime.shared_memory import plan_rings, reserve
 
-DEFAULT_SIZE = 1 << 20
-DEFAULT_TIMEOUT = 10.0
-_GRACE_SECONDS = 0.5
-_REFERENCE_BYTES = 40  # for each element of the longest shard: NumPy's temporary arrays
-
-
-@dataclass(frozen=True)
-class RunResult:
-    seconds: float  # measured on this machine's CPUs, from a common start to the last process's end
-    ranks: int
-    processes: int  # the ranks, and the switches that fold or multicast
-    bytes: int  # in the largest input or output of any rank
-    elements: int  # compared with NumPy's, over all ranks
-    dtype: str
-    op: str
+__all__ = ["RunResult", "run_plan"]
 
 
 def run_plan(
@@ -57,88 +31,21 @@ def run_plan(
 
     `size` is in bytes, as for the collective. `check=False` leaves out the static check.
     """
-    dtype, op = _one_of(DTYPES, dtype, "element type"), _one_of(tuple(FOLDS), op, "operation")
-    size, item_bytes = DEFAULT_SIZE if size is None else size, np.dtype(dtype).itemsize
-    _check_options(plan, size, item_bytes, timeout)
+    elements, dtype, op = checked_options(len(plan.programs), size, dtype, op, timeout)
+    item_bytes = np.dtype(dtype).itemsize
     if check:
         check_plan(plan)
     elif fault := first_malformation(plan):
         raise CheckError(fault)
-    layout = Layout(plan, size // item_bytes)
+    layout = Layout(plan, elements)
     lengths = np.array([[layout.buffer_length(p, b) for b in range(BUFFERS)] for p in range(len(plan.programs))])
     shards = layout.shard_lengths.astype(float)
-    _check_memory(lengths.sum(dtype=float) * item_bytes + shards.sum() * 8 + shards.max() * _REFERENCE_BYTES)
+    check_memory(lengths.sum(dtype=float) * item_bytes + shards.sum() * 8 + shards.max() * REFERENCE_BYTES)
     rings = plan_rings(layout, item_bytes)
     segment = reserve(layout, rings)
     try:
-        answer = _launch(Job(layout, dtype, op, timeout, rings, segment))
+        seconds, compared = launch(PlanJob(layout, dtype, op, rings, segment), timeout, (segment,))
     finally:
         os.close(segment)
-    if "error" in answer:
-        raise CheckError(answer["error"])
     largest = int(lengths[:, [INPUT, OUTPUT]].max()) * item_bytes
-    return RunResult(
-        answer["seconds"], plan.collective.rank_count, len(lengths), largest, answer["elements"], dtype, op
-    )
-
-
-def _one_of(valid: tuple[str, ...], word: str, what: str) -> str:
-    name = str(word).strip().lower()
-    if name not in valid:
-        raise InputError(f"unknown {what} {brief(word)}: {suggestion(name, valid)}")
-    return name
-
-
-def _check_options(plan: Plan, size: int, item_bytes: int, timeout: float) -> None:
-    if len(plan.programs) > MOST_PROCESSES:
-        raise InputError(
-            f"this plan needs {len(plan.programs):,} processes, and a run starts at most {MOST_PROCESSES}: "
-            "`synth verify` checks it without running it"
-        )
-    if size < item_bytes:
-        raise InputError(f"a size of {size} bytes holds no element: use at least {item_bytes}")
-    if not 0 < timeout < math.inf:
-        raise InputError(f"the timeout must be a positive number of seconds, not {timeout}")
-    _check_memory(size)
-
-
-def _check_memory(needed: float) -> None:
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > installed:
-        raise InputError(
-            f"this run needs at least {format_size(needed)} of memory, and the machine has {format_size(installed)}: "
-            "use a smaller size"
-        )
-
-
-def _launch(job: Job) -> dict[str, Any]:
-    """The supervisor has a session of its own: Ctrl-C reaches only the caller, and one signal can end the run."""
-    path = os.pathsep.join([*filter(None, sys.path), str(Path(__file__).parents[2])])
-    supervisor = subprocess.Popen(
-        [sys.executable, "-P", "-m", "synth.runtime.supervisor"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        pass_fds=[job.segment],
-        start_new_session=True,
-        env=os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
-    )
-    assert supervisor.stdin and supervisor.stdout
-    answer = b""
-    try:
-        with suppress(BrokenPipeError):
-            supervisor.stdin.write(pickle.dumps(job))
-            supervisor.stdin.flush()
-        answer = supervisor.stdout.read()
-    finally:
-        with suppress(BrokenPipeError):
-            supervisor.stdin.close()  # the lifeline: the supervisor now ends the ranks and collects them
-        with suppress(subprocess.TimeoutExpired):
-            supervisor.wait(_GRACE_SECONDS)
-        if not answer:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(supervisor.pid, signal.SIGKILL)
-        supervisor.wait()
-        supervisor.stdout.close()
-    if not answer:
-        raise CheckError(f"the process that supervises the ranks ended early, with status {supervisor.returncode}")
-    return dict(json.loads(answer.splitlines()[-1]))
+    return RunResult(seconds, plan.collective.rank_count, len(lengths), largest, compared, dtype, op)

@@ -85,6 +85,27 @@ def _claim(segment: int, offset: int, length: int) -> None:
         os.pwrite(segment, bytes(length), offset)
 
 
+def shared_array(length: int, dtype: np.dtype[Any]) -> Array:
+    """Zeros that stay shared with processes forked later."""
+    return np.frombuffer(mmap.mmap(-1, max(1, length * dtype.itemsize)), dtype, length)
+
+
+class Inbox:
+    """The reading end of a process's pipe, on which it sleeps."""
+
+    def __init__(self, pipe: int, lifeline: int) -> None:
+        self._pipe, self._lifeline, self._poll = pipe, lifeline, select.poll()
+        for descriptor in (pipe, lifeline):
+            self._poll.register(descriptor, select.POLLIN)
+
+    def read(self) -> bytes:
+        """What has come, or nothing after a nap. Raises EOFError once the lifeline has no writer."""
+        ready = dict(self._poll.poll(_NAP_MILLISECONDS))
+        if self._lifeline in ready:
+            raise EOFError("its launcher has gone")
+        return os.read(self._pipe, 4096) if ready else b""
+
+
 class Connections:
     """The rings of a run, and a pipe for each process."""
 
@@ -99,7 +120,7 @@ class SharedMemoryTransport:
     """One process's ends. `wait` raises EOFError once `lifeline`, the reading end of a pipe, has no writer."""
 
     def __init__(self, connections: Connections, process: int, dtype: np.dtype[Any], lifeline: int) -> None:
-        self._process, self._pipes, self._lifeline = process, connections.pipes, lifeline
+        self._process, self._pipes = process, connections.pipes
         self._fragments: dict[End, list[Array]] = {}
         for (sender, receiver), ring in connections.rings.items():
             if process in (sender, receiver):
@@ -109,9 +130,7 @@ class SharedMemoryTransport:
         self._granted = {end: DEPTH * end[1] for end in self._fragments}  # fragments that an end may have used
         self._used = dict.fromkeys(self._fragments, 0)
         self._notices: dict[int, list[int]] = {}  # by peer: not yet written
-        self._poll = select.poll()
-        for descriptor in (self._pipes[process][0], lifeline):
-            self._poll.register(descriptor, select.POLLIN)
+        self._inbox = Inbox(self._pipes[process][0], lifeline)
 
     def fragment(self, end: End) -> Array | None:
         used = self._used[end]
@@ -131,11 +150,7 @@ class SharedMemoryTransport:
 
     def wait(self) -> list[End]:
         self.flush()
-        ends = []
-        for descriptor, _ in self._poll.poll(_NAP_MILLISECONDS):
-            if descriptor == self._lifeline:
-                raise EOFError("its launcher has gone")
-            ends = [(notice // 2, bool(notice % 2)) for notice in array("H", os.read(descriptor, 4096))]
+        ends = [(notice // 2, bool(notice % 2)) for notice in array("H", self._inbox.read())]
         for end in ends:
             self._granted[end] += 1
         return ends

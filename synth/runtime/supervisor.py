@@ -17,12 +17,9 @@ import time
 import numpy as np
 
 from synth.errors import CheckError
-from synth.plan.plan import OUTPUT
-from synth.runtime.interpreter import Array
-from synth.runtime.job import Job
-from synth.runtime.rank import DONE, LIFELINE, READY, RUNNING, STATUS, run_forked, shared_array
-from synth.runtime.reference import Reference
-from synth.runtime.shared_memory import Connections
+from synth.runtime.job import Job, Scene
+from synth.runtime.rank import DONE, LIFELINE, READY, RUNNING, STATUS, run_forked
+from synth.runtime.shared_memory import shared_array
 
 _PATROL_SECONDS = 0.01
 _SILENT_SECONDS = 0.3  # a process that only waits is seen more often than this
@@ -30,39 +27,36 @@ _MOST_SHOWN = 4
 
 
 class Supervisor:
-    def __init__(self, job: Job) -> None:
-        self.job, self.plan = job, job.layout.plan
-        self.board = shared_array(len(self.plan.programs), STATUS)
+    def __init__(self, job: Job, timeout: float) -> None:
+        self.job, self.timeout = job, timeout
+        self.board = shared_array(job.process_count, STATUS)
         self.children: dict[int, int] = {}  # by process id
 
     def run(self) -> dict[str, float]:
-        layout, dtype = self.job.layout, np.dtype(self.job.dtype)
-        reference = Reference(layout, dtype, self.job.op)
-        outputs = [shared_array(layout.buffer_length(process, OUTPUT), dtype) for process in range(len(self.board))]
+        _allow_descriptors(2 * len(self.board) + 32)
+        scene = self.job.scene()
         try:
-            start = self._fork(reference.inputs, outputs)
+            start = self._fork(scene)
             self._await(READY)
             began = time.monotonic()
             os.close(start)
             self._await(DONE)
         finally:
             self._end_children()
-        return {"seconds": float(self.board["finished"].max() - began), "elements": reference.compare(outputs)}
+        return {"seconds": float(self.board["finished"].max() - began), "elements": scene.compare()}
 
-    def _fork(self, inputs: list[Array], outputs: list[Array]) -> int:
+    def _fork(self, scene: Scene) -> int:
         """Return the descriptor whose closing starts them all."""
-        _allow_descriptors(2 * len(self.board) + 32)
-        connections = Connections(self.job.segment, self.job.rings, len(self.board))
         waiting, start = os.pipe()
-        for process, buffers in enumerate(zip(inputs, outputs, strict=True)):
+        for process in range(len(self.board)):
             try:
                 child = os.fork()
             except OSError as error:
-                raise CheckError(f"{self.plan.describe(process)} cannot be started: {error.strerror}") from None
+                raise CheckError(f"{self.job.describe(process)} cannot be started: {error.strerror}") from None
             if child == 0:
                 os.close(start)
                 os.close(sys.stdout.fileno())  # the launcher reads it until this supervisor ends
-                run_forked(self.job, process, connections, *buffers, self.board[process : process + 1], waiting)
+                run_forked(scene, process, self.board[process : process + 1], waiting)
             self.children[child] = process
         return start
 
@@ -74,8 +68,8 @@ class Supervisor:
             self._reap()
             if (latest := int(self.board["moves"].sum() + self.board["stage"].sum())) != progress:
                 progress, moved = latest, time.monotonic()
-            elif time.monotonic() - moved > self.job.timeout:
-                raise CheckError(f"the run hangs: nothing moved for {self.job.timeout:g} s. {self._stuck(stage)}")
+            elif time.monotonic() - moved > self.timeout:
+                raise CheckError(f"the run hangs: nothing moved for {self.timeout:g} s. {self._stuck(stage)}")
 
     def _reap(self) -> None:
         while self.children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -96,9 +90,9 @@ class Supervisor:
         return "; ".join(notes[:_MOST_SHOWN]) + more
 
     def _where(self, process: int) -> str:
-        if self.board["stage"][process] < RUNNING or not len(self.plan.programs[process]):
-            return f"{self.plan.describe(process)}, before step 0,"
-        return self.plan.describe(process, int(self.board["step"][process]))
+        if self.board["stage"][process] < RUNNING:
+            return f"{self.job.describe(process)}, before step 0,"
+        return self.job.describe(process, int(self.board["step"][process]))
 
     def _end_children(self) -> None:
         for child in self.children:
@@ -117,11 +111,11 @@ def main() -> None:
     """Take a job from the launcher's private pipe, and answer in JSON."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if the caller ignores it, no exit status would be kept
     try:
-        job = pickle.load(sys.stdin.buffer)
+        job, timeout = pickle.load(sys.stdin.buffer)
     except (EOFError, pickle.UnpicklingError):
         return  # the launcher has gone
     try:
-        answer = json.dumps(Supervisor(job).run())
+        answer = json.dumps(Supervisor(job, timeout).run())
     except CheckError as error:
         answer = json.dumps({"error": str(error)})
     except (MemoryError, OSError) as error:
