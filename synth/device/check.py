@@ -8,13 +8,12 @@ compute the same thing. So one pass, with vector clocks and with symbols in plac
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from synth.device.cells import Cells
 from synth.device.contents import Contents, quote
+from synth.device.matching import Moment, Rounds
 from synth.device.program import DeviceProgram, Move, Signal, Wait
 from synth.device.strands import Collect, Enter, Refill, Strand, unroll, users
 from synth.errors import CheckError
@@ -26,58 +25,70 @@ def check_program(program: DeviceProgram) -> None:
     """Raise CheckError, quoting the steps at fault, unless the program is correct. See also `is_exhaustive`."""
     strands, counters = unroll(program)
     cells = Cells(program)
-    _Simulation(strands, counters, cells).run(newest_first=False, backwards=False)
+    forced = _Simulation(strands, counters, cells, _shared_counters(strands)).run()
     _check_balance(program)
-    if not _has_one_matching(strands):
+    if not forced:
         for backwards in (False, True):
-            _Simulation(strands, counters, cells).run(newest_first=True, backwards=backwards)
+            _Simulation(strands, counters, cells, set()).run(newest_first=True, backwards=backwards)
 
 
 def is_exhaustive(program: DeviceProgram) -> bool:
-    """Whether a passed check is a proof for all interleavings.
+    """For a program that passes the check: whether that is a proof for all interleavings.
 
-    It is not where several threads signal one counter, or wait on one. The check then tries three orders of the
-    threads, and covers the interleavings that match signals to waits as one of those does.
+    It is not where timing may decide which signal a wait takes. The check then tries three orders of the threads,
+    and covers the interleavings that match signals to waits as one of those does.
     """
-    return _has_one_matching(unroll(program)[0])
+    strands, counters = unroll(program)
+    if not (shared := _shared_counters(strands)):
+        return True
+    try:
+        return _Simulation(strands, counters, Cells(program), shared).run()
+    except CheckError:
+        return False
 
 
-def _has_one_matching(strands: list[Strand]) -> bool:
+def _shared_counters(strands: list[Strand]) -> set[int]:
     signallers = users(strands, Signal)
-    return all(len(waiters) == 1 >= len(signallers.get(c, ())) for c, waiters in users(strands, Wait).items())
+    return {c for c, waiters in users(strands, Wait).items() if len(waiters) > 1 or len(signallers.get(c, ())) > 1}
 
 
 class _Simulation:
     """A strand's epoch grows with each signal. Clocks are never changed once made, so signals can share them."""
 
-    def __init__(self, strands: list[Strand], counters: list[int], cells: Cells) -> None:
+    def __init__(self, strands: list[Strand], counters: list[int], cells: Cells, watched: set[int]) -> None:
         self._strands, self._contents = strands, Contents(cells)
         self._free = counters[:]  # what is left of the first values, which order nothing
-        self._signals: dict[int, deque[tuple[NDArray[Any], int, int]]] = defaultdict(deque)
+        self._signals: dict[int, deque[Moment]] = defaultdict(deque)
+        self._rounds = {counter: Rounds() for counter in watched}
         self._blocked: dict[int, list[int]] = {}  # by counter
         self._ready: deque[int] = deque()
         count, longest = len(strands), max(len(strand.actions) for strand in strands)
         self._clocks = [np.zeros(count, np.min_scalar_type(longest + 1))] * count
         self._next, self._call, self._epoch = [0] * count, [0] * count, [1] * count
 
-    def run(self, *, newest_first: bool, backwards: bool) -> None:
+    def run(self, *, newest_first: bool = False, backwards: bool = False) -> bool:
+        """Return whether the watched counters match signals to waits alike in every interleaving."""
         self._ready.extend(range(len(self._strands))[:: -1 if backwards else 1])
         while self._ready:
             self._advance(self._ready.pop() if newest_first else self._ready.popleft())
         if self._blocked:
             raise CheckError(f"deadlock: {self._deadlock()}")
+        for counter, rounds in self._rounds.items():
+            for signal in self._signals.get(counter, ()):
+                rounds.leave(signal)
+        return all(rounds.forced for rounds in self._rounds.values())
 
     def _advance(self, strand: int) -> None:
         rank, actions = self._strands[strand]
         for position in range(self._next[strand], len(actions)):
             action = actions[position]
             if isinstance(action, Wait):
-                if not self._take(strand, action.counter):
+                if not self._take(strand, position, action.counter):
                     self._blocked.setdefault(action.counter, []).append(strand)
                     self._next[strand] = position
                     return
             elif isinstance(action, Signal):
-                self._signals[action.counter].append((self._clocks[strand], strand, self._epoch[strand]))
+                self._signals[action.counter].append(self._now(strand))
                 self._epoch[strand] += 1
                 self._ready.extend(self._blocked.pop(action.counter, ()))
             else:
@@ -92,18 +103,24 @@ class _Simulation:
                     self._contents.collect(rank, access, self._clocks[strand].data)
         self._next[strand] = len(actions)
 
-    def _take(self, strand: int, counter: int) -> bool:
+    def _now(self, strand: int) -> Moment:
+        return Moment(self._clocks[strand], strand, self._epoch[strand])
+
+    def _take(self, strand: int, position: int, counter: int) -> bool:
+        signal = None
         if self._free[counter] > 0:
             self._free[counter] -= 1
-            return True
-        if not (signals := self._signals.get(counter)):
+        elif signals := self._signals.get(counter):
+            signal = signals.popleft()
+            if not signals:
+                del self._signals[counter]
+        else:
             return False
-        clock, sender, epoch = signals.popleft()
-        if not signals:
-            del self._signals[counter]
-        if sender != strand and self._clocks[strand][sender] < epoch:
-            self._clocks[strand] = merged = np.maximum(self._clocks[strand], clock)
-            merged[sender] = epoch
+        if counter in self._rounds:
+            self._rounds[counter].take(self._now(strand), position, signal)
+        if signal and signal.strand != strand and self._clocks[strand][signal.strand] < signal.epoch:
+            self._clocks[strand] = merged = np.maximum(self._clocks[strand], signal.clock)
+            merged[signal.strand] = signal.epoch
         return True
 
     def _deadlock(self) -> str:

@@ -1,4 +1,6 @@
 from dataclasses import replace
+from functools import cache
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -80,9 +82,61 @@ def test_a_semaphore_is_tried_in_other_orders():
     up, down = Signal(0, "up"), Wait(0, "down")
     right = alone(Thread(0, (stage, up)), Thread(0, (up,)), Thread(0, (down, down, unstage)))
     check_program(right)
-    assert not is_exhaustive(right)
+    assert is_exhaustive(right)
     with pytest.raises(CheckError, match="scratch"):
         check_program(alone(Thread(0, (stage, up)), Thread(0, (up,)), Thread(0, (down, unstage, down))))
+
+
+def test_only_a_contended_lock_leaves_the_proof_open():
+    locked = Wait(0, "lock"), COPY, Signal(0, "unlock")
+    contended = replace(alone(Thread(0, locked), Thread(0, locked)), counters=(1,))
+    in_turn = replace(
+        alone(Thread(0, (*locked, Signal(1, "go"))), Thread(0, (Wait(1, "turn"), *locked))), counters=(1, 0)
+    )
+    for program in (contended, in_turn):
+        check_program(program)
+        assert is_exhaustive(program) == (program is in_turn)
+
+
+def always_right(threads, counters):
+    """By trying every interleaving: none hangs, and the scratch is written before it is read."""
+
+    @cache
+    def explore(places, counters):
+        outcomes = []
+        for index, (steps, place) in enumerate(zip(threads, places, strict=True)):
+            for step in steps[place : place + 1]:
+                after = list(counters)
+                if not isinstance(step, Move):
+                    after[step.counter] += 1 if isinstance(step, Signal) else -1
+                elif step.where == "copy" and not any("stage" in s.where for s in threads[0][: places[0]]):
+                    return False
+                if min(after) >= 0:
+                    outcomes.append(explore((*places[:index], place + 1, *places[index + 1 :]), tuple(after)))
+        return all(outcomes) if outcomes else places == tuple(map(len, threads))
+
+    return explore((0,) * len(threads), counters)
+
+
+def test_verdicts_agree_with_trying_every_interleaving():
+    random, verdicts = Random(0), set()
+    for _ in range(1500):
+        stage, unstage = through_scratch(COPY)
+        threads, counters = [[stage], [unstage], []], (random.randrange(2), 0)
+        for counter in random.choices([0, 1], k=random.randint(1, 4)):
+            for step in (Signal(counter, "up"), Wait(counter, "down")):
+                steps = random.choice(threads)
+                steps.insert(random.randint(0, len(steps)), step)
+        program = replace(alone(*(Thread(0, tuple(steps)) for steps in threads)), counters=counters)
+        try:
+            check_program(program)
+        except CheckError:
+            verdict = "wrong"
+        else:
+            verdict = "right" if is_exhaustive(program) else "open"
+        verdicts.add(verdict)
+        assert verdict in ("open", "right" if always_right(threads, counters) else "wrong")
+    assert verdicts == {"right", "wrong", "open"}
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from synth.collective.standard import standard
-from synth.device.check import check_program
+from synth.device.check import check_program, is_exhaustive
 from synth.device.program import INPUT, OUTPUT, DeviceProgram, Move, Signal, Span, Thread, Wait
 from synth.device.run import run_program
 from synth.errors import CheckError, InputError
@@ -34,6 +34,7 @@ def test_a_reducescatter_in_place_behind_a_counter_that_all_ranks_signal():
         threads.append(Thread(rank, (*before, fold, *after)))
     program = DeviceProgram(standard("reducescatter", 4, 64), 1, True, {}, (0,) * 8, (tuple(threads),) * 50)
     check_program(program)
+    assert is_exhaustive(program)
     assert run_program(program, size=64).elements == 50 * 16
 
 
