@@ -1,0 +1,214 @@
+"""Write a schedule as an MSCCL++ execution plan."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from typing import NamedTuple
+
+from synth.collective.standard import standard
+from synth.errors import InputError
+from synth.files.documents import brief
+from synth.formats.mscclpp import capacities
+from synth.formats.mscclpp.lanes import SOLVE_AGAIN, Dealer, RankBlocks, lenders
+from synth.formats.mscclpp.render import Json, Renderer
+from synth.formats.mscclpp.tasks import RankTasks, make_tasks
+from synth.formats.targets import Exported, ExportOptions, LimitError, Target
+from synth.plan.lower import lower
+from synth.schedule.schedule import Schedule
+
+_SHARINGS = (0, 1, 2, 3, 5, 7)  # peers to a lane, tried in turn. Each peer takes two of a block's 16 channels
+
+
+class _Sizes(NamedTuple):
+    granule: int
+    largest: int
+    scratch: int  # bytes
+
+
+def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions) -> Exported:
+    packets = _uses_packets(options)
+    _check_schedule(schedule, target, options, packets)
+    collective, shard = schedule.collective, schedule.chunks_per_shard
+    hosts = schedule.fabric.host_of[: collective.rank_count].tolist()
+    placed = make_tasks(lower(schedule), hosts, options.in_place, packets)
+    inputs, outputs = (
+        int(collective.weight_by_rank(side).max() / collective.weights[0]) * shard * options.instances
+        for side in (collective.sources, collective.sinks)
+    )
+    # With packets, the runtime doubles what a file asks for, and double scratch doubles it again.
+    scratch = [
+        rank.packets * options.instances + -(-rank.scratch * options.instances // (1 + packets)) for rank in placed
+    ]
+    sizes = _sizes(collective.size, max(inputs, outputs), max(scratch) * (4 if packets else 1), options)
+    dealt, sharing = _deal(placed, hosts, packets, shard, target, options)
+    renderer = Renderer(placed, dealt, hosts, shard, options.instances)
+    gpus = []
+    for rank, cells in enumerate(scratch):
+        gpus.append({"id": rank, "input_chunks": inputs, "output_chunks": outputs, "scratch_chunks": cells})
+        gpus[-1].update(_checked(renderer.gpu(rank), rank))
+    header = {
+        "collective": collective.name,
+        "protocol": "LL" if packets else "Simple",
+        "inplace": options.in_place,
+        "reuse_resources": False,
+        "use_double_scratch_buffer": packets,
+        "buffer_alignment": capacities.ALIGNMENT,
+        "num_threads_per_block": capacities.THREADS,
+        "min_message_size": options.min_bytes,
+        "max_message_size": sizes.largest,
+    }
+    body = json.dumps(header)[1:-1] + ',\n"gpus": [\n' + ",\n".join(json.dumps(g, separators=(",", ":")) for g in gpus)
+    # The runtime caches connections by name, so different plans must not share one.
+    name = json.dumps(f"{options.name}-{zlib.crc32(body.encode()):08x}")
+    blocks = max(len(rank.blocks) for rank in dealt) * options.instances
+    notes = _notes(schedule, options, sizes, sharing, len(set(hosts)) > 1)
+    return Exported(f'{{"name": {name}, {body}]}}\n', blocks, sizes.scratch, notes)
+
+
+def _uses_packets(options: ExportOptions) -> bool:
+    protocol = options.protocol.strip().lower()
+    if protocol not in ("simple", "ll"):
+        raise LimitError(f"MSCCL++ has no protocol {brief(options.protocol)}: pass --protocol Simple or LL")
+    return protocol == "ll"
+
+
+def _block_limit(target: Target, options: ExportOptions) -> int:
+    return target.blocks if options.max_blocks is None else min(target.blocks, options.max_blocks)
+
+
+def _check_schedule(schedule: Schedule, target: Target, options: ExportOptions, packets: bool) -> None:
+    collective, orbit = schedule.collective, schedule.orbit
+    name, ranks = collective.name, collective.rank_count
+    if options.instances < 1:
+        raise InputError("--instances must be at least 1")
+    if name not in target.collectives or collective.shard_count != standard(name, ranks, 1).shard_count:
+        raise LimitError(f"MSCCL++ has no collective {brief(name)}: it takes {', '.join(target.collectives)}")
+    if collective.weights.min() != collective.weights.max():
+        raise LimitError("MSCCL++ takes only shards of one length: pass --format plan")
+    if (orbit.src >= ranks).any() or (orbit.dst >= ranks).any():
+        raise LimitError(f"the schedule folds or multicasts in a switch, which synth cannot export yet: {SOLVE_AGAIN}")
+    if packets and name == "broadcast":
+        raise LimitError("with LL nothing holds a broadcast's root back from unread packets: pass --protocol Simple")
+    # A transfer takes an operation at each end, at the very least.
+    needed = 2 * schedule.transfer_count * options.instances // ranks
+    if needed > (room := _block_limit(target, options) * target.steps_per_block):
+        raise LimitError(
+            f"a rank needs at least {needed:,} operations, {needed - room:,} more than fit "
+            f"{_block_limit(target, options)} blocks of {target.steps_per_block}: {_fewer_blocks(target, options)}"
+        )
+
+
+def _fewer_blocks(target: Target, options: ExportOptions) -> str:
+    fixes = ["pass fewer --instances"] * (options.instances > 1)
+    fixes += ["raise --max-blocks"] * (_block_limit(target, options) < target.blocks)
+    return ", or ".join([*fixes, SOLVE_AGAIN])
+
+
+def _sizes(solved_for: int, chunks: int, scratch_chunks: int, options: ExportOptions) -> _Sizes:
+    granule = chunks * capacities.ALIGNMENT
+    addressable = capacities.BUFFER_BYTES * chunks // max(chunks, scratch_chunks)
+    largest = addressable if options.max_bytes is None else options.max_bytes
+    if largest > addressable:
+        raise LimitError(
+            f"{largest:,} bytes is {largest - addressable:,} more than MSCCL++'s 32-bit offsets reach in this plan: "
+            f"pass --max-bytes {addressable} or less"
+        )
+    if options.min_bytes > capacities.MIN_MESSAGE_BYTES:
+        raise LimitError(
+            f"MSCCL++ reads the least size in 32 bits: pass --min-bytes {capacities.MIN_MESSAGE_BYTES} or less"
+        )
+    if largest // granule * granule < max(1, options.min_bytes):
+        raise LimitError(
+            f"MSCCL++ would take only multiples of {granule:,} bytes, and none lies from {options.min_bytes:,} to "
+            f"{largest:,}: widen --min-bytes and --max-bytes, or solve with fewer --chunks"
+        )
+    size = solved_for if options.max_bytes is None else largest
+    scratch = -(-size // chunks) * scratch_chunks
+    if options.max_scratch is not None and scratch > options.max_scratch:
+        raise LimitError(
+            f"a rank needs {scratch:,} bytes of scratch at {size:,} bytes, {scratch - options.max_scratch:,} more than "
+            f"--max-scratch: raise that, lower --max-bytes, or {SOLVE_AGAIN} and the same --max-scratch"
+        )
+    return _Sizes(granule, largest, scratch)
+
+
+def _deal(
+    placed: list[RankTasks], hosts: list[int], packets: bool, shard: int, target: Target, options: ExportOptions
+) -> tuple[list[RankBlocks], int]:
+    """Peers share lanes only on a rank that would otherwise have too many blocks."""
+    ports = [[host != other for other in hosts] for host in hosts]
+    lent = [lenders(rank.tasks, row) for rank, row in zip(placed, ports, strict=True)]
+    limit, room, split = _block_limit(target, options), target.steps_per_block, shard if options.instances > 1 else None
+    dealt, most = [], 0
+    for rank, tasks in enumerate(placed):
+        acknowledged, counts = {peer for peer, peers in enumerate(lent) if rank in peers}, []
+        for sharing in _SHARINGS:
+            blocks = Dealer(ports[rank], packets, split, room, sharing).deal(tasks.tasks, acknowledged)
+            counts.append(len(blocks.blocks) * options.instances)
+            hopeless = sum(map(len, blocks.blocks)) * options.instances > 2 * limit * room
+            if counts[-1] <= limit or hopeless:
+                break
+        if counts[-1] > limit:
+            raise LimitError(
+                f"rank {rank} needs {min(counts):,} blocks of {room} operations, {min(counts) - limit:,} more than "
+                f"the limit of {limit}: {_fewer_blocks(target, options)}"
+            )
+        dealt.append(blocks if blocks.blocks else RankBlocks([[]], 0))  # a launch needs a block
+        most = max(most, sharing)
+    return dealt, most
+
+
+def _checked(gpu: Json, rank: int) -> Json:
+    ports = sum(len(entry["connected_to"]) for entry in gpu["channels"] if entry["channel_type"] == "port")
+    buffers = sum(entry["access_channel_types"] == ["port"] for entry in gpu["remote_buffers"])
+    counts = [(ports, capacities.PORT_CHANNELS, "port channels"), (buffers, capacities.PORT_BUFFERS, "port buffers")]
+    for block in gpu["threadblocks"]:
+        lists = [e["channel_ids"] for e in block["channels"]] + [
+            e["remote_buffer_ids"] for e in block["remote_buffer_refs"]
+        ]
+        counts += [(len(ids), capacities.CHANNELS_PER_BLOCK, "channels or buffers in one block") for ids in lists]
+    for count, limit, what in counts:
+        if count > limit:
+            raise LimitError(
+                f"rank {rank} needs {count} {what}, {count - limit} more than MSCCL++'s {limit}: {SOLVE_AGAIN}"
+            )
+    return gpu
+
+
+def _notes(schedule: Schedule, options: ExportOptions, sizes: _Sizes, sharing: int, ports: bool) -> tuple[str, ...]:
+    collective = schedule.collective
+    name, placement = collective.name, "in place" if options.in_place else "out of place"
+    notes = [
+        "Load it with mscclpp.ExecutionPlan(FILE, rank), run it with mscclpp.Executor(comm).execute(...), and keep the "
+        "file on disk. It has not run on a GPU.",
+        f"A call throws unless its {'output' if name == 'allgather' else 'input'} is a multiple of {sizes.granule:,} "
+        f"bytes, from {options.min_bytes:,} to {sizes.largest:,}.",
+    ]
+    if name == "alltoall":
+        notes.append("The NCCL shim does not route alltoall: call the executor directly.")
+    else:
+        notes.append(
+            "For the NCCL shim, wrap it in mscclpp.Algorithm and add that to mscclpp.ext.AlgorithmCollectionBuilder "
+            f"before the communicator exists. The shim selects it only for {collective.rank_count} ranks, {placement} "
+            "and in that range, and does not check the multiple."
+        )
+    if name in ("allreduce", "reducescatter"):
+        notes.append("It always sums: the shim would select it for max or min too.")
+    if name == "reducescatter" and options.in_place:
+        notes.append("The shim sees a reduce-scatter as in place only on rank 0: set a selector of your own.")
+    if name == "broadcast":
+        notes.append(f"Its root is rank {collective.root}: the shim would select it for any root.")
+    if not _uses_packets(options):
+        notes.append("Buffers must lie at the same offset in their allocations on every rank, and below 4 GiB in them.")
+    if sizes.scratch:
+        notes.append(
+            "The runtime sizes scratch by the input's whole allocation, up to --max-bytes, so it may take more."
+        )
+    if ports:
+        notes.append("Port channels use the InfiniBand device numbered as the rank is in its host, whatever the route.")
+    if sharing:
+        notes.append(
+            f"To fit the blocks, sends and receives of up to {sharing} peer(s) share one, which can be slower."
+        )
+    return tuple(notes)
