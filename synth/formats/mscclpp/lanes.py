@@ -16,6 +16,7 @@ from synth.formats.targets import LimitError
 from synth.plan.plan import NO_PEER, RECEIVES, Op
 
 T = TypeVar("T")
+EVERY_RANK = -2  # through a switch channel
 SOLVE_AGAIN = "solve with `synth solve --target mscclpp`"
 
 
@@ -23,7 +24,7 @@ class Run(NamedTuple):
     buffer: str
     first: int
     length: int
-    rank: int = NO_PEER  # a peer, if it is remote
+    rank: int = NO_PEER  # a peer or EVERY_RANK, if it is remote
 
 
 class End(NamedTuple):
@@ -51,7 +52,7 @@ NOP = Instruction("nop")
 _HANDOVER = 2  # a nop and a release, with which a full block passes on to the next
 
 
-def _batches(items: Sequence[T], most: int) -> Iterator[tuple[T, ...]]:
+def batches(items: Sequence[T], most: int) -> Iterator[tuple[T, ...]]:
     return (tuple(items[start : start + most]) for start in range(0, len(items), most))
 
 
@@ -124,12 +125,12 @@ class Dealer:
             if task.op == Op.SEND and task.peer not in cleared and not self._packets:
                 cleared.add(task.peer)
                 lane.add(Instruction("wait", ends=(End(task.peer, True, "ready"),)))
-            for batch in _batches(acquires[task], capacities.SEMAPHORES_PER_OP):
+            for batch in batches(acquires[task], capacities.SEMAPHORES_PER_OP):
                 lane.add(Instruction("sem_acquire", semaphores=batch))
             if any(lane_of[earlier] == number for earlier in task.after):
                 lane.settle()
             self._perform(task, lane)
-            for batch in _batches(releases[task], capacities.SEMAPHORES_PER_OP):
+            for batch in batches(releases[task], capacities.SEMAPHORES_PER_OP):
                 lane.add(Instruction("sem_release", semaphores=batch))
         if not self._packets:
             lent = lenders(tasks, self._ports)
@@ -174,7 +175,7 @@ class Dealer:
         for end, lane in lanes.items():
             groups[lane, self._ports[end.peer]].append(end._replace(event=word))
         for (lane, _), ends in groups.items():
-            for batch in _batches(ends, capacities.CHANNELS_PER_OP):
+            for batch in batches(ends, capacities.CHANNELS_PER_OP):
                 self._lanes[lane].add(Instruction(name, ends=batch))
 
     def _runs(self, *columns: list[Cell]) -> list[tuple[Run, ...]]:
@@ -218,7 +219,7 @@ class Dealer:
         pairs = [(src, dst._replace(rank=task.peer)) for src, dst in runs]
         if not self._ports[task.peer]:
             for buffer in dict.fromkeys(src.buffer for src, _ in pairs):  # one operation reads one buffer
-                for batch in _batches([pair for pair in pairs if pair[0].buffer == buffer], capacities.CHANNELS_PER_OP):
+                for batch in batches([pair for pair in pairs if pair[0].buffer == buffer], capacities.CHANNELS_PER_OP):
                     lane.add(Instruction("ppkt" if self._packets else "put", *zip(*batch, strict=True)))
             if not self._packets:
                 lane.add(Instruction("signal", ends=(end,)))
@@ -226,9 +227,9 @@ class Dealer:
             for src, dst in pairs:
                 lane.add(Instruction("rppkt" if self._packets else "pws", (src,), (dst,), (end,)))
         else:
-            batches = list(_batches(pairs, capacities.CHANNELS_PER_OP))
-            lane.reserve(len(batches) + 3)  # a signal covers only the puts of its own channel
-            for batch in batches:
+            groups = list(batches(pairs, capacities.CHANNELS_PER_OP))
+            lane.reserve(len(groups) + 3)  # a signal covers only the puts of its own channel
+            for batch in groups:
                 sources, targets = zip(*batch, strict=True)
                 lane.append(Instruction("put", sources, targets, (end,) * len(batch)))
             lane.append(NOP)

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeVar
 
-from synth.device.program import SCRATCH
-from synth.formats.mscclpp.lanes import End, Instruction, RankBlocks, Run
+from synth.device.program import INPUT, OUTPUT, SCRATCH
+from synth.formats.mscclpp.lanes import EVERY_RANK, End, Instruction, RankBlocks, Run
 from synth.formats.mscclpp.tasks import PACKETS, RankTasks, Task
 from synth.plan.plan import NO_PEER
 
@@ -31,9 +31,19 @@ def _position(listed: dict[T, int], item: T) -> int:
 
 class Renderer:
     def __init__(
-        self, placed: list[RankTasks], dealt: list[RankBlocks], hosts: list[int], shard: int, instances: int
+        self,
+        placed: list[RankTasks],
+        dealt: list[RankBlocks],
+        hosts: list[int],
+        chunks: dict[str, int],
+        shard: int,
+        instances: int,
     ) -> None:
         self._placed, self._dealt, self._hosts, self._shard, self._instances = placed, dealt, hosts, shard, instances
+        self._chunks = chunks  # in the input and the output
+        # All ranks set up a switch channel together, whether or not they use it.
+        runs = (run for rank in dealt for block in rank.blocks for op in block for run in op.src + op.dst)
+        self._switched = sorted({run.buffer for run in runs if run.rank == EVERY_RANK})
         self._block_of: dict[tuple[int, End], int] = {(rank, end): number for rank, number, end in self._ends()}
         self._links: list[set[Link]] = [set() for _ in dealt]
         for rank, _, end in self._ends():
@@ -75,8 +85,14 @@ class Renderer:
             for instance in range(self._instances)
             for block in self._dealt[rank].blocks
         ]
+        listed: list[Json] = [{"channel_type": kind, "connected_to": ranks} for kind, ranks in peers.items()]
+        for buffer in self._switched:
+            group = {"size": self._chunks[buffer], "ranks": list(range(len(self._hosts)))}
+            listed.append({"channel_type": "switch", "buffer_type": buffer, "rank_groups": [group]})
         return {
-            "channels": [{"channel_type": kind, "connected_to": listed} for kind, listed in peers.items()],
+            "input_chunks": self._chunks[INPUT],
+            "output_chunks": self._chunks[OUTPUT],
+            "channels": listed,
             "remote_buffers": [
                 {"rank": peer, "type": buffer, "access_channel_types": [self._kind(rank, peer)]}
                 for peer, buffer in remotes
@@ -100,7 +116,7 @@ class Renderer:
             op: Json = {"name": name}
             peer = ends[0].peer if ends else dst[0].rank if dst else NO_PEER
             if peer != NO_PEER:
-                op["channel_type"] = kind = self._kind(rank, peer)
+                op["channel_type"] = kind = "switch" if peer == EVERY_RANK else self._kind(rank, peer)
             if ends:
                 numbers = (channels[kind][self._link(rank, end), instance] for end in ends)
                 op["channel_ids"] = [_position(used[kind], number) for number in numbers]
@@ -110,7 +126,9 @@ class Renderer:
                 for run in runs:
                     buffer = SCRATCH if run.buffer == PACKETS else run.buffer
                     reach: Json = {"type": buffer}
-                    if run.rank != NO_PEER:
+                    if run.rank == EVERY_RANK:
+                        reach = {"switch_channel_id": _position(used[kind], self._switched.index(buffer))}
+                    elif run.rank != NO_PEER:
                         reach = {"buffer_id": _position(reached[kind], _position(remotes, (run.rank, buffer)))}
                     op.setdefault(key, []).append(
                         reach | {"index": self._index(rank, run, instance), "size": run.length}
@@ -125,7 +143,7 @@ class Renderer:
         }
 
     def _index(self, rank: int, run: Run, instance: int) -> int:
-        owner = self._placed[rank if run.rank == NO_PEER else run.rank]
+        owner = self._placed[rank if run.rank < 0 else run.rank]
         if run.buffer == PACKETS:
             return run.first + instance * owner.packets
         if run.buffer == SCRATCH:  # after the packets, which take twice the room

@@ -7,11 +7,13 @@ import zlib
 from typing import NamedTuple
 
 from synth.collective.standard import standard
+from synth.device.program import INPUT, OUTPUT
 from synth.errors import InputError
 from synth.files.documents import brief
 from synth.formats.mscclpp import capacities
 from synth.formats.mscclpp.lanes import SOLVE_AGAIN, Dealer, RankBlocks, lenders
 from synth.formats.mscclpp.render import Json, Renderer
+from synth.formats.mscclpp.switched import switched_blocks, uses_switches
 from synth.formats.mscclpp.tasks import RankTasks, make_tasks
 from synth.formats.targets import Exported, ExportOptions, LimitError, Target
 from synth.plan.lower import lower
@@ -31,24 +33,41 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions) ->
     _check_schedule(schedule, target, options, packets)
     collective, shard = schedule.collective, schedule.chunks_per_shard
     hosts = schedule.fabric.host_of[: collective.rank_count].tolist()
-    placed = make_tasks(lower(schedule), hosts, options.in_place, packets)
-    inputs, outputs = (
-        int(collective.weight_by_rank(side).max() / collective.weights[0]) * shard * options.instances
-        for side in (collective.sources, collective.sinks)
-    )
-    # With packets, the runtime doubles what a file asks for, and double scratch doubles it again.
-    scratch = [
-        rank.packets * options.instances + -(-rank.scratch * options.instances // (1 + packets)) for rank in placed
+    switched, sharing = uses_switches(schedule), 0
+    if switched:
+        dealt, shard = switched_blocks(schedule, options.in_place, packets)
+        placed = [RankTasks([], 0, 0)] * len(hosts)
+    else:
+        placed = make_tasks(lower(schedule), hosts, options.in_place, packets)
+    chunks = {
+        buffer: int(collective.weight_by_rank(side).max() / collective.weights[0]) * shard * options.instances
+        for buffer, side in ((INPUT, collective.sources), (OUTPUT, collective.sinks))
+    }
+    scratch = [_scratch_chunks(rank, options.instances, packets) for rank in placed]
+    sizes = _sizes(collective.size, max(chunks.values()), max(scratch) * (4 if packets else 1), options)
+    if not switched:
+        dealt, sharing = _deal(placed, hosts, packets, shard, target, options)
+    renderer = Renderer(placed, dealt, hosts, chunks, shard, options.instances)
+    gpus = [
+        {"id": rank, "scratch_chunks": cells, **_checked(renderer.gpu(rank), rank)}
+        for rank, cells in enumerate(scratch)
     ]
-    sizes = _sizes(collective.size, max(inputs, outputs), max(scratch) * (4 if packets else 1), options)
-    dealt, sharing = _deal(placed, hosts, packets, shard, target, options)
-    renderer = Renderer(placed, dealt, hosts, shard, options.instances)
-    gpus = []
-    for rank, cells in enumerate(scratch):
-        gpus.append({"id": rank, "input_chunks": inputs, "output_chunks": outputs, "scratch_chunks": cells})
-        gpus[-1].update(_checked(renderer.gpu(rank), rank))
+    text = _text(collective.name, gpus, packets, sizes.largest, options)
+    blocks = max(len(rank.blocks) for rank in dealt) * options.instances
+    return Exported(text, blocks, sizes.scratch, _notes(schedule, options, sizes, sharing, len(set(hosts)) > 1))
+
+
+def _scratch_chunks(rank: RankTasks, instances: int, packets: bool) -> int:
+    """With packets, the runtime doubles what a file asks for, and double scratch doubles it again."""
+    if not packets:
+        return rank.scratch * instances
+    cells = rank.packets * instances + -(-rank.scratch * instances // 2)
+    return -(-cells // 8) * 8  # so that the second half is aligned, whatever the size of the allocation
+
+
+def _text(collective: str, gpus: list[Json], packets: bool, largest: int, options: ExportOptions) -> str:
     header = {
-        "collective": collective.name,
+        "collective": collective,
         "protocol": "LL" if packets else "Simple",
         "inplace": options.in_place,
         "reuse_resources": False,
@@ -56,14 +75,12 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions) ->
         "buffer_alignment": capacities.ALIGNMENT,
         "num_threads_per_block": capacities.THREADS,
         "min_message_size": options.min_bytes,
-        "max_message_size": sizes.largest,
+        "max_message_size": largest,
     }
     body = json.dumps(header)[1:-1] + ',\n"gpus": [\n' + ",\n".join(json.dumps(g, separators=(",", ":")) for g in gpus)
     # The runtime caches connections by name, so different plans must not share one.
     name = json.dumps(f"{options.name}-{zlib.crc32(body.encode()):08x}")
-    blocks = max(len(rank.blocks) for rank in dealt) * options.instances
-    notes = _notes(schedule, options, sizes, sharing, len(set(hosts)) > 1)
-    return Exported(f'{{"name": {name}, {body}]}}\n', blocks, sizes.scratch, notes)
+    return f'{{"name": {name}, {body}]}}\n'
 
 
 def _uses_packets(options: ExportOptions) -> bool:
@@ -78,7 +95,7 @@ def _block_limit(target: Target, options: ExportOptions) -> int:
 
 
 def _check_schedule(schedule: Schedule, target: Target, options: ExportOptions, packets: bool) -> None:
-    collective, orbit = schedule.collective, schedule.orbit
+    collective = schedule.collective
     name, ranks = collective.name, collective.rank_count
     if options.instances < 1:
         raise InputError("--instances must be at least 1")
@@ -86,12 +103,14 @@ def _check_schedule(schedule: Schedule, target: Target, options: ExportOptions, 
         raise LimitError(f"MSCCL++ has no collective {brief(name)}: it takes {', '.join(target.collectives)}")
     if collective.weights.min() != collective.weights.max():
         raise LimitError("MSCCL++ takes only shards of one length: pass --format plan")
-    if (orbit.src >= ranks).any() or (orbit.dst >= ranks).any():
-        raise LimitError(f"the schedule folds or multicasts in a switch, which synth cannot export yet: {SOLVE_AGAIN}")
+    if (excess := options.instances - _block_limit(target, options)) > 0:
+        raise LimitError(
+            f"each instance takes a block, which makes {excess:,} too many: {_fewer_blocks(target, options)}"
+        )
     if packets and name == "broadcast":
         raise LimitError("with LL nothing holds a broadcast's root back from unread packets: pass --protocol Simple")
     # A transfer takes an operation at each end, at the very least.
-    needed = 2 * schedule.transfer_count * options.instances // ranks
+    needed = 0 if uses_switches(schedule) else 2 * schedule.transfer_count * options.instances // ranks
     if needed > (room := _block_limit(target, options) * target.steps_per_block):
         raise LimitError(
             f"a rank needs at least {needed:,} operations, {needed - room:,} more than fit "
@@ -205,6 +224,11 @@ def _notes(schedule: Schedule, options: ExportOptions, sizes: _Sizes, sharing: i
         notes.append(
             "The runtime sizes scratch by the input's whole allocation, up to --max-bytes, so it may take more."
         )
+    if uses_switches(schedule):
+        notes.append(
+            "Switch channels need NVLS, buffers that can be bound to it, and sm_90: older kernels skip them silently."
+        )
+        notes += ["Its gstore operation is newer than MSCCL++ 0.9.0."] * (name != "allreduce")
     if ports:
         notes.append("Port channels use the InfiniBand device numbered as the rank is in its host, whatever the route.")
     if sharing:

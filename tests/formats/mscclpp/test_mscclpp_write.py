@@ -11,12 +11,25 @@ from synth.errors import CheckError
 from synth.formats.mscclpp.read import read_mscclpp
 from synth.formats.mscclpp.write import write_mscclpp
 from synth.formats.targets import TARGETS, ExportOptions, LimitError
-from tests.fabrics import boxes, full_mesh, one_way_ring
+from tests.fabrics import boxes, make, names, one_way_ring
 from tests.formats.mscclpp.verdicts import operations, verify
 from tests.solving import solve
 
 TARGET = TARGETS["mscclpp"]
-FABRICS = {"mesh": full_mesh(4), "ring": one_way_ring(3), "hosts": boxes([[25, 0], [25, 25]])}
+
+
+def switched(up, down):
+    """Ten ranks on a switch that must multicast where `up` is slow, and fold where `down` is."""
+    links = [link for rank in names(10) for link in ((rank, "sw", up, 1, 0), ("sw", rank, down, 1, 0))]
+    return make(names(10), links, switches=["sw"], computing=["sw"])
+
+
+FABRICS = {
+    "ring": one_way_ring(3),
+    "hosts": boxes([[25, 0], [25, 25]]),
+    "switch": switched(1, 50),
+    "folding": switched(50, 1),
+}
 
 
 @cache
@@ -111,3 +124,18 @@ def test_different_plans_have_different_names():
 def test_what_cannot_fit_says_what_to_pass(name, options, message):
     with pytest.raises(LimitError, match=message):
         export("ring", name, **options)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize(
+    ("name", "operation"), [("allreduce", "glres"), ("allgather", "gstore"), ("broadcast", "gstore")]
+)
+def test_a_computing_switch_becomes_a_switch_channel(name, operation, in_place):
+    document = export("switch", name, in_place=in_place, instances=2)
+    verify(document)
+    assert {op["name"] for op in operations(document)} == {operation, "signal", "wait", "nop"}
+
+
+def test_a_switch_cannot_reduce_for_one_rank_alone():
+    with pytest.raises(LimitError, match="in a switch"):
+        export("folding", "reducescatter")
