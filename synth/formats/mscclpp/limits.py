@@ -13,6 +13,11 @@ from synth.formats.mscclpp.schema import Document
 from synth.formats.mscclpp.threads import barrier_members
 from synth.formats.targets import TARGETS
 
+MIXED_SCRATCH = (
+    "scratch holds both packets and data, so keep to one size on a given buffer: "
+    "at another, old data could pass for a packet's flag"
+)
+
 
 def check_header(document: Document, origin: str) -> None:
     first = document.gpus[0]
@@ -110,6 +115,8 @@ def remarks(document: Document, blocks: Blocks) -> Iterator[str]:
         yield "gstore and gstorepkt are newer than MSCCL++ 0.9.0"
     if names & {"glres", "gstore", "gstorepkt"}:
         yield "switch operations are silently skipped in kernels built for less than sm_90"
+    if len({place.packets for op in operations for place in op.places() if place.buffer == SCRATCH}) > 1:
+        yield f"its {MIXED_SCRATCH}"
     if "get" in names:
         yield "get swaps its two offsets, and was checked so; it needs buffers that start their allocations"
     if any(op.by_proxy and flow.sources[0].buffer != SCRATCH for op in operations for flow in op.flows):

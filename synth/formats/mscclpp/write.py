@@ -12,6 +12,7 @@ from synth.errors import InputError
 from synth.files.documents import brief
 from synth.formats.mscclpp import capacities
 from synth.formats.mscclpp.lanes import SOLVE_AGAIN, Dealer, RankBlocks, lenders
+from synth.formats.mscclpp.limits import MIXED_SCRATCH
 from synth.formats.mscclpp.render import Json, Renderer
 from synth.formats.mscclpp.switched import switched_blocks, uses_switches
 from synth.formats.mscclpp.tasks import RankTasks, make_tasks
@@ -54,7 +55,10 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions) ->
     ]
     text = _text(collective.name, gpus, packets, sizes.largest, options)
     blocks = max(len(rank.blocks) for rank in dealt) * options.instances
-    return Exported(text, blocks, sizes.scratch, _notes(schedule, options, sizes, sharing, len(set(hosts)) > 1))
+    notes = _notes(schedule, options, sizes, sharing, len(set(hosts)) > 1)
+    if any(rank.packets and rank.scratch for rank in placed):
+        notes += (f"Its {MIXED_SCRATCH}.",)
+    return Exported(text, blocks, sizes.scratch, notes)
 
 
 def _scratch_chunks(rank: RankTasks, instances: int, packets: bool) -> int:

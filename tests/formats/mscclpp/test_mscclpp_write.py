@@ -139,3 +139,9 @@ def test_a_computing_switch_becomes_a_switch_channel(name, operation, in_place):
 def test_a_switch_cannot_reduce_for_one_rank_alone():
     with pytest.raises(LimitError, match="in a switch"):
         export("folding", "reducescatter")
+
+
+def test_packets_beside_plain_scratch_come_with_a_warning():
+    exported = write_mscclpp(schedule("ring", "reducescatter"), TARGET, ExportOptions(protocol="LL"))
+    for notes in (exported.notes, verify(json.loads(exported.text))):
+        assert any("keep to one size" in note for note in notes)
