@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING
 from synth.errors import CheckError, InputError, SynthError
 
 if TYPE_CHECKING:
-    from synth.api import check, export, import_hardware, import_transfers, load, load_hardware, run, save, synthesize
+    from synth.api import (
+        check,
+        export,
+        import_hardware,
+        import_transfers,
+        load,
+        load_hardware,
+        run,
+        save,
+        synthesize,
+        tune,
+    )
 
 __all__ = [
     "CheckError",
@@ -20,6 +31,7 @@ __all__ = [
     "run",
     "save",
     "synthesize",
+    "tune",
 ]
 
 

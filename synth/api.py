@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from synth.errors import InputError
-from synth.files.documents import brief, read_json, suggestion
-from synth.files.text import check_writable
+from synth.files.documents import brief, parse_json, read_json, suggestion
+from synth.files.text import check_writable, read_text
 from synth.files.units import parse_size
 from synth.hardware.fabric import Fabric
 from synth.plan.plan import Plan
@@ -25,10 +25,15 @@ from synth.sketch.rules import Rules
 if TYPE_CHECKING:
     from networkx import Graph
 
+    from synth.formats.files import Written
+    from synth.formats.loaded import RuntimeFile
     from synth.importers.cluster import Imported
     from synth.runtime.run import RunResult
     from synth.solve.options import Outcome, Progress
     from synth.traffic.load import Traffic
+    from synth.tuning.sweep import TunedPlan
+
+    Subject = Schedule | Plan | RuntimeFile
 
 _checked: WeakSet[Schedule | Plan] = WeakSet()  # both are immutable, so one check holds for good
 
@@ -69,6 +74,10 @@ def synthesize(
     work_limit: float | None = None,
     algorithm: str | None = None,
     start_from: Schedule | str | Path | None = None,
+    target: str | None = None,
+    in_place: bool = False,
+    max_blocks: int | None = None,
+    max_scratch: int | str | None = None,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Outcome:
     """Search for a fast schedule, and verify it. `size` and `chunks` take the place of the sketch's own."""
@@ -83,13 +92,24 @@ def synthesize(
     rules = Rules() if sketch is None else _load_rules(sketch, fabric, size, chunks)
     wanted = load_traffic(collective, fabric, size or rules.size, root=root, ranks=ranks, counts=counts)
 
+    runtime = None
+    if target is not None:
+        from synth.formats import files
+        from synth.formats.targets import export_options, target_named
+
+        limits = target_named(target)
+        limits.check_collective(wanted.name)
+        fabric = files.as_seen_by(limits, fabric)
+        runtime = files.runtime_of(limits, export_options(in_place, max_blocks, max_scratch), fabric.rank_count)
+    elif in_place or (max_blocks, max_scratch) != (None, None):
+        raise InputError("--in-place, --max-blocks and --max-scratch are limits of a runtime: pass --target too")
     earlier = None if start_from is None else _checked_schedule(start_from)
 
     from synth.solve import search
     from synth.solve.options import Options
 
     options = Options(
-        chunks or rules.chunks, max(deadline - monotonic(), 0.0), gap, seed, work_limit, algorithm, earlier
+        chunks or rules.chunks, max(deadline - monotonic(), 0.0), gap, seed, work_limit, algorithm, earlier, runtime
     )
     outcome = search.synthesize(fabric, wanted, rules, options, on_progress)
     check(outcome.schedule)
@@ -144,9 +164,20 @@ def import_transfers(
     return schedule
 
 
-def load(path: str | Path) -> Schedule | Plan:
-    """Read a schedule or a plan, told apart by content. It is not checked until it is used."""
-    document = read_json(path)
+def load(path: str | Path, *, target: str | None = None, root: int | None = None) -> Subject:
+    """Read a schedule, a plan or a runtime's file, told apart by content. It is not checked until it is used.
+
+    `target` and `root` say what a runtime's file leaves open.
+    """
+    from synth.formats import files
+    from synth.formats.targets import target_named
+
+    text = read_text(path)
+    if files.recognises(text):
+        return files.read(text, str(path), None if target is None else target_named(target), root or 0)
+    if (target, root) != (None, None):
+        raise InputError(f"--target and --root are for a runtime's file, which {path} is not: drop them")
+    document = parse_json(text, path)
     keys = document if isinstance(document, Mapping) else {}
     if keys.get("format") == "synth-schedule":
         from synth.schedule.storage import schedule_from_document
@@ -161,13 +192,18 @@ def load(path: str | Path) -> Schedule | Plan:
     raise InputError(f"{path} is neither a schedule nor a plan: `synth solve` writes the one, `synth export` the other")
 
 
-def _loaded(subject: Schedule | Plan | str | Path) -> Schedule | Plan:
-    return subject if isinstance(subject, Schedule | Plan) else load(subject)
+def _loaded(subject: Subject | str | Path) -> Subject:
+    return load(subject) if isinstance(subject, str | Path) else subject
 
 
-def check(subject: Schedule | Plan | str | Path) -> None:
-    """Raise `CheckError`, naming the chunk, rank and step, unless a schedule or a plan is correct."""
+def check(subject: Subject | str | Path) -> None:
+    """Raise `CheckError`, naming the chunk, rank and step, unless a schedule, plan or runtime's file is correct."""
     subject = _loaded(subject)
+    if not isinstance(subject, Schedule | Plan):
+        from synth.formats import files
+
+        files.check(subject)
+        return
     if subject in _checked:
         return
     if isinstance(subject, Schedule):
@@ -195,12 +231,76 @@ def save(subject: Schedule | Plan, path: str | Path) -> None:
         save_plan(subject, path)
 
 
-def export(schedule: Schedule | str | Path, format: str, path: str | Path) -> None:
-    """Write a schedule, if it is correct, as `transfers` or as a `plan`."""
-    if format not in _EXPORTERS:
-        raise InputError(f"unknown format {brief(format)}: {suggestion(format, _EXPORTERS)}")
+def export(
+    schedule: Schedule | str | Path,
+    format: str,
+    path: str | Path,
+    *,
+    target: str | None = None,
+    instances: int | None = None,
+    in_place: bool = False,
+    protocol: str | None = None,
+    min_bytes: int | str | None = None,
+    max_bytes: int | str | None = None,
+    max_blocks: int | None = None,
+    max_scratch: int | str | None = None,
+) -> Written | None:
+    """Write a schedule, if it is correct. The keywords, and the result, are for `msccl` and `mscclpp`."""
+    if format not in _FORMATS:
+        raise InputError(f"unknown format {brief(format)}: {suggestion(format, _FORMATS)}")
     check_writable(path)
-    _EXPORTERS[format](_checked_schedule(schedule), path)
+    given = (target, instances, protocol, min_bytes, max_bytes, max_blocks, max_scratch)
+    if format in _EXPORTERS:
+        if in_place or any(option is not None for option in given):
+            raise InputError(f"the {format} format takes none of a runtime's options: drop them")
+        return _EXPORTERS[format](_checked_schedule(schedule), path)
+    from synth.formats import files
+    from synth.formats.targets import export_options, target_named
+
+    runtime = target_named(target or format)
+    if runtime.format != format:
+        raise InputError(f"{runtime.name} loads the {runtime.format} format: pass --format {runtime.format}")
+    options = export_options(in_place, max_blocks, max_scratch, instances, protocol, min_bytes, max_bytes)
+    return files.save(_checked_schedule(schedule), runtime, options, path)
+
+
+def tune(
+    hardware: str | Path | Fabric,
+    collective: str,
+    folder: str | Path,
+    *,
+    target: str,
+    min_size: int | str = "64KiB",
+    max_size: int | str = "1GiB",
+    time_limit: float = 10.0,
+    in_place: bool = False,
+    max_blocks: int | None = None,
+    max_scratch: int | str | None = None,
+    on_size: Callable[[int], None] = lambda _: None,
+) -> tuple[TunedPlan, ...]:
+    """Write plans that cover all sizes up to `max_size`. Sizes that the folder already holds are not solved again."""
+    from synth.collective.standard import standard
+    from synth.formats.targets import export_options, target_named
+    from synth.tuning.sweep import Sweep
+
+    fabric, smallest, largest = load_hardware(hardware), parse_size(min_size), parse_size(max_size)
+    name, runtime = standard(collective, fabric.rank_count, 1).name, target_named(target)
+    runtime.check_collective(name)
+    if smallest > largest:
+        raise InputError("--min-size is above --max-size: swap them")
+
+    def solve(size: int) -> Schedule:
+        on_size(size)
+        outcome = synthesize(
+            fabric, name, size, time_limit=time_limit, target=target, in_place=in_place, max_blocks=max_blocks,
+            max_scratch=max_scratch,
+        )  # fmt: skip
+        if outcome.interrupted:
+            raise KeyboardInterrupt
+        return outcome.schedule
+
+    options = export_options(in_place, max_blocks, max_scratch)
+    return Sweep(fabric, name, runtime, options, smallest, largest, solve, Path(folder)).run()
 
 
 def _checked_schedule(schedule: Schedule | str | Path) -> Schedule:
@@ -223,6 +323,7 @@ def _export_plan(schedule: Schedule, path: str | Path) -> None:
 
 
 _EXPORTERS = {"transfers": _export_transfers, "plan": _export_plan}
+_FORMATS = (*_EXPORTERS, "msccl", "mscclpp")
 
 
 def _plan_of(subject: Schedule | Plan) -> Plan:
@@ -235,7 +336,7 @@ def _plan_of(subject: Schedule | Plan) -> Plan:
 
 
 def run(
-    subject: Schedule | Plan | str | Path,
+    subject: Subject | str | Path,
     *,
     size: int | str | None = None,
     dtype: str = "float32",
@@ -246,5 +347,10 @@ def run(
     from synth.runtime.run import run_plan
 
     size, timeout = None if size is None else parse_size(size), _amount("the timeout", timeout)
-    plan = _plan_of(_loaded(subject))
+    subject = _loaded(subject)
+    if not isinstance(subject, Schedule | Plan):
+        from synth.formats import files
+
+        return files.run(subject, size, dtype, op, timeout)
+    plan = _plan_of(subject)
     return run_plan(plan, size=size, dtype=dtype, op=op, timeout=timeout, check=plan not in _checked)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 from synth.cli.output import Report, counted, table
 from synth.collective.standard import bus_factor
 from synth.files.units import format_rate, format_size, format_time
 from synth.schedule.schedule import Schedule
 from synth.verify.links import SLACK
+
+if TYPE_CHECKING:
+    from synth.formats.files import Times
 
 
 def gap_percent(time: float, bound: float) -> float | None:
@@ -62,6 +66,16 @@ def schedule_report(schedule: Schedule, more_data: dict[str, Any], more_rows: di
     ranks = counted(collective.rank_count, "rank")
     title = f"{collective.name} of {format_size(collective.size)} on {schedule.fabric.name} ({ranks})"
     return Report(data | more_data, table(title, rows | more_rows))
+
+
+def lowered_times(times: Times) -> tuple[dict[str, Any], dict[str, str]]:
+    data = {f"self_timed_{name}": seconds for name, seconds in asdict(times).items()}
+    costly, jittered = format_time(times.with_local_costs), format_time(times.with_jitter)
+    rows = {
+        "self-timed": f"{format_time(times.links_only)} predicted, with free local work",
+        "with local costs": f"{costly} predicted, {jittered} under 10% jitter",
+    }
+    return data, rows
 
 
 def _scope(schedule: Schedule) -> str:

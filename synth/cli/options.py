@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from synth.cli.output import Report
 from synth.errors import InputError
@@ -14,6 +14,7 @@ Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
 HARDWARE_HELP = "a model file, or a catalogue name such as dgx1, ndv2:2 or torus:4x4"
 COLLECTIVE_HELP = "broadcast, reduce, allreduce, allgather, reducescatter, gather, scatter, alltoall, or a traffic file"
+FILE_HELP = "a schedule, a plan, MSCCL XML or MSCCL++ JSON"
 SIZE_HELP = "the larger of one rank's input and output: bytes, or 64KiB, 1G (2^30), 1GB (10^9)"
 
 
@@ -31,6 +32,20 @@ def add_output(parser: ArgumentParser, metavar: str) -> None:
 
 def add_root(parser: ArgumentParser) -> None:
     parser.add_argument("--root", type=int, metavar="R", help="the root of a rooted collective (default 0)")
+
+
+def add_target(parser: ArgumentParser, *, required: bool = False) -> None:
+    parser.add_argument("--target", required=required, metavar="RUNTIME", help="msccl, msccl-classic, rccl or mscclpp")
+
+
+def add_budgets(parser: ArgumentParser) -> None:
+    parser.add_argument("--in-place", action="store_true", help="for calls whose input and output overlap")
+    parser.add_argument("--max-blocks", type=int, metavar="N", help="the most thread blocks on a rank")
+    parser.add_argument("--max-scratch", metavar="BYTES", help="the most scratch memory on a rank")
+
+
+def budgets(arguments: Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("in_place", "max_blocks", "max_scratch")}
 
 
 def add_faults(parser: ArgumentParser) -> None:

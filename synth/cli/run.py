@@ -11,7 +11,8 @@ from synth.cli.output import Report, counted, table
 def register(commands: options.Commands) -> None:
     parser = options.add_command(commands, "run", "run on one process a rank and compare with NumPy", execute)
     add = parser.add_argument
-    add("file", metavar="FILE", help="a schedule or a plan")
+    add("file", metavar="FILE", help=options.FILE_HELP)
+    options.add_root(parser)
     add("--size", metavar="BYTES", help=f"{options.SIZE_HELP}; 1MiB by default, whatever was solved for")
     add("--dtype", default="float32", metavar="TYPE", help="the element type, by its NumPy name (default float32)")
     add("--op", default="sum", metavar="OP", help="the fold: sum, prod, min or max (default sum)")
@@ -22,9 +23,8 @@ def execute(arguments: Namespace) -> Report:
     from synth import api
     from synth.files.units import format_size, format_time
 
-    result = api.run(
-        arguments.file, size=arguments.size, dtype=arguments.dtype, op=arguments.op, timeout=arguments.timeout
-    )
+    subject = api.load(arguments.file, root=arguments.root)
+    result = api.run(subject, size=arguments.size, dtype=arguments.dtype, op=arguments.op, timeout=arguments.timeout)
     data = {
         "correct": True,
         "ranks": result.ranks,

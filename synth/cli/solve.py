@@ -26,6 +26,8 @@ def register(commands: options.Commands) -> None:
     add("--seed", type=int, default=0, metavar="N", help="for the search's random choices (default 0)")
     add("--work-limit", type=float, metavar="UNITS", help="stop by counted work, not the clock, so that runs repeat")
     add("--algorithm", metavar="NAME", help="return this named algorithm as it is, such as ring")
+    options.add_target(parser)
+    options.add_budgets(parser)
     options.add_faults(parser)
     add("--start-from", metavar="SCHEDULE", help="repair this schedule of the healthy cluster, and search on from it")
     options.add_output(parser, "SCHEDULE")
@@ -55,7 +57,9 @@ def execute(arguments: Namespace) -> Report:
             work_limit=arguments.work_limit,
             algorithm=arguments.algorithm,
             start_from=arguments.start_from,
+            target=arguments.target,
             on_progress=printer,
+            **options.budgets(arguments),
         )
     api.save(outcome.schedule, arguments.output)
     elapsed, rows = monotonic() - arguments.began, {}

@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from synth.cli import options
 from synth.cli.output import Report, counted, table
+from synth.errors import InputError
+
+if TYPE_CHECKING:
+    from synth.formats.loaded import RuntimeFile
 
 
 def register(commands: options.Commands) -> None:
     parser = options.add_command(commands, "verify", "check a schedule or a plan without running it", execute)
-    parser.add_argument("file", metavar="FILE", help="a schedule or a plan")
+    parser.add_argument("file", metavar="FILE", help=options.FILE_HELP)
+    options.add_target(parser)
+    options.add_root(parser)
+    parser.add_argument("--hardware", help="also time a runtime's file on this model, at --size")
+    parser.add_argument("--size", metavar="BYTES", help=options.SIZE_HELP)
 
 
 def execute(arguments: Namespace) -> Report:
     from synth import api
     from synth.cli.figures import schedule_report
+    from synth.plan.plan import Plan
     from synth.schedule.schedule import Schedule
 
-    subject = api.load(arguments.file)
+    subject = api.load(arguments.file, target=arguments.target, root=arguments.root)
+    if not isinstance(subject, Schedule | Plan):
+        return _runtime_file(subject, arguments)
+    if arguments.hardware or arguments.size:
+        raise InputError("--hardware and --size time a runtime's file: drop them")
     api.check(subject)
     if isinstance(subject, Schedule):
         return schedule_report(subject, {"kind": "schedule", "verified": True}, {})
@@ -29,3 +43,24 @@ def execute(arguments: Namespace) -> Report:
         "verified": "the right result, and no deadlock, race or unwritten read in any interleaving",
     }
     return Report(data, table(f"{name} on {counted(ranks, 'rank')}", rows))
+
+
+def _runtime_file(file: RuntimeFile, arguments: Namespace) -> Report:
+    from synth import api
+    from synth.cli.figures import lowered_times
+    from synth.files.units import format_size, parse_size
+    from synth.formats import files
+
+    if bool(arguments.hardware) != bool(arguments.size):
+        raise InputError("give --hardware and --size together")
+    remarks, sizes = files.check(file), file.telling_sizes()
+    data = {"kind": "runtime file", "verified": True, "ranks": file.rank_count, "sizes": sizes, "remarks": remarks}
+    rows = {
+        "verified": f"within its runtime's limits; the right result, and no deadlock or race, over {files.CALLS} calls",
+        "at sizes": ", ".join(map(format_size, sizes)),
+    }
+    if arguments.hardware:
+        times = files.times(file, api.load_hardware(arguments.hardware), parse_size(arguments.size))
+        more_data, more_rows = lowered_times(times)
+        data, rows = data | more_data, rows | more_rows
+    return Report(data, "\n".join([table(f"{file.origin}: {counted(file.rank_count, 'rank')}", rows), *remarks]))

@@ -30,7 +30,7 @@ def read_document(path: str | Path) -> Any:
 def parse_document(text: str, path: str | Path) -> Any:
     if text.lstrip().startswith(("{", "[")):
         try:
-            return _parse_json(text, path, object_pairs_hook=lambda pairs: _without_repeats(pairs, path))
+            return _loads(text, path, object_pairs_hook=lambda pairs: _without_repeats(pairs, path))
         except json.JSONDecodeError:
             pass  # YAML reads JSON with comments, trailing commas or bare words
     from synth.files.yaml_syntax import parse_yaml
@@ -43,9 +43,12 @@ def parse_document(text: str, path: str | Path) -> Any:
 
 def read_json(path: str | Path) -> Any:
     """A JSON file that a program wrote, which may be very large."""
-    text = read_text(path)
+    return parse_json(read_text(path), path)
+
+
+def parse_json(text: str, path: str | Path) -> Any:
     try:
-        return _parse_json(text, path)
+        return _loads(text, path)
     except json.JSONDecodeError as error:
         if not text.strip():
             raise InputError(f"{path} is empty") from None
@@ -54,7 +57,7 @@ def read_json(path: str | Path) -> Any:
         raise InputError(f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {cause}") from None
 
 
-def _parse_json(text: str, path: str | Path, **options: Any) -> Any:
+def _loads(text: str, path: str | Path, **options: Any) -> Any:
     try:
         return json.loads(text, **options)
     except json.JSONDecodeError:

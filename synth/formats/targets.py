@@ -7,7 +7,10 @@ from typing import Literal, NamedTuple
 
 from synth.errors import InputError
 from synth.files.documents import brief, suggestion
+from synth.files.units import parse_size
 
+_MOST_BLOCKS = 1024
+_PROTOCOLS = {"simple": "Simple", "ll": "LL", "ll128": "LL128"}
 _REDUCING = ("allreduce", "reducescatter")
 _UNROOTED = ("allgather", "alltoall", *_REDUCING)
 
@@ -26,6 +29,10 @@ class Target:
     has_switches: bool = False  # it can reduce and multicast in a switch inside a host
     reduce_scatter: str = "reducescatter"  # its spelling in a file
 
+    def check_collective(self, name: str) -> None:
+        if name not in self.collectives:
+            raise LimitError(f"{self.runtime} has no {name}: it takes {', '.join(self.collectives)}")
+
 
 class LimitError(InputError):
     """A schedule does not fit a runtime. The message says which limit, by how much, and what to pass."""
@@ -41,6 +48,26 @@ class ExportOptions:
     max_blocks: int | None = None  # a rank
     max_scratch: int | None = None  # bytes a rank, at `max_bytes` or else at the schedule's size
     name: str = "synth"
+
+
+def export_options(
+    in_place: bool, max_blocks: int | None, max_scratch: int | str | None, instances: int | None = None,
+    protocol: str | None = None, min_bytes: int | str | None = None, max_bytes: int | str | None = None,
+) -> ExportOptions:  # fmt: skip
+    """From what a user typed."""
+    for flag, count in (("--instances", instances), ("--max-blocks", max_blocks)):
+        if count is not None and not 1 <= count <= _MOST_BLOCKS:
+            raise InputError(f"{flag} must be from 1 to {_MOST_BLOCKS}, not {count}")
+    spelled = _PROTOCOLS.get((protocol or "simple").lower())
+    if spelled is None:
+        raise InputError(f"unknown protocol {brief(protocol)}: use Simple, LL or LL128")
+    scratch, least, most = (
+        None if size is None else 0 if size in (0, "0") else parse_size(size)
+        for size in (max_scratch, min_bytes, max_bytes)
+    )
+    if most is not None and most < max(least or 0, 1):
+        raise InputError("--max-bytes must be above 0 and at least --min-bytes")
+    return ExportOptions(instances or 1, in_place, spelled, least or 0, most, max_blocks, scratch)
 
 
 class Exported(NamedTuple):

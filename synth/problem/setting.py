@@ -29,6 +29,7 @@ class Setting:
     networks: tuple[Network, ...]  # the foldings that may be used, the most symmetric first
     chunks: int | None  # a shard, if the user fixed it
     hops_a_chunk: int  # about how many hops one chunk a shard takes
+    round_counts: bool = False  # choose chunk counts that divide real buffers
 
     @classmethod
     def prepare(cls, fabric: Fabric, collective: Collective, rules: Rules, chunks: int | None) -> Setting:
@@ -63,6 +64,8 @@ class Setting:
     def chunk_count_near(self, network: int, wanted: float) -> int:
         """The nearest count that may be routed. A divisor of the user's will do: its chunks travel in bundles."""
         step = self.chunk_step(network)
+        if not self.chunks and self.round_counts:
+            return step << max(0, round(math.log2(wanted / step)))
         if not self.chunks:
             return step * max(1, round(wanted / step))
         small = [d for d in range(1, math.isqrt(self.chunks) + 1) if self.chunks % d == 0]

@@ -135,9 +135,9 @@ class Breeder:
         ]  # fmt: skip
         times = []
         for cooked in self._budget.side_by_side(jobs):
-            times.append(cooked[0].time if cooked else np.inf)
-            if cooked:
+            times.append(np.inf)
+            if cooked and incumbent.offer(cooked[0], _STAGES[cooked[1].method]):
+                times[-1] = cooked[0].time
                 self._results.append((times[-1], cooked[1]))
-                incumbent.offer(cooked[0], _STAGES[cooked[1].method])
                 _log.debug("%.2f s: %.4g s by %s", self._budget.used, *self._results[-1])
         return times

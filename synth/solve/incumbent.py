@@ -40,6 +40,7 @@ class Incumbent:
         self._front: list[Found] = []  # ever slower, with ever fewer transfers
         self._textbook_time = self._noticed = float("inf")
         self.best_trees: Draft | None = None
+        self.admits: Callable[[Draft], bool] = lambda _: True
         self.gained_at = 0.0
         self.exhausted = False  # CP-SAT has searched all that it can
 
@@ -52,17 +53,29 @@ class Incumbent:
         return self.bound.seconds * (1 + self.gap + ROUNDING)
 
     @property
+    def near_tie(self) -> float:
+        """The slowest time that could still be chosen."""
+        return self.time * (1 + min(self.gap, _NEAR))
+
+    @property
     def settled(self) -> bool:
         return bool(self._front) and (self.time <= self.good_enough or self.exhausted or not self._budget.left)
 
-    def offer(self, draft: Draft, stage: str, *, textbook: bool = False) -> None:
+    def offer(self, draft: Draft, stage: str, *, textbook: bool = False) -> bool:
+        """False if it would have been kept, but is not admitted."""
+        outdone = any(
+            f.draft.time <= draft.time and f.draft.transfer_count <= draft.transfer_count for f in self._front
+        )
+        kept = draft.time <= self.time * (1 + _NEAR) and (textbook or not outdone)
+        if kept and not self.admits(draft):
+            return False
         faster = draft.time < self.time * (1 - ROUNDING)
-        if textbook:
+        if textbook and kept:
             self._textbook_time = min(self._textbook_time, draft.time)
         if draft.flow.replaces is None and (self.best_trees is None or draft.time < self.best_trees.time):
             self.best_trees = draft
         front: list[Found] = []
-        for found in sorted([*self._front, Found(draft, stage)], key=_merit):
+        for found in sorted([*self._front, *[Found(draft, stage)] * kept], key=_merit):
             if not front or (
                 found.draft.transfer_count < front[-1].draft.transfer_count
                 and found.draft.time <= front[0].draft.time * (1 + _NEAR)
@@ -75,6 +88,7 @@ class Incumbent:
             self._noticed, self.gained_at = draft.time, self._budget.used
         if faster:
             self.announce(self._front[0].stage)
+        return True
 
     def _final_hops(self, draft: Draft) -> int:
         bundle = self._chunks // draft.problem.chunks_per_shard if self._chunks else 1
@@ -87,7 +101,7 @@ class Incumbent:
 
     def choice(self) -> Found:
         """The fewest transfers, giving up no more time than the user's gap, and none to a textbook algorithm."""
-        slowest = min(self.time * (1 + min(self.gap, _NEAR)), self._textbook_time)
+        slowest = min(self.near_tie, self._textbook_time)
         if self.time <= self.good_enough:
             slowest = min(slowest, self.good_enough)
         return [found for found in self._front if found.draft.time <= slowest * (1 + ROUNDING)][-1]

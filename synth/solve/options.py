@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from synth.schedule.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What must be able to take the result."""
+
+    name: str
+    lower: Callable[[Schedule], object]  # raises InputError, with the limit, for a schedule that does not fit
+    most_transfers: int
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,7 @@ class Options:
     work_limit: float | None = None  # counted work, about a second a unit, in place of the clock
     algorithm: str | None = None
     start_from: Schedule | None = None
+    runtime: Runtime | None = None
 
 
 @dataclass(frozen=True)

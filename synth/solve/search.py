@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from synth.solve import baselines, warmup
 from synth.solve.breeding import Breeder
 from synth.solve.budget import Budget
 from synth.solve.draft import Draft
+from synth.solve.gate import Gate
 from synth.solve.incumbent import Incumbent
 from synth.solve.options import Options, Outcome, Progress
 from synth.solve.refinement import prove_whole, refine_windows
@@ -58,9 +60,8 @@ def synthesize(
             fabric, collective, chunks_per_shard=setting.chunks, rules=rules, symmetry=setting.networks[0].symmetry,
             seconds=min(5.0, budget.total / 2),
         )  # fmt: skip
-        search = _Search(
-            setting, Incumbent(bound, options.gap / 100, budget, on_progress, setting.chunks), budget, options.seed
-        )
+        incumbent = Incumbent(bound, options.gap / 100, budget, on_progress, setting.chunks)
+        search = _Search(replace(setting, round_counts=options.runtime is not None), incumbent, budget, options)
         if options.algorithm:
             with interpreted(compiling):
                 search.textbook_only(options.algorithm)
@@ -75,9 +76,12 @@ def bound_for(fabric: Fabric, collective: Collective) -> Bound:
 
 
 class _Search:
-    def __init__(self, setting: Setting, incumbent: Incumbent, budget: Budget, seed: int) -> None:
+    def __init__(self, setting: Setting, incumbent: Incumbent, budget: Budget, options: Options) -> None:
         self._setting, self._incumbent, self._budget = setting, incumbent, budget
-        self._rng = np.random.default_rng(seed)
+        self._rng = np.random.default_rng(options.seed)
+        self._gate = options.runtime and Gate(options.runtime, self._schedule_of, budget)
+        if self._gate:
+            incumbent.admits = self._gate.admits
         self._ring_time: float | None = None
         self._stage_times: dict[str, float] = {}
 
@@ -102,6 +106,7 @@ class _Search:
         breeder.climb(until=budget.used + budget.left / 2)
         self._textbooks([name for name in baselines.NAMES if name not in _FIRST_ALGORITHMS])
         self._stage_times["construction"] = incumbent.time
+        self._refuse_if_nothing_fits()
         if incumbent.time == np.inf:
             raise InputError(
                 f"{setting.rules.origin}: under longest_path, chunk 0 cannot be folded at a rank and spread again "
@@ -115,6 +120,7 @@ class _Search:
 
     def textbook_only(self, name: str) -> None:
         if self._textbook(name, np.inf) is None:
+            self._refuse_if_nothing_fits()
             setting = self._setting
             raise InputError(
                 f"{name} is not defined for {setting.collective.name} on {setting.fabric.name} with these options. "
@@ -122,31 +128,46 @@ class _Search:
             )
 
     def outcome(self) -> Outcome:
-        setting, (draft, stage) = self._setting, self._incumbent.choice()
+        schedule = self._schedule_of(*self._incumbent.choice())
+        return Outcome(schedule, self._ring_time, self._stage_times, self._budget.interrupted)
+
+    def _schedule_of(self, draft: Draft, stage: str = "") -> Schedule:
+        setting = self._setting
         draft = unbundle(draft, setting.chunks or draft.problem.chunks_per_shard)
-        schedule = Schedule(
+        return Schedule(
             setting.fabric, setting.collective, draft.problem.chunks_per_shard, draft.orbit(),
             draft.problem.network.symmetry, draft.time, self._incumbent.bound, stage, setting.rules,
         )  # fmt: skip
-        return Outcome(schedule, self._ring_time, self._stage_times, self._budget.interrupted)
+
+    def _refuse_if_nothing_fits(self) -> None:
+        if self._incumbent.time == np.inf and self._gate and self._gate.objection:
+            raise InputError(f"no schedule was found that the target takes. The nearest: {self._gate.objection}")
 
     def _textbooks(self, names: Sequence[str]) -> None:
         for name in names:
             if self._budget.seconds_left or self._incumbent.time == np.inf:
-                self._textbook(name, np.inf if name == "ring" else self._incumbent.time)
+                self._textbook(name, np.inf if name == "ring" else self._incumbent.near_tie)
 
     def _textbook(self, name: str, to_beat: float) -> Draft | None:
-        setting = self._setting
-        draft = baselines.best_baseline(
-            name, setting.networks, setting.collective, setting.rules, setting.limits, chunks=setting.chunks,
+        """Its best variant or, where the runtime cannot take that, the best with ever fewer chunks."""
+        setting, chunks = self._setting, self._setting.chunks
+        while draft := baselines.best_baseline(
+            name, setting.networks, setting.collective, setting.rules, setting.limits, chunks=chunks,
             budget=self._budget, to_beat=to_beat,
-        )  # fmt: skip
-        if draft:
-            self._incumbent.offer(draft, name, textbook=True)
+        ):  # fmt: skip
             # A ring through every rank is no fair yardstick for traffic among only some of them.
             if name == "ring" and setting.collective.name in standard.NAMES:
-                self._ring_time = draft.time
-        return draft
+                self._ring_time = self._ring_time or draft.time
+            count = draft.problem.chunks_per_shard
+            wanted = setting.chunk_count_near(0 if count >= setting.chunk_step(0) else -1, count)
+            is_round = not setting.round_counts or setting.chunks or count == wanted or chunks
+            if is_round and self._incumbent.offer(draft, name, textbook=True):
+                return draft
+            if setting.chunks or count == 1:
+                break
+            fewer = count / 4 if is_round else count
+            chunks = setting.chunk_count_near(0 if fewer >= setting.chunk_step(0) else -1, fewer)
+        return None
 
 
 def _moves_data(collective: Collective) -> bool:

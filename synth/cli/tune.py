@@ -1,0 +1,46 @@
+"""`synth tune`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import asdict
+
+from synth.cli import options
+from synth.cli.output import Report, note, table
+
+
+def register(commands: options.Commands) -> None:
+    parser = options.add_command(commands, "tune", "write a folder of plans that covers a range of sizes", execute)
+    add = parser.add_argument
+    add("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
+    add(
+        "collective",
+        metavar="COLLECTIVE",
+        help="allreduce, allgather, reducescatter, alltoall or another of the target's",
+    )
+    options.add_target(parser, required=True)
+    options.add_budgets(parser)
+    options.add_faults(parser)
+    add("--min-size", default="64KiB", metavar="BYTES", help="the smallest size to solve for (default 64KiB)")
+    add("--max-size", default="1GiB", metavar="BYTES", help="where the last plan's range ends (default 1GiB)")
+    add("--time-limit", type=float, default=10.0, metavar="SECONDS", help="for each size solved (default 10)")
+    add("-o", "--output", required=True, metavar="FOLDER", help="run the command again to resume")
+
+
+def execute(arguments: Namespace) -> Report:
+    from synth import api
+    from synth.files.units import format_size, format_time
+
+    plans = api.tune(
+        api.load_hardware(arguments.hardware, faults=arguments.fault), arguments.collective, arguments.output,
+        target=arguments.target, min_size=arguments.min_size, max_size=arguments.max_size,
+        time_limit=arguments.time_limit, on_size=lambda size: note(f"solving for {format_size(size)}"),
+        **options.budgets(arguments),
+    )  # fmt: skip
+    rows = {
+        plan.file: f"up to {format_size(plan.max_bytes)}: {format_time(plan.predicted_times[plan.max_bytes])} predicted"
+        for plan in plans
+    }
+    return Report(
+        {"output": arguments.output, "plans": list(map(asdict, plans))}, table(f"wrote {arguments.output}", rows)
+    )

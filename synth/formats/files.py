@@ -1,0 +1,138 @@
+"""Writes, reads, checks and times a runtime's file, whichever format it has."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from synth.errors import CheckError, InputError
+from synth.files.documents import parse_document
+from synth.files.text import write_atomically
+from synth.files.units import format_size
+from synth.formats.loaded import RuntimeFile
+from synth.formats.targets import Exported, ExportOptions, Target
+from synth.hardware.fabric import NO_HOST, Fabric
+from synth.schedule.schedule import Schedule
+
+if TYPE_CHECKING:
+    from synth.runtime.run import RunResult
+    from synth.solve.options import Runtime
+
+CALLS = 3  # enough for a fast rank to be a call ahead, and for double buffers to come round
+_TILES_CHECKED, _TILES_TIMED = 3, 16
+_JITTER = 0.1
+
+
+@dataclass(frozen=True)
+class Times:
+    """Predicted seconds of a lowered plan that no clock guides."""
+
+    links_only: float
+    with_local_costs: float
+    with_jitter: float  # local costs too
+
+
+@dataclass(frozen=True)
+class Written:
+    blocks: int  # the most on any rank
+    scratch_bytes: int
+    notes: tuple[str, ...]  # how to load the file, and when the runtime would not use it
+    schedule_time: float
+    times: Times
+
+
+def write(schedule: Schedule, target: Target, options: ExportOptions) -> Exported:
+    if target.format == "msccl":
+        from synth.formats.msccl.write import write_msccl
+
+        return write_msccl(schedule, target, options)
+    from synth.formats.mscclpp.write import write_mscclpp
+
+    return write_mscclpp(schedule, target, options)
+
+
+def recognises(text: str) -> bool:
+    ours = re.search(r'"format"\s*:\s*"synth-', text[:4096])
+    return not ours and (re.search(r"<algo[\s>]", text) is not None or '"threadblocks"' in text)
+
+
+def read(text: str, origin: str, target: Target | None = None, root: int = 0) -> RuntimeFile:
+    format = "msccl" if re.search(r"<algo[\s>]", text) else "mscclpp"
+    if target and target.format != format:
+        raise InputError(f"{origin} is in the {format} format, which {target.name} does not load: drop --target")
+    if format == "msccl":
+        from synth.formats.msccl.read import read_msccl
+
+        return read_msccl(text, origin, target, root)
+    from synth.formats.mscclpp.read import read_mscclpp
+
+    return read_mscclpp(parse_document(text, origin), origin, root)
+
+
+def check(file: RuntimeFile) -> tuple[str, ...]:
+    """Raise CheckError unless it is right at each size that its runtime treats differently. Returns remarks."""
+    from synth.device.check import check_program, is_exhaustive
+
+    remarks, proven = file.check_limits(), True
+    for size in file.telling_sizes():
+        for program in file.programs(size, CALLS, _TILES_CHECKED):
+            try:
+                check_program(program)
+            except CheckError as error:
+                placement = "in place" if program.in_place else "out of place"
+                raise CheckError(f"{file.origin}, at {format_size(size)}, {placement}: {error}") from None
+            proven &= is_exhaustive(program)
+    return remarks + ("blocks contend for a semaphore: three orders of taking it were checked, not all",) * (not proven)
+
+
+def save(schedule: Schedule, target: Target, options: ExportOptions, path: str | Path) -> Written:
+    """Nothing is written that does not read back and pass the check."""
+    exported = write(schedule, target, options)
+    file = read(exported.text, str(path), target, schedule.collective.root or 0)
+    check(file)
+    predicted = times(file, schedule.fabric, schedule.collective.size)
+    write_atomically(path, exported.text)
+    return Written(exported.blocks, exported.scratch_bytes, exported.notes, schedule.time, predicted)
+
+
+def run(file: RuntimeFile, size: int | None, dtype: str, op: str, timeout: float) -> RunResult:
+    """Check it, then run each placement as the runtime would at the nearest of the sizes checked."""
+    from synth.device.run import run_program
+
+    check(file)
+    nearest = min(file.telling_sizes(), key=lambda telling: abs(math.log(max(telling, 1) / (size or 1 << 20))))
+    programs = file.programs(nearest, CALLS, _TILES_CHECKED)
+    results = [run_program(program, size=size, dtype=dtype, op=op, timeout=timeout) for program in programs]
+    return replace(results[0], elements=sum(result.elements for result in results))
+
+
+def runtime_of(target: Target, options: ExportOptions, ranks: int) -> Runtime:
+    """What the solver needs to know of a target. A transfer takes a step at each end, unless fused with the next."""
+    from synth.solve.options import Runtime
+
+    steps = ranks * min(target.blocks, options.max_blocks or target.blocks) * target.steps_per_block
+    return Runtime(target.name, lambda schedule: write(schedule, target, options), steps)
+
+
+def times(file: RuntimeFile, fabric: Fabric, size: int) -> Times:
+    from synth.device.timing import FREE, LocalCosts, self_timed
+    from synth.problem.routes import find_routes
+    from synth.sketch.rules import Rules
+
+    if file.rank_count != fabric.rank_count:
+        raise InputError(
+            f"{file.origin} has {file.rank_count} ranks and {fabric.name} {fabric.rank_count}: give its own model"
+        )
+    program, routes = file.programs(size, 1, _TILES_TIMED)[0], find_routes(fabric, Rules())
+    settings = ((FREE, 0.0), (LocalCosts(), 0.0), (LocalCosts(), _JITTER))
+    return Times(*(self_timed(program, fabric, routes, size, costs, jitter) for costs, jitter in settings))
+
+
+def as_seen_by(target: Target, fabric: Fabric) -> Fabric:
+    """The fabric without the switches' abilities that the target has no operation for."""
+    usable = (fabric.host_of != NO_HOST) & fabric.can_multicast & fabric.can_reduce & target.has_switches
+    usable[: fabric.rank_count] = True
+    return replace(fabric, can_multicast=usable, can_reduce=usable)

@@ -1,0 +1,45 @@
+"""Lets through only the drafts that the user's runtime can take."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+
+from synth.errors import InputError
+from synth.schedule.schedule import Schedule
+from synth.solve.budget import Budget
+from synth.solve.draft import Draft
+from synth.solve.options import Runtime
+
+_SECONDS_A_HOP = 6e-5  # to lower a schedule
+_REFUSALS = 4  # after so many at a chunk count with none let through, that count is given up
+
+
+class Gate:
+    def __init__(self, runtime: Runtime, schedule_of: Callable[[Draft], Schedule], budget: Budget) -> None:
+        self._runtime, self._schedule_of, self._budget = runtime, schedule_of, budget
+        self._refusals = Counter[int]()
+        self._most_chunks = 0  # of any draft let through
+        self.objection = ""  # to the draft with the fewest transfers
+        self._fewest = float("inf")
+
+    def admits(self, draft: Draft) -> bool:
+        problem = draft.problem
+        chunks, work = problem.chunks_per_shard, _SECONDS_A_HOP * len(draft.flow) * problem.network.symmetry.order
+        hopeless = chunks > self._most_chunks and self._refusals[chunks] >= _REFUSALS
+        too_long = draft.transfer_count > self._runtime.most_transfers
+        if self._most_chunks and (hopeless or too_long or 2 * work > self._budget.left):
+            return False
+        if too_long:
+            self.objection = self.objection or f"it takes at most {self._runtime.most_transfers:,} transfers here"
+            return False
+        self._budget.spend(work)
+        try:
+            self._runtime.lower(self._schedule_of(draft))
+        except InputError as error:
+            self._refusals[chunks] += 1
+            if draft.transfer_count < self._fewest:
+                self._fewest, self.objection = draft.transfer_count, str(error)
+            return False
+        self._most_chunks = max(self._most_chunks, chunks)
+        return True

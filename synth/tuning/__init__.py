@@ -1,0 +1,1 @@
+"""A folder of plans that covers a range of sizes."""

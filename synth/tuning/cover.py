@@ -1,0 +1,32 @@
+"""Chooses few schedules that between them are nearly the fastest at every size."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from synth.arrays import Floats
+
+TOLERANCE = 1.03
+
+
+class Stretch(NamedTuple):
+    schedule: int
+    first: int  # places among the sizes
+    last: int
+
+
+def cover(times: Floats) -> list[Stretch]:
+    """`times` is schedule by size. Taking the longest stretch from each size in turn gives the fewest."""
+    good = times <= times.min(axis=0) * TOLERANCE
+    stretches, first = [], 0
+    while first < times.shape[1]:
+        lengths = np.cumprod(good[:, first:], axis=1).sum(axis=1)
+        longest = np.flatnonzero(lengths == lengths.max())
+        last = first + int(lengths.max()) - 1
+        stretches.append(
+            Stretch(int(longest[np.log(times[longest, first : last + 1]).sum(axis=1).argmin()]), first, last)
+        )
+        first = last + 1
+    return stretches

@@ -1,0 +1,149 @@
+"""Solves a ladder of sizes, and writes the schedules that win somewhere as plans with their ranges."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from synth.arrays import Floats
+from synth.errors import InputError
+from synth.files.documents import check_format, read_json
+from synth.files.text import write_atomically
+from synth.formats import files
+from synth.formats.targets import ExportOptions, LimitError, Target
+from synth.hardware.fabric import Fabric
+from synth.hardware.flat import to_flat
+from synth.schedule.schedule import Schedule
+from synth.schedule.storage import save_schedule, schedule_from_document
+from synth.tuning.cover import cover
+from synth.tuning.resize import times_at
+from synth.verify.schedule import verify_schedule
+
+VERSION = 1
+_STEP = 4  # between the sizes solved for; schedules are compared at every doubling
+_ALIGNMENT = 16  # bytes, of a chunk
+_PLAN_NAME = re.compile(r"[a-z]+-\d+-\d+\.(xml|json)")
+
+
+@dataclass(frozen=True)
+class TunedPlan:
+    file: str  # within the folder
+    min_bytes: int
+    max_bytes: int  # inclusive
+    solved_for: int
+    predicted_times: dict[int, float]  # by size
+
+
+@dataclass(frozen=True)
+class Sweep:
+    fabric: Fabric
+    collective: str
+    target: Target
+    options: ExportOptions
+    smallest: int
+    largest: int
+    solve: Callable[[int], Schedule]
+    folder: Path
+
+    def run(self) -> tuple[TunedPlan, ...]:
+        self._claim_folder()
+        sizes = _ladder(self.smallest, self.largest, 2)
+        schedules = [self._solved(size) for size in _ladder(self.smallest, self.largest, _STEP)]
+        times = np.array([self._usable_times(schedule, sizes) for schedule in schedules])
+        if np.isinf(times.min(axis=0)).any():
+            size = sizes[int(np.isinf(times.min(axis=0)).argmax())]
+            raise InputError(
+                f"no schedule fits {self.target.name} at {size} bytes: lower --max-size, or raise --max-scratch"
+            )
+        plans = []
+        for chosen, first, last in cover(times * np.array([_misfit(schedule, sizes) for schedule in schedules])):
+            predicted = {sizes[place]: float(times[chosen, place]) for place in range(first, last + 1)}
+            plans.append(self._write(schedules[chosen], sizes[first - 1] + 1 if first else 0, sizes[last], predicted))
+        for stale in (self.folder / "plans").iterdir():
+            if _PLAN_NAME.fullmatch(stale.name) and f"plans/{stale.name}" not in {plan.file for plan in plans}:
+                stale.unlink()
+        self._write_table(plans)
+        return tuple(plans)
+
+    def _question(self) -> dict[str, Any]:
+        """What the saved schedules depend on. The range is not part of it, so a sweep can be widened."""
+        hardware = hashlib.sha256(json.dumps(to_flat(self.fabric)).encode()).hexdigest()
+        return {"hardware": hardware, "collective": self.collective, "target": self.target.name, **asdict(self.options)}
+
+    def _claim_folder(self) -> None:
+        table = self.folder / "table.json"
+        try:
+            if table.exists():
+                document = read_json(table)
+                check_format(document, "tuning", VERSION, str(table))
+                if document.get("question") != self._question():
+                    raise InputError(
+                        f"{self.folder} was tuned for another model, collective or target: name a new folder"
+                    )
+            elif self.folder.exists() and any(self.folder.iterdir()):
+                raise InputError(f"{self.folder} holds other files: name a new or empty folder")
+            else:
+                self.folder.mkdir(exist_ok=True)
+                self._write_table([])
+            for name in ("plans", "schedules"):
+                (self.folder / name).mkdir(exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot use the folder {self.folder}: {error.strerror}") from None
+
+    def _write_table(self, plans: list[TunedPlan]) -> None:
+        table = {
+            "format": "synth-tuning",
+            "version": VERSION,
+            "question": self._question(),
+            "plans": list(map(asdict, plans)),
+        }
+        write_atomically(self.folder / "table.json", json.dumps(table, indent=2) + "\n")
+
+    def _solved(self, size: int) -> Schedule:
+        path = self.folder / "schedules" / f"{size}.json"
+        if not path.exists():
+            schedule = self.solve(size)
+            save_schedule(schedule, path)
+            return schedule
+        schedule = schedule_from_document(read_json(path), str(path))
+        verify_schedule(schedule)
+        return schedule
+
+    def _usable_times(self, schedule: Schedule, sizes: list[int]) -> Floats:
+        """Infinite at sizes for which it would need too much scratch, or too long offsets."""
+        times = times_at(schedule, np.array(sizes, float))
+        for place in reversed(range(len(sizes))):
+            try:
+                files.write(schedule, self.target, replace(self.options, max_bytes=sizes[place]))
+                break
+            except LimitError:
+                times[place] = np.inf
+        return times
+
+    def _write(self, schedule: Schedule, least: int, most: int, predicted: dict[int, float]) -> TunedPlan:
+        name = f"{self.collective}-{least}-{most}"
+        file = f"plans/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
+        text = files.write(
+            schedule, self.target, replace(self.options, min_bytes=least, max_bytes=most, name=name)
+        ).text
+        files.check(files.read(text, file, self.target, schedule.collective.root or 0))
+        write_atomically(self.folder / file, text)
+        return TunedPlan(file, least, most, schedule.collective.size, predicted)
+
+
+def _ladder(smallest: int, largest: int, step: int) -> list[int]:
+    return [*(size for power in range(64) if (size := smallest * step**power) < largest), largest]
+
+
+def _misfit(schedule: Schedule, sizes: list[int]) -> Floats:
+    """A runtime cannot use a plan on a buffer too small to give each chunk an aligned piece."""
+    least = _ALIGNMENT * schedule.chunks_per_shard * schedule.collective.largest_weight
+    penalty: Floats = np.maximum(least / np.array(sizes, float), 1.0) ** 8
+    return penalty

@@ -1,0 +1,61 @@
+import json
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+import synth
+from synth.errors import InputError
+from synth.tuning.cover import cover
+from synth.tuning.resize import times_at
+from tests.fabrics import full_mesh, star
+from tests.solving import solve
+
+
+def test_a_ring_at_other_sizes_has_its_closed_form():
+    ring, sizes = solve(star(4, (10, 1, 0.5)), "allgather", algorithm="ring", chunks=1), np.array([4e3, 4e8])
+    assert times_at(ring, sizes) == pytest.approx(3 * (2.5e-6 + sizes / 4 / 10e9))
+
+
+def test_an_exchange_keeps_its_own_time():
+    schedule = solve(full_mesh(4), "allreduce", algorithm="recursive-doubling")
+    assert times_at(schedule, np.array([float(schedule.collective.size)]))[0] == pytest.approx(schedule.time)
+
+
+def test_a_schedule_that_wins_by_little_is_left_out():
+    times = np.array([[1.0, 2.0, 4.2, 9.0], [1.5, 1.99, 4.1, 9.0], [3.0, 3.0, 4.5, 6.0]])
+    assert cover(times) == [(0, 0, 2), (2, 3, 3)]
+
+
+@pytest.mark.parametrize("target", ["msccl", "mscclpp"])
+def test_a_sweep_covers_every_size_once_and_resumes(tmp_path, target):
+    solved = []
+
+    def tune(collective="allgather", stop_at=None):
+        def on_size(size):
+            if size == stop_at:
+                raise KeyboardInterrupt
+            solved.append(size)
+
+        options = {"min_size": 4096, "max_size": 1 << 18, "time_limit": 0.5, "on_size": on_size}
+        return synth.tune(full_mesh(3), collective, tmp_path / "tuned", target=target, **options)
+
+    with pytest.raises(KeyboardInterrupt):
+        tune(stop_at=1 << 16)
+    plans = tune()
+    assert solved == [1 << 12, 1 << 14, 1 << 16, 1 << 18]
+    assert (plans[0].min_bytes, plans[-1].max_bytes) == (0, 1 << 18)
+    assert all(one.max_bytes + 1 == other.min_bytes for one, other in pairwise(plans))
+    assert len(list((tmp_path / "tuned" / "plans").iterdir())) == len(plans)
+    assert json.loads((tmp_path / "tuned" / "table.json").read_text())["version"] == 1
+    for plan in plans:
+        synth.check(tmp_path / "tuned" / plan.file)
+    with pytest.raises(InputError, match="tuned for another"):
+        tune("alltoall")
+
+
+def test_a_folder_of_other_files_is_left_alone(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="holds other files"):
+        synth.tune("ring:3", "allgather", tmp_path, target="msccl")
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
