@@ -99,7 +99,7 @@ def synthesize(
 
         limits = target_named(target)
         limits.check_collective(wanted.name)
-        fabric = files.as_seen_by(limits, fabric)
+        fabric = files.as_seen_by(limits, fabric, wanted.name)
         runtime = files.runtime_of(limits, export_options(in_place, max_blocks, max_scratch), fabric.rank_count)
     elif in_place or (max_blocks, max_scratch) != (None, None):
         raise InputError("--in-place, --max-blocks and --max-scratch are limits of a runtime: pass --target too")

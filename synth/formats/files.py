@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 CALLS = 3  # enough for a fast rank to be a call ahead, and for double buffers to come round
 _TILES_CHECKED, _TILES_TIMED = 3, 16
 _JITTER = 0.1
+_BY_ONE_SWITCH = ("allreduce", "allgather", "broadcast")
 
 
 @dataclass(frozen=True)
@@ -131,8 +132,9 @@ def times(file: RuntimeFile, fabric: Fabric, size: int) -> Times:
     return Times(*(self_timed(program, fabric, routes, size, costs, jitter) for costs, jitter in settings))
 
 
-def as_seen_by(target: Target, fabric: Fabric) -> Fabric:
-    """The fabric without the switches' abilities that the target has no operation for."""
-    usable = (fabric.host_of != NO_HOST) & fabric.can_multicast & fabric.can_reduce & target.has_switches
+def as_seen_by(target: Target, fabric: Fabric, collective: str) -> Fabric:
+    """The fabric without the switches' abilities that plans for the target cannot use."""
+    one_switch = len(fabric.hosts) == 1 and collective in _BY_ONE_SWITCH and target.has_switches
+    usable = (fabric.host_of != NO_HOST) & fabric.can_multicast & fabric.can_reduce & one_switch
     usable[: fabric.rank_count] = True
     return replace(fabric, can_multicast=usable, can_reduce=usable)

@@ -9,19 +9,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from synth.arrays import Floats
 from synth.plan.builder import ProgramBuilder
 from synth.plan.dataflow import Value, trace
 from synth.plan.plan import NO_PEER, Plan
+from synth.schedule.arrivals import SLACK, arrival_times
 from synth.schedule.schedule import Schedule
-
-SLACK = 1e-9  # relative rounding allowed when an arrival is compared with a start
 
 
 def lower(schedule: Schedule) -> Plan:
     """One send and one receive for each transfer of a valid schedule."""
     transfers, collective = schedule.transfers, schedule.collective
-    departures, arrivals = transfers.start * (1 + SLACK), _arrivals(schedule)
+    departures, arrivals = transfers.start * (1 + SLACK), arrival_times(schedule)
     flow = trace(schedule, departures, arrivals)
     nodes = np.unique(np.concatenate([np.arange(collective.rank_count), transfers.src, transfers.dst]))
     weights = collective.weights.tolist()
@@ -59,16 +57,3 @@ def _rounds(folds: list[Value]) -> list[list[Value]]:
         depth[total] = 1 + max(depth.get(operand, 0) for operand in total.operands or ())
         rounds.setdefault(depth[total], []).append(total)
     return list(rounds.values())
-
-
-def _arrivals(schedule: Schedule) -> Floats:
-    transfers, fabric = schedule.transfers, schedule.fabric
-    count, via = len(transfers), transfers.via
-    chunk_bytes = schedule.collective.shard_bytes[transfers.chunks.values // schedule.chunks_per_shard]
-    size = np.bincount(transfers.chunks.row_of_value, chunk_bytes / schedule.chunks_per_shard, count)
-    tails = np.insert(via.values, via.offsets[:-1], transfers.src)
-    heads = np.insert(via.values, via.offsets[1:], transfers.dst)
-    links, owner = fabric.links_between(tails, heads), np.repeat(np.arange(count), via.lengths + 1)
-    longest = np.zeros(count)
-    np.maximum.at(longest, owner, fabric.overhead[links] + size[owner] / fabric.bandwidth[links])
-    return transfers.start + longest + np.bincount(owner, fabric.latency[links], count)

@@ -8,31 +8,28 @@ from collections import defaultdict
 import numpy as np
 
 from synth.arrays import Floats
+from synth.schedule.arrivals import SLACK, arrival_times, links_used, transfer_bytes
 from synth.schedule.schedule import Schedule
 
 
 def times_at(schedule: Schedule, sizes: Floats) -> Floats:
-    fabric, transfers, collective = schedule.fabric, schedule.transfers, schedule.collective
-    # Column 0 is the schedule's own size, whose times say which arrivals each transfer reads.
-    scale = np.append(1.0, sizes / collective.size)
-    chunk_bytes = collective.shard_bytes / schedule.chunks_per_shard
-    free, finish = np.zeros((fabric.link_count, len(scale))), np.zeros(len(scale))
-    ready: dict[tuple[int, int], Floats] = defaultdict(lambda: np.zeros(len(scale)))
+    fabric, transfers, routes = schedule.fabric, schedule.transfers, links_used(schedule)
+    own_bytes, own_arrival, chunks = transfer_bytes(schedule), arrival_times(schedule), transfers.chunks.tolist()
+    scale = sizes / schedule.collective.size
+    free, finish = np.zeros((fabric.link_count, len(sizes))), np.zeros(len(sizes))
+    ready: dict[tuple[int, int], Floats] = defaultdict(lambda: np.zeros(len(sizes)))
     in_flight: list[tuple[float, int, Floats]] = []
-    for step, began in enumerate(transfers.start.tolist()):
-        while in_flight and in_flight[0][0] <= began * (1 + 1e-9):
+    for step, (src, began) in enumerate(zip(transfers.src.tolist(), transfers.start.tolist(), strict=True)):
+        # The schedule's own times say which arrivals a transfer reads.
+        while in_flight and in_flight[0][0] <= began * (1 + SLACK):
             _, landed, arrival = heapq.heappop(in_flight)
-            for chunk in transfers.chunks[landed].tolist():
+            for chunk in chunks[landed]:
                 slot = int(transfers.dst[landed]), chunk
                 ready[slot] = np.maximum(ready[slot], arrival)
-        src, chunks = int(transfers.src[step]), transfers.chunks[step]
-        path = np.concatenate([[src], transfers.via[step], [transfers.dst[step]]])
-        links = fabric.links_between(path[:-1], path[1:])
-        start = np.max([*free[links], *(ready[src, chunk] for chunk in chunks.tolist())], axis=0)
-        start[0] = began
-        size = chunk_bytes[chunks // schedule.chunks_per_shard].sum() * scale
-        free[links] = start + fabric.overhead[links, None] + size / fabric.bandwidth[links, None]
+        links = routes[step]
+        start = np.max([*free[links], *(ready[src, chunk] for chunk in chunks[step])], axis=0)
+        free[links] = start + fabric.overhead[links, None] + own_bytes[step] * scale / fabric.bandwidth[links, None]
         arrival = free[links].max(axis=0) + fabric.latency[links].sum()
         finish = np.maximum(finish, arrival)
-        heapq.heappush(in_flight, (float(arrival[0]), step, arrival))
-    return finish[1:]
+        heapq.heappush(in_flight, (float(own_arrival[step]), step, arrival))
+    return finish

@@ -15,8 +15,9 @@ import numpy as np
 from synth.formats.msccl.algo import NONE
 from synth.formats.msccl.cells import PlacedProgram, runs
 from synth.formats.targets import ExportOptions, Target
-from synth.plan.lower import SLACK, _arrivals, lower
+from synth.plan.lower import lower
 from synth.plan.plan import BUFFERS, CONNECTED, NO_CELL
+from synth.schedule.arrivals import SLACK, arrival_times, links_used, transfer_bytes
 from synth.schedule.schedule import Schedule
 
 Lane = tuple[int, int]  # the peers that it sends to and receives from, at most one of them not NONE
@@ -109,7 +110,7 @@ def build_lanes(schedule: Schedule, target: Target, options: ExportOptions) -> l
     for rank in ranks:
         rank.work_locally(LOCAL, 0.0, most, period)
     latest: dict[tuple[int, int], Operation] = {}
-    columns = transfers.src, transfers.dst, transfers.start * (1 + SLACK), _arrivals(schedule)
+    columns = transfers.src, transfers.dst, transfers.start * (1 + SLACK), arrival_times(schedule)
     for src, dst, start, end, link in zip(*(each.tolist() for each in columns), _busy_links(schedule), strict=True):
         sender, receiver = ranks[src], ranks[dst]
         for (sent, operand, landing), length in _messages(sender, receiver, most, period):
@@ -141,11 +142,7 @@ def _messages(
 
 def _busy_links(schedule: Schedule) -> list[int]:
     """The slowest link of each transfer, the first if several tie, or NONE where the transfer is brief."""
-    transfers, fabric = schedule.transfers, schedule.fabric
-    via, hops = transfers.via, transfers.via.lengths + 1
-    tails = np.insert(via.values, via.offsets[:-1], transfers.src)
-    links = fabric.links_between(tails, np.insert(via.values, via.offsets[1:], transfers.dst))
-    by_speed = np.lexsort((fabric.bandwidth[links], np.repeat(np.arange(len(transfers)), hops)))
-    slowest = links[by_speed[np.cumsum(hops) - hops]]
-    size = transfers.chunks.lengths * (schedule.collective.shard_bytes[0] / schedule.chunks_per_shard)
+    fabric, routes, size = schedule.fabric, links_used(schedule), transfer_bytes(schedule)
+    by_speed = np.lexsort((fabric.bandwidth[routes.values], routes.row_of_value))
+    slowest = routes.values[by_speed[routes.offsets[:-1]]]
     return list(np.where(size / fabric.bandwidth[slowest] >= _WORTH_ORDERING, slowest, NONE).tolist())
