@@ -9,7 +9,7 @@ import synth
 from benchmarks.machines import boxes
 from synth.hardware.flat import from_flat
 
-SIZE, SECONDS = "1GiB", 4
+SIZE, SECONDS = "1GiB", 10
 
 
 def main() -> None:

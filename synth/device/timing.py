@@ -74,7 +74,7 @@ class _Simulation:
                 heapq.heappush(self._events, (self._now + self._after[thread], thread))
         if any(self._blocked.values()):
             raise CheckError("the plan deadlocks, so it has no time")
-        return self._finish
+        return float(self._finish)
 
     def _happen(self, event: int) -> None:
         if event >= 0:

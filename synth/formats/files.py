@@ -15,7 +15,9 @@ from synth.files.units import format_size
 from synth.formats.loaded import RuntimeFile
 from synth.formats.targets import Exported, ExportOptions, Target
 from synth.hardware.fabric import NO_HOST, Fabric
+from synth.problem.routes import Routes, find_routes
 from synth.schedule.schedule import Schedule
+from synth.sketch.rules import Rules
 
 if TYPE_CHECKING:
     from synth.runtime.run import RunResult
@@ -89,11 +91,30 @@ def check(file: RuntimeFile) -> tuple[str, ...]:
     return remarks + ("blocks contend for a semaphore: three orders of taking it were checked, not all",) * (not proven)
 
 
+def write_checked(
+    schedule: Schedule, target: Target, options: ExportOptions, origin: str
+) -> tuple[Exported, RuntimeFile]:
+    """The text, and the same read back and checked.
+
+    Keeping the schedule's order on a link helps ranks that move in step, and makes a convoy of those that do not. So
+    both are tried, and the one predicted to be faster under jitter is kept.
+    """
+    from synth.device.timing import LocalCosts, self_timed
+
+    orders = (True, False) if target.format == "msccl" else (True,)
+    written = dict.fromkeys(write(schedule, target, replace(options, keep_link_order=order)) for order in orders)
+    choices = [(one, read(one.text, origin, target, schedule.collective.root or 0)) for one in written]
+    if len(choices) > 1:
+        fabric, size, routes = schedule.fabric, schedule.collective.size, _routes(schedule.fabric)
+        programs = [file.programs(size, 1, _TILES_CHECKED)[0] for _, file in choices]
+        first, second = (self_timed(program, fabric, routes, size, LocalCosts(), _JITTER) for program in programs)
+        del choices[1 if first <= second else 0]
+    check(choices[0][1])
+    return choices[0]
+
+
 def save(schedule: Schedule, target: Target, options: ExportOptions, path: str | Path) -> Written:
-    """Nothing is written that does not read back and pass the check."""
-    exported = write(schedule, target, options)
-    file = read(exported.text, str(path), target, schedule.collective.root or 0)
-    check(file)
+    exported, file = write_checked(schedule, target, options, str(path))
     predicted = times(file, schedule.fabric, schedule.collective.size)
     write_atomically(path, exported.text)
     return Written(exported.blocks, exported.scratch_bytes, exported.notes, schedule.time, predicted)
@@ -120,16 +141,18 @@ def runtime_of(target: Target, options: ExportOptions, ranks: int) -> Runtime:
 
 def times(file: RuntimeFile, fabric: Fabric, size: int) -> Times:
     from synth.device.timing import FREE, LocalCosts, self_timed
-    from synth.problem.routes import find_routes
-    from synth.sketch.rules import Rules
 
     if file.rank_count != fabric.rank_count:
         raise InputError(
             f"{file.origin} has {file.rank_count} ranks and {fabric.name} {fabric.rank_count}: give its own model"
         )
-    program, routes = file.programs(size, 1, _TILES_TIMED)[0], find_routes(fabric, Rules())
+    program, routes = file.programs(size, 1, _TILES_TIMED)[0], _routes(fabric)
     settings = ((FREE, 0.0), (LocalCosts(), 0.0), (LocalCosts(), _JITTER))
     return Times(*(self_timed(program, fabric, routes, size, costs, jitter) for costs, jitter in settings))
+
+
+def _routes(fabric: Fabric) -> Routes:
+    return find_routes(fabric, Rules())
 
 
 def as_seen_by(target: Target, fabric: Fabric, collective: str) -> Fabric:

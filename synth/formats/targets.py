@@ -48,6 +48,7 @@ class ExportOptions:
     max_blocks: int | None = None  # a rank
     max_scratch: int | None = None  # bytes a rank, at `max_bytes` or else at the schedule's size
     name: str = "synth"
+    keep_link_order: bool = True  # by extra dependencies, where the format has them
 
 
 def export_options(

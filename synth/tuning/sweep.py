@@ -75,7 +75,8 @@ class Sweep:
     def _question(self) -> dict[str, Any]:
         """What the saved schedules depend on. The range is not part of it, so a sweep can be widened."""
         hardware = hashlib.sha256(json.dumps(to_flat(self.fabric)).encode()).hexdigest()
-        return {"hardware": hardware, "collective": self.collective, "target": self.target.name, **asdict(self.options)}
+        budgets = {name: getattr(self.options, name) for name in ("in_place", "max_blocks", "max_scratch")}
+        return {"hardware": hardware, "collective": self.collective, "target": self.target.name, **budgets}
 
     def _claim_folder(self) -> None:
         table = self.folder / "table.json"
@@ -130,11 +131,8 @@ class Sweep:
     def _write(self, schedule: Schedule, least: int, most: int, predicted: dict[int, float]) -> TunedPlan:
         name = f"{self.collective}-{least}-{most}"
         file = f"plans/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
-        text = files.write(
-            schedule, self.target, replace(self.options, min_bytes=least, max_bytes=most, name=name)
-        ).text
-        files.check(files.read(text, file, self.target, schedule.collective.root or 0))
-        write_atomically(self.folder / file, text)
+        options = replace(self.options, min_bytes=least, max_bytes=most, name=name)
+        write_atomically(self.folder / file, files.write_checked(schedule, self.target, options, file)[0].text)
         return TunedPlan(file, least, most, schedule.collective.size, predicted)
 
 
