@@ -17,8 +17,15 @@ class Stretch(NamedTuple):
     last: int
 
 
-def cover(times: Floats) -> list[Stretch]:
-    """`times` is schedule by size. Taking the longest stretch from each size in turn gives the fewest."""
+def cover(times: Floats, starts: int | None = None) -> list[Stretch]:
+    """`times` is schedule by size. Taking the longest stretch from each size in turn gives the fewest.
+
+    A stretch may begin only at the first `starts` sizes, so from the last of those on, a schedule counts by its worst.
+    """
+    if starts is not None and starts < times.shape[1]:
+        tail = times[:, starts - 1 :]
+        *stretches, final = cover(np.column_stack([times[:, : starts - 1], (tail / tail.min(axis=0)).max(axis=1)]))
+        return [*stretches, final._replace(last=times.shape[1] - 1)]
     good = times <= times.min(axis=0) * TOLERANCE
     stretches, first = [], 0
     while first < times.shape[1]:

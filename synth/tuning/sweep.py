@@ -17,6 +17,7 @@ from synth.errors import InputError
 from synth.files.documents import check_format, read_json
 from synth.files.text import write_atomically
 from synth.formats import files
+from synth.formats.mscclpp import capacities
 from synth.formats.targets import ExportOptions, LimitError, Target
 from synth.hardware.fabric import Fabric
 from synth.hardware.flat import to_flat
@@ -53,8 +54,9 @@ class Sweep:
     folder: Path
 
     def run(self) -> tuple[TunedPlan, ...]:
-        self._claim_folder()
         sizes = _ladder(self.smallest, self.largest, 2)
+        starts = self._range_starts(sizes)
+        self._claim_folder()
         schedules = [self._solved(size) for size in _ladder(self.smallest, self.largest, _STEP)]
         times = np.array([self._usable_times(schedule, sizes) for schedule in schedules])
         if np.isinf(times.min(axis=0)).any():
@@ -63,7 +65,9 @@ class Sweep:
                 f"no schedule fits {self.target.name} at {size} bytes: lower --max-size, or raise --max-scratch"
             )
         plans = []
-        for chosen, first, last in cover(times * np.array([_misfit(schedule, sizes) for schedule in schedules])):
+        for chosen, first, last in cover(
+            times * np.array([_misfit(schedule, sizes) for schedule in schedules]), starts
+        ):
             predicted = {sizes[place]: float(times[chosen, place]) for place in range(first, last + 1)}
             plans.append(self._write(schedules[chosen], sizes[first - 1] + 1 if first else 0, sizes[last], predicted))
         for stale in (self.folder / "plans").iterdir():
@@ -71,6 +75,17 @@ class Sweep:
                 stale.unlink()
         self._write_table(plans)
         return tuple(plans)
+
+    def _range_starts(self, sizes: list[int]) -> int:
+        """At how many of the sizes a plan's range may begin."""
+        if self.target.format != "mscclpp":
+            return len(sizes)
+        if self.largest > capacities.BUFFER_BYTES:
+            raise InputError(
+                f"MSCCL++'s 32-bit offsets do not reach {self.largest:,} bytes: pass a --max-size below 4GiB, "
+                "such as 2GiB"
+            )
+        return 1 + sum(size < capacities.MIN_MESSAGE_BYTES for size in sizes[:-1])
 
     def _question(self) -> dict[str, Any]:
         """What the saved schedules depend on. The range is not part of it, so a sweep can be widened."""

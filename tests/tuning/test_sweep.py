@@ -59,3 +59,26 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
     with pytest.raises(InputError, match="holds other files"):
         synth.tune("ring:3", "allgather", tmp_path, target="msccl")
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_sizes_at_which_no_range_may_begin_go_to_the_schedule_whose_worst_is_best():
+    times = np.array([[1.0, 2.0, 4.0, 12.0], [2.0, 2.2, 4.4, 8.8], [3.0, 4.0, 6.0, 8.0]])
+    assert cover(times) == [(0, 0, 2), (2, 3, 3)]
+    assert cover(times, starts=3) == [(0, 0, 1), (1, 2, 3)]
+
+
+def test_no_mscclpp_range_begins_past_31_bits(tmp_path, monkeypatch):
+    def each_wins_from_its_own_size(schedule, sizes):
+        return 1 + np.abs(np.log(sizes / schedule.collective.size))
+
+    monkeypatch.setattr("synth.tuning.sweep.times_at", each_wins_from_its_own_size)
+    options = {"target": "mscclpp", "min_size": "2GiB", "max_size": "3GiB", "time_limit": 0.3}
+    (plan,) = synth.tune(full_mesh(2), "allgather", tmp_path / "tuned", **options)
+    assert (plan.min_bytes, plan.max_bytes) == (0, 3 << 30)
+    synth.check(tmp_path / "tuned" / plan.file)
+
+
+def test_a_range_past_mscclpp_offsets_is_refused_before_any_work(tmp_path):
+    with pytest.raises(InputError, match="--max-size below 4GiB"):
+        synth.tune("ring:3", "allgather", tmp_path / "tuned", target="mscclpp", max_size="4GiB")
+    assert not (tmp_path / "tuned").exists()
