@@ -7,115 +7,35 @@ start of a call that its buffers may be written. Packets need neither signals no
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
 
 from synth.formats.mscclpp import capacities
+from synth.formats.mscclpp.blocks import NOP, End, Instruction, Lane, RankBlocks, Run, batches
 from synth.formats.mscclpp.tasks import Cell, Task
-from synth.formats.targets import LimitError
 from synth.plan.plan import NO_PEER, RECEIVES, Op
 
-T = TypeVar("T")
-EVERY_RANK = -2  # through a switch channel
-SOLVE_AGAIN = "solve with `synth solve --target mscclpp`"
-
-
-class Run(NamedTuple):
-    buffer: str
-    first: int
-    length: int
-    rank: int = NO_PEER  # a peer or EVERY_RANK, if it is remote
-
-
-class End(NamedTuple):
-    """A use of a channel. Its other end is in whichever block has the same `event` on the peer."""
-
-    peer: int
-    sends_data: bool
-    event: Task | str  # the receive, or a word of the handshake
-
-
-class Instruction(NamedTuple):
-    name: str
-    src: tuple[Run, ...] = ()
-    dst: tuple[Run, ...] = ()
-    ends: tuple[End, ...] = ()
-    semaphores: tuple[int, ...] = ()
-
-
-class RankBlocks(NamedTuple):
-    blocks: list[list[Instruction]]
-    semaphores: int
-
-
-NOP = Instruction("nop")
-_HANDOVER = 2  # a nop and a release, with which a full block passes on to the next
-
-
-def batches(items: Sequence[T], most: int) -> Iterator[tuple[T, ...]]:
-    return (tuple(items[start : start + most]) for start in range(0, len(items), most))
-
-
-class _Lane:
-    """Adds the nops that the threads of a block need, and continues in a new block when one is full."""
-
-    def __init__(self, room: int, semaphores: list[None]) -> None:
-        self.blocks: list[list[Instruction]] = [[]]
-        self._room, self._semaphores = room, semaphores
-        self._moving = False  # since the last nop
-        self._waiting = 0  # threads, since the last nop
-
-    def reserve(self, count: int) -> None:
-        """Keep the next `count` operations in one block."""
-        if len(self.blocks[-1]) + count + _HANDOVER <= self._room:
-            return
-        if 1 + count + _HANDOVER > self._room:
-            raise LimitError(
-                f"one scattered message needs {count + 3} operations in a block, {count + 3 - self._room} more than "
-                f"MSCCL++'s {self._room}: {SOLVE_AGAIN}, or with fewer --chunks"
-            )
-        handover = (len(self._semaphores),)
-        self._semaphores.append(None)
-        self.append(Instruction("sem_release", semaphores=handover))
-        self.blocks.append([Instruction("sem_acquire", semaphores=handover)])
-        self._moving, self._waiting = False, 1
-
-    def add(self, instruction: Instruction) -> None:
-        self.reserve(2)
-        self.append(instruction)
-
-    def settle(self) -> None:
-        """What follows uses data that this lane has moved."""
-        if self._moving:
-            self.add(NOP)
-
-    def append(self, instruction: Instruction) -> None:
-        entries = len(instruction.ends or instruction.semaphores)
-        if instruction is NOP:
-            self._moving, self._waiting = False, 0
-        elif instruction.name in ("wait", "sem_acquire"):
-            self._waiting = max(self._waiting, entries)
-        elif not entries:
-            if self._waiting:
-                self.append(NOP)
-            self._moving = True
-        elif self._moving or (self._waiting and max(self._waiting, entries) > 1):
-            self.append(NOP)
-        self.blocks[-1].append(instruction)
+Semaphores = dict[Task, list[int]]
 
 
 class Dealer:
-    """`sharing` is the number of peers to a lane, or 0 for a lane for each direction of each peer."""
+    """`sharing` is the number of peers to a lane, or 0 for a lane for each direction of each peer.
 
-    def __init__(self, ports: Sequence[bool], packets: bool, shard: int | None, room: int, sharing: int) -> None:
+    In a pipeline every operand is one chunk, since a pass covers the same bytes from the start of each.
+    """
+
+    def __init__(
+        self, ports: Sequence[bool], packets: bool, shard: int | None, room: int, sharing: int, pipelined: bool
+    ) -> None:
         self._ports, self._packets, self._shard, self._sharing = ports, packets, shard, sharing
+        self._pipelined = pipelined
         self._semaphores: list[None] = []
-        self._lanes: dict[int, _Lane] = defaultdict(lambda: _Lane(room, self._semaphores))
+        self._lanes: dict[int, Lane] = defaultdict(lambda: Lane(room, self._semaphores))
 
     def deal(self, tasks: list[Task], acknowledged: set[int]) -> RankBlocks:
         """`acknowledged` are the peers that wait to hear that this rank has all their messages."""
         lane_of = self._assign(tasks)
-        acquires, releases = self._dependencies(lane_of)
+        acquires, releases = self._dependencies(lane_of, lambda task: task.after)
+        turns, passed_on = self._dependencies(lane_of, lambda task: [t.after for t in task.takes if t.giver == t.taker])
         ends = {End(task.peer, task.op == Op.SEND, ""): lane for task, lane in lane_of.items() if task.peer != NO_PEER}
         if not self._packets:
             self._handshake("signal", "ready", {end: lane for end, lane in ends.items() if not end.sends_data})
@@ -125,13 +45,18 @@ class Dealer:
             if task.op == Op.SEND and task.peer not in cleared and not self._packets:
                 cleared.add(task.peer)
                 lane.add(Instruction("wait", ends=(End(task.peer, True, "ready"),)))
-            for batch in batches(acquires[task], capacities.SEMAPHORES_PER_OP):
-                lane.add(Instruction("sem_acquire", semaphores=batch))
+            # A send is staged while it waits for its turn.
+            early, late = ([], turns[task]) if task.staged else (turns[task], [])
+            self._use_semaphores("sem_acquire", acquires[task] + early, lane)
             if any(lane_of[earlier] == number for earlier in task.after):
                 lane.settle()
+            if task.staged:
+                self._local(lane, "cpkt" if self._packets else "copy", task.src, task.staged)
+            self._use_semaphores("sem_acquire", late, lane)
+            self._use_channels("wait", [End(t.giver, False, t) for t in task.takes if t.giver != t.taker], lane)
             self._perform(task, lane)
-            for batch in batches(releases[task], capacities.SEMAPHORES_PER_OP):
-                lane.add(Instruction("sem_release", semaphores=batch))
+            self._use_semaphores("sem_release", releases[task] + passed_on[task], lane)
+            self._use_channels("signal", [End(t.taker, True, t) for t in task.gives if t.giver != t.taker], lane)
         if not self._packets:
             lent = lenders(tasks, self._ports)
             self._handshake(
@@ -143,7 +68,7 @@ class Dealer:
     def _assign(self, tasks: list[Task]) -> dict[Task, int]:
         """Each task's lane, in order. Receives that nothing waits for need no lane: they follow the sends."""
         peers = {peer: place for place, peer in enumerate(sorted({task.peer for task in tasks} - {NO_PEER}))}
-        busy = {t.peer for t in tasks if t.op in RECEIVES and (t.awaited or t.other)}
+        busy = {t.peer for t in tasks if t.op in RECEIVES and (t.awaited or t.other or self._pipelined)}
         lanes = {}
         for task in sorted(tasks, key=lambda task: task.op == Op.RECV and task.peer not in busy):
             if task.peer == NO_PEER:
@@ -154,14 +79,16 @@ class Dealer:
                 lanes[task] = 2 * task.peer + (task.op != Op.SEND and task.peer in busy)
         return lanes
 
-    def _dependencies(self, lane_of: dict[Task, int]) -> tuple[dict[Task, list[int]], dict[Task, list[int]]]:
+    def _dependencies(
+        self, lane_of: dict[Task, int], after: Callable[[Task], list[Task]]
+    ) -> tuple[Semaphores, Semaphores]:
         """A semaphore for each dependency that the order of lanes leaves open."""
-        acquires: dict[Task, list[int]] = defaultdict(list)
-        releases: dict[Task, list[int]] = defaultdict(list)
+        acquires: Semaphores = defaultdict(list)
+        releases: Semaphores = defaultdict(list)
         places = {task: place for place, task in enumerate(lane_of)}
         waited: dict[tuple[int, int], int] = {}
         for task, lane in lane_of.items():
-            for earlier in sorted(task.after, key=places.__getitem__, reverse=True):
+            for earlier in sorted(after(task), key=places.__getitem__, reverse=True):
                 pair = lane, lane_of[earlier]
                 if lane != pair[1] and waited.get(pair, -1) < places[earlier]:
                     waited[pair] = places[earlier]
@@ -171,12 +98,20 @@ class Dealer:
         return acquires, releases
 
     def _handshake(self, name: str, word: str, lanes: dict[End, int]) -> None:
-        groups: dict[tuple[int, bool], list[End]] = defaultdict(list)
+        groups: dict[int, list[End]] = defaultdict(list)
         for end, lane in lanes.items():
-            groups[lane, self._ports[end.peer]].append(end._replace(event=word))
-        for (lane, _), ends in groups.items():
-            for batch in batches(ends, capacities.CHANNELS_PER_OP):
-                self._lanes[lane].add(Instruction(name, ends=batch))
+            groups[lane].append(end._replace(event=word))
+        for lane, ends in groups.items():
+            self._use_channels(name, ends, self._lanes[lane])
+
+    def _use_channels(self, name: str, ends: list[End], lane: Lane) -> None:
+        for port in (False, True):
+            for batch in batches([end for end in ends if self._ports[end.peer] == port], capacities.CHANNELS_PER_OP):
+                lane.add(Instruction(name, ends=batch))
+
+    def _use_semaphores(self, name: str, semaphores: list[int], lane: Lane) -> None:
+        for batch in batches(semaphores, capacities.SEMAPHORES_PER_OP):
+            lane.add(Instruction(name, semaphores=batch))
 
     def _runs(self, *columns: list[Cell]) -> list[tuple[Run, ...]]:
         """The stretches over which every column goes on to the next cell."""
@@ -189,15 +124,14 @@ class Dealer:
 
     def _follows(self, before: Cell, cell: Cell) -> bool:
         # Instances share out each shard, so with several, a stretch of input or output ends with its shard.
-        return cell == (before[0], before[1] + 1) and not (
-            self._shard and cell[0] in "io" and cell[1] % self._shard == 0
-        )
+        starts_shard = self._shard and cell[0] in "io" and cell[1] % self._shard == 0
+        return cell == (before[0], before[1] + 1) and not starts_shard and not self._pipelined
 
-    def _local(self, lane: _Lane, name: str, *columns: list[Cell]) -> None:
+    def _local(self, lane: Lane, name: str, *columns: list[Cell]) -> None:
         for *src, dst in self._runs(*columns):
             lane.add(Instruction(name, tuple(src), (dst,)))
 
-    def _perform(self, task: Task, lane: _Lane) -> None:
+    def _perform(self, task: Task, lane: Lane) -> None:
         if task.receiver:
             self._send(task, task.receiver, lane)
         elif task.op == Op.COPY:
@@ -209,13 +143,16 @@ class Dealer:
             if task.op in RECEIVES:
                 lane.add(Instruction("wait", ends=(End(task.peer, False, task),)))
             if task.other:
-                self._local(lane, "re", task.src, task.other, task.dst)
+                self._local(lane, "re", task.src, *task.addends, task.other, task.dst)
 
-    def _send(self, task: Task, receiver: Task, lane: _Lane) -> None:
-        if task.staged:
-            self._local(lane, "cpkt" if self._packets else "copy", task.src, task.staged)
-        end = End(task.peer, True, receiver)
-        runs = self._runs(task.staged or task.src, receiver.other or receiver.dst)
+    def _send(self, task: Task, receiver: Task, lane: Lane) -> None:
+        end, landing = End(task.peer, True, receiver), receiver.other or receiver.dst
+        if task.addends:
+            for *operands, kept, sent in self._runs(task.src, *task.addends, task.dst, landing):
+                lane.add(Instruction("res", tuple(operands), (kept, sent._replace(rank=task.peer))))
+            lane.add(Instruction("signal", ends=(end,)))
+            return
+        runs = self._runs(task.staged or task.src, landing)
         pairs = [(src, dst._replace(rank=task.peer)) for src, dst in runs]
         if not self._ports[task.peer]:
             for buffer in dict.fromkeys(src.buffer for src, _ in pairs):  # one operation reads one buffer
@@ -223,17 +160,20 @@ class Dealer:
                     lane.add(Instruction("ppkt" if self._packets else "put", *zip(*batch, strict=True)))
             if not self._packets:
                 lane.add(Instruction("signal", ends=(end,)))
-        elif self._packets or len(pairs) == 1:  # `ppkt` on a port is right only in an executor's first context
+        elif self._packets:  # `ppkt` on a port is right only in an executor's first context
             for src, dst in pairs:
-                lane.add(Instruction("rppkt" if self._packets else "pws", (src,), (dst,), (end,)))
+                lane.add(Instruction("rppkt", (src,), (dst,), (end,)))
         else:
-            groups = list(batches(pairs, capacities.CHANNELS_PER_OP))
-            lane.reserve(len(groups) + 3)  # a signal covers only the puts of its own channel
+            *leading, (src, dst) = pairs
+            groups = list(batches(leading, capacities.CHANNELS_PER_OP))
+            lane.reserve(len(groups) + 2 + bool(groups))  # a signal covers only the puts of its own channel
             for batch in groups:
                 sources, targets = zip(*batch, strict=True)
                 lane.append(Instruction("put", sources, targets, (end,) * len(batch)))
-            lane.append(NOP)
-            lane.append(Instruction("signal", ends=(end,)))
+            if groups:
+                lane.append(NOP)
+            # A turn is given once the proxy has finished, and not when it has been asked.
+            lane.append(Instruction("pwsf" if task.gives else "pws", (src,), (dst,), (end,)))
 
 
 def lenders(tasks: list[Task], ports: Sequence[bool]) -> set[int]:

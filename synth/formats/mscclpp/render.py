@@ -7,8 +7,8 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeVar
 
 from synth.device.program import INPUT, OUTPUT, SCRATCH
-from synth.formats.mscclpp.lanes import EVERY_RANK, End, Instruction, RankBlocks, Run
-from synth.formats.mscclpp.tasks import PACKETS, RankTasks, Task
+from synth.formats.mscclpp.blocks import EVERY_RANK, End, Instruction, RankBlocks, Run
+from synth.formats.mscclpp.tasks import PACKETS, RankTasks, Task, Turn
 from synth.plan.plan import NO_PEER
 
 T = TypeVar("T", bound=Hashable)
@@ -23,10 +23,22 @@ class Link(NamedTuple):
     sending_block: int
     receiver: int
     receiving_block: int
+    for_turns: bool  # they have channels of their own, so that none can pass for a message
 
 
 def _position(listed: dict[T, int], item: T) -> int:
     return listed.setdefault(item, len(listed))
+
+
+def _pipelined(block: list[Instruction], ops: list[Json], unit: int) -> list[Json]:
+    """All but the handshake is repeated for each pass. A nop keeps a block's threads in the same one."""
+    inside = [n for n, each in enumerate(block) if not (each.ends and isinstance(each.ends[0].event, str))]
+    if not inside:
+        return ops
+    start, stop = inside[0], inside[-1] + 1
+    body = [*ops[start:stop], *[{"name": "nop"}] * (ops[stop - 1]["name"] != "nop")]
+    pipeline = {"name": "pipeline", "iter_context": {"unit_size": unit, "num_chunks": 1}, "ops": body}
+    return [*ops[:start], pipeline, *ops[stop:]]
 
 
 class Renderer:
@@ -38,8 +50,10 @@ class Renderer:
         chunks: dict[str, int],
         shard: int,
         instances: int,
+        unit: int | None,
     ) -> None:
         self._placed, self._dealt, self._hosts, self._shard, self._instances = placed, dealt, hosts, shard, instances
+        self._unit = unit  # the bytes of a pipeline's pass
         self._chunks = chunks  # in the input and the output
         # All ranks set up a switch channel together, whether or not they use it.
         runs = (run for rank in dealt for block in rank.blocks for op in block for run in op.src + op.dst)
@@ -65,7 +79,13 @@ class Renderer:
         # Packets are awaited where they land, and not on the channel.
         packets = isinstance(end.event, Task) and any(buffer == PACKETS for buffer, _ in end.event.other[:1])
         there = end.peer, 0 if packets else self._block_of[end.peer, mirror]
-        return Link(*here, *there) if end.sends_data else Link(*there, *here)
+        turn = isinstance(end.event, Turn)
+        return Link(*here, *there, turn) if end.sends_data else Link(*there, *here, turn)
+
+    def _could_be_overtaken(self, rank: int, end: End) -> bool:
+        """Port puts queue only on one channel, and a stream changes channel where either of its blocks is full."""
+        following = end.event.ahead_of if isinstance(end.event, Task) else None
+        return following is not None and self._link(rank, end) != self._link(rank, end._replace(event=following))
 
     def _kind(self, rank: int, peer: int) -> str:
         return KINDS[self._hosts[rank] != self._hosts[peer]]
@@ -113,8 +133,8 @@ class Renderer:
         reached: dict[str, dict[int, int]] = defaultdict(dict)
         ops = []
         for name, src, dst, ends, semaphores in block:
-            op: Json = {"name": name}
-            peer = ends[0].peer if ends else dst[0].rank if dst else NO_PEER
+            op: Json = {"name": "pwsf" if name == "pws" and self._could_be_overtaken(rank, ends[0]) else name}
+            peer = ends[0].peer if ends else dst[-1].rank if dst else NO_PEER
             if peer != NO_PEER:
                 op["channel_type"] = kind = "switch" if peer == EVERY_RANK else self._kind(rank, peer)
             if ends:
@@ -139,7 +159,7 @@ class Renderer:
             "remote_buffer_refs": [
                 {"access_channel_type": kind, "remote_buffer_ids": list(ids)} for kind, ids in reached.items()
             ],
-            "ops": ops,
+            "ops": _pipelined(block, ops, self._unit) if self._unit else ops,
         }
 
     def _index(self, rank: int, run: Run, instance: int) -> int:

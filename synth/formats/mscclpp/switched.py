@@ -9,7 +9,7 @@ import numpy as np
 
 from synth.device.program import INPUT, OUTPUT
 from synth.formats.mscclpp import capacities
-from synth.formats.mscclpp.lanes import EVERY_RANK, NOP, SOLVE_AGAIN, End, Instruction, RankBlocks, Run, batches
+from synth.formats.mscclpp.blocks import EVERY_RANK, NOP, SOLVE_AGAIN, End, Instruction, RankBlocks, Run, batches
 from synth.formats.targets import LimitError
 from synth.schedule.schedule import Schedule
 

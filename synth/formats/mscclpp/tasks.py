@@ -13,6 +13,7 @@ from typing import NamedTuple
 from synth.device.program import INPUT, OUTPUT, SCRATCH
 from synth.plan import plan as plans
 from synth.plan.plan import NO_PEER, Op, Plan
+from synth.schedule.schedule import Schedule
 
 Cell = tuple[str, int]
 
@@ -28,6 +29,22 @@ class Task:
     awaited: bool = False  # a later task needs it
     staged: list[Cell] = field(default_factory=list)  # of a send: where `src` is first copied to
     receiver: Task | None = None  # of a send
+    addends: list[list[Cell]] = field(default_factory=list)  # added to `src` first. A send leaves that sum in `dst`
+    takes: list[Turn] = field(default_factory=list)  # of a send
+    gives: list[Turn] = field(default_factory=list)
+    ahead_of: Task | None = None  # of a receive: the next from its peer, if that must not share the link with it
+
+    def columns(self) -> list[list[Cell]]:
+        return [self.src, self.other, self.dst, self.staged, *self.addends]
+
+
+class Turn(NamedTuple):
+    """A link passes from one send to the next."""
+
+    after: Task
+    giver: int  # ranks
+    taker: int
+    before: Task
 
 
 class RankTasks(NamedTuple):
@@ -48,6 +65,17 @@ def make_tasks(plan: Plan, hosts: list[int], in_place: bool, packets: bool) -> l
             if task.op == Op.SEND:
                 task.receiver = receives[rank, task.peer].pop()
     return ranks
+
+
+def sends_by_transfer(schedule: Schedule, placed: list[RankTasks]) -> list[Task]:
+    """The messages from one rank to another keep the schedule's order."""
+    waiting: dict[tuple[int, int], list[Task]] = defaultdict(list)
+    for rank, (tasks, _, _) in enumerate(placed):
+        for task in reversed(tasks):
+            if task.op == Op.SEND:
+                waiting[rank, task.peer].append(task)
+    transfers = schedule.transfers
+    return [waiting[pair].pop() for pair in zip(transfers.src.tolist(), transfers.dst.tolist(), strict=True)]
 
 
 PACKETS = "p"  # the part of scratch that holds packets

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import zlib
+from contextlib import suppress
 from typing import NamedTuple
 
 from synth.collective.standard import standard
@@ -11,54 +12,90 @@ from synth.device.program import INPUT, OUTPUT
 from synth.errors import InputError
 from synth.files.documents import brief
 from synth.formats.mscclpp import capacities
-from synth.formats.mscclpp.lanes import SOLVE_AGAIN, Dealer, RankBlocks, lenders
+from synth.formats.mscclpp.blocks import SOLVE_AGAIN, RankBlocks
+from synth.formats.mscclpp.fusion import fuse
+from synth.formats.mscclpp.lanes import Dealer, lenders
 from synth.formats.mscclpp.limits import MIXED_SCRATCH
+from synth.formats.mscclpp.notes import Sizes, usage_notes
+from synth.formats.mscclpp.ordering import take_turns
+from synth.formats.mscclpp.pipeline import Pipeline, choose_pipeline
 from synth.formats.mscclpp.render import Json, Renderer
 from synth.formats.mscclpp.switched import switched_blocks, uses_switches
 from synth.formats.mscclpp.tasks import RankTasks, make_tasks
 from synth.formats.targets import Exported, ExportOptions, LimitError, Target
 from synth.plan.lower import lower
+from synth.plan.plan import Plan
 from synth.schedule.schedule import Schedule
 
 _SHARINGS = (0, 1, 2, 3, 5, 7)  # peers to a lane, tried in turn. Each peer takes two of a block's 16 channels
 
 
-class _Sizes(NamedTuple):
-    granule: int
-    largest: int
-    scratch: int  # bytes
+class _Layout(NamedTuple):
+    """What a plan gains speed by, at a cost in operations, blocks and channels."""
+
+    turns: bool
+    pipeline: Pipeline | None
 
 
 def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions) -> Exported:
     packets = _uses_packets(options)
     _check_schedule(schedule, target, options, packets)
-    collective, shard = schedule.collective, schedule.chunks_per_shard
+    if uses_switches(schedule):
+        return _write(schedule, None, _Layout(False, None), target, options)
+    plan = lower(schedule)
+    if not packets:  # they ignore passes, and are for messages too brief to take turns
+        chunks = max(_chunks(schedule, schedule.chunks_per_shard, options).values())
+        pipeline = choose_pipeline(schedule, chunks, options.max_bytes or capacities.BUFFER_BYTES)
+        layouts = [_Layout(turns, cut) for cut in (pipeline, None) for turns in (options.keep_link_order, False)]
+        for layout in list(dict.fromkeys(layouts))[:-1]:
+            with suppress(LimitError):
+                return _write(schedule, plan, layout, target, options)
+    return _write(schedule, plan, _Layout(False, None), target, options)
+
+
+def _write(schedule: Schedule, plan: Plan | None, layout: _Layout, target: Target, options: ExportOptions) -> Exported:
+    """`plan` is None where a switch does all the work."""
+    collective, shard, packets = schedule.collective, schedule.chunks_per_shard, _uses_packets(options)
     hosts = schedule.fabric.host_of[: collective.rank_count].tolist()
-    switched, sharing = uses_switches(schedule), 0
-    if switched:
+    ports = [[host != other for other in hosts] for host in hosts]
+    passes, unit = layout.pipeline or (1, None)
+    sharing = 0
+    if plan is None:
         dealt, shard = switched_blocks(schedule, options.in_place, packets)
         placed = [RankTasks([], 0, 0)] * len(hosts)
     else:
-        placed = make_tasks(lower(schedule), hosts, options.in_place, packets)
-    chunks = {
-        buffer: int(collective.weight_by_rank(side).max() / collective.weights[0]) * shard * options.instances
-        for buffer, side in ((INPUT, collective.sources), (OUTPUT, collective.sinks))
-    }
+        placed = make_tasks(plan, hosts, options.in_place, packets)
+        placed = placed if packets else fuse(schedule, placed, ports)
+    chunks = _chunks(schedule, shard, options)
     scratch = [_scratch_chunks(rank, options.instances, packets) for rank in placed]
     sizes = _sizes(collective.size, max(chunks.values()), max(scratch) * (4 if packets else 1), options)
-    if not switched:
-        dealt, sharing = _deal(placed, hosts, packets, shard, target, options)
-    renderer = Renderer(placed, dealt, hosts, chunks, shard, options.instances)
+    if layout.turns:
+        take_turns(schedule, placed, passes)
+    if plan is not None:
+        dealt, sharing = _deal(placed, ports, shard, unit is not None, target, options)
+    renderer = Renderer(placed, dealt, hosts, chunks, shard, options.instances, unit)
     gpus = [
         {"id": rank, "scratch_chunks": cells, **_checked(renderer.gpu(rank), rank)}
         for rank, cells in enumerate(scratch)
     ]
     text = _text(collective.name, gpus, packets, sizes.largest, options)
     blocks = max(len(rank.blocks) for rank in dealt) * options.instances
-    notes = _notes(schedule, options, sizes, sharing, len(set(hosts)) > 1)
+    notes = usage_notes(schedule, options, packets, sizes, sharing)
     if any(rank.packets and rank.scratch for rank in placed):
         notes += (f"Its {MIXED_SCRATCH}.",)
+    if '{"name":"pwsf"' in text:
+        notes += ("Port puts take turns by pwsf, which does not wait in MSCCL++ 0.9.0: right there, but slower.",)
+    if unit:
+        notes += (f"It runs as a pipeline, on {unit:,} bytes of each chunk at a time.",)
     return Exported(text, blocks, sizes.scratch, notes)
+
+
+def _chunks(schedule: Schedule, shard: int, options: ExportOptions) -> dict[str, int]:
+    collective = schedule.collective
+    return {
+        buffer: int(collective.weight_by_rank(side).max() / collective.weights[0]) * shard * options.instances
+        for buffer, side in ((INPUT, collective.sources), (OUTPUT, collective.sinks))
+    }
 
 
 def _scratch_chunks(rank: RankTasks, instances: int, packets: bool) -> int:
@@ -128,7 +165,7 @@ def _fewer_blocks(target: Target, options: ExportOptions) -> str:
     return ", or ".join([*fixes, SOLVE_AGAIN])
 
 
-def _sizes(solved_for: int, chunks: int, scratch_chunks: int, options: ExportOptions) -> _Sizes:
+def _sizes(solved_for: int, chunks: int, scratch_chunks: int, options: ExportOptions) -> Sizes:
     granule = chunks * capacities.ALIGNMENT
     addressable = capacities.BUFFER_BYTES * chunks // max(chunks, scratch_chunks)
     largest = addressable if options.max_bytes is None else options.max_bytes
@@ -153,21 +190,28 @@ def _sizes(solved_for: int, chunks: int, scratch_chunks: int, options: ExportOpt
             f"a rank needs {scratch:,} bytes of scratch at {size:,} bytes, {scratch - options.max_scratch:,} more than "
             f"--max-scratch: raise that, lower --max-bytes, or {SOLVE_AGAIN} and the same --max-scratch"
         )
-    return _Sizes(granule, largest, scratch)
+    return Sizes(granule, largest, scratch)
 
 
 def _deal(
-    placed: list[RankTasks], hosts: list[int], packets: bool, shard: int, target: Target, options: ExportOptions
+    placed: list[RankTasks],
+    ports: list[list[bool]],
+    shard: int,
+    pipelined: bool,
+    target: Target,
+    options: ExportOptions,
 ) -> tuple[list[RankBlocks], int]:
-    """Peers share lanes only on a rank that would otherwise have too many blocks."""
-    ports = [[host != other for other in hosts] for host in hosts]
+    """Peers share lanes only on a rank that would otherwise have too many blocks, and never in a pipeline."""
     lent = [lenders(rank.tasks, row) for rank, row in zip(placed, ports, strict=True)]
     limit, room, split = _block_limit(target, options), target.steps_per_block, shard if options.instances > 1 else None
+    room -= 2 * pipelined  # for the operation itself and its last nop
     dealt, most = [], 0
     for rank, tasks in enumerate(placed):
         acknowledged, counts = {peer for peer, peers in enumerate(lent) if rank in peers}, []
-        for sharing in _SHARINGS:
-            blocks = Dealer(ports[rank], packets, split, room, sharing).deal(tasks.tasks, acknowledged)
+        for sharing in _SHARINGS[: 1 if pipelined else None]:
+            blocks = Dealer(ports[rank], _uses_packets(options), split, room, sharing, pipelined).deal(
+                tasks.tasks, acknowledged
+            )
             counts.append(len(blocks.blocks) * options.instances)
             hopeless = sum(map(len, blocks.blocks)) * options.instances > 2 * limit * room
             if counts[-1] <= limit or hopeless:
@@ -197,46 +241,3 @@ def _checked(gpu: Json, rank: int) -> Json:
                 f"rank {rank} needs {count} {what}, {count - limit} more than MSCCL++'s {limit}: {SOLVE_AGAIN}"
             )
     return gpu
-
-
-def _notes(schedule: Schedule, options: ExportOptions, sizes: _Sizes, sharing: int, ports: bool) -> tuple[str, ...]:
-    collective = schedule.collective
-    name, placement = collective.name, "in place" if options.in_place else "out of place"
-    notes = [
-        "Load it with mscclpp.ExecutionPlan(FILE, rank), run it with mscclpp.Executor(comm).execute(...), and keep the "
-        "file on disk. It has not run on a GPU.",
-        f"A call throws unless its {'output' if name == 'allgather' else 'input'} is a multiple of {sizes.granule:,} "
-        f"bytes, from {options.min_bytes:,} to {sizes.largest:,}.",
-    ]
-    if name == "alltoall":
-        notes.append("The NCCL shim does not route alltoall: call the executor directly.")
-    else:
-        notes.append(
-            "For the NCCL shim, wrap it in mscclpp.Algorithm and add that to mscclpp.ext.AlgorithmCollectionBuilder "
-            f"before the communicator exists. The shim selects it only for {collective.rank_count} ranks, {placement} "
-            "and in that range, and does not check the multiple."
-        )
-    if name in ("allreduce", "reducescatter"):
-        notes.append("It always sums: the shim would select it for max or min too.")
-    if name == "reducescatter" and options.in_place:
-        notes.append("The shim sees a reduce-scatter as in place only on rank 0: set a selector of your own.")
-    if name == "broadcast":
-        notes.append(f"Its root is rank {collective.root}: the shim would select it for any root.")
-    if not _uses_packets(options):
-        notes.append("Buffers must lie at the same offset in their allocations on every rank, and below 4 GiB in them.")
-    if sizes.scratch:
-        notes.append(
-            "The runtime sizes scratch by the input's whole allocation, up to --max-bytes, so it may take more."
-        )
-    if uses_switches(schedule):
-        notes.append(
-            "Switch channels need NVLS, buffers that can be bound to it, and sm_90: older kernels skip them silently."
-        )
-        notes += ["Its gstore operation is newer than MSCCL++ 0.9.0."] * (name != "allreduce")
-    if ports:
-        notes.append("Port channels use the InfiniBand device numbered as the rank is in its host, whatever the route.")
-    if sharing:
-        notes.append(
-            f"To fit the blocks, sends and receives of up to {sharing} peer(s) share one, which can be slower."
-        )
-    return tuple(notes)

@@ -1,0 +1,41 @@
+"""The order in which a schedule's transfers take a link, for runtimes that would otherwise send them all at once."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from synth.arrays import Floats, Ragged
+from synth.schedule.arrivals import SLACK, links_used, transfer_bytes
+from synth.schedule.schedule import Schedule
+
+# A send that holds its link for less than this gains less from its turn than the dependency costs.
+WORTH_ORDERING = 2e-6
+
+
+def link_holds(schedule: Schedule) -> tuple[Ragged, Floats, Floats]:
+    """Each transfer's links, the seconds that its bytes take on each, and when it has left them all."""
+    fabric, routes = schedule.fabric, links_used(schedule)
+    holds = transfer_bytes(schedule)[routes.row_of_value] / fabric.bandwidth[routes.values]
+    longest = np.zeros(len(routes))
+    np.maximum.at(longest, routes.row_of_value, holds + fabric.overhead[routes.values])
+    return routes, holds, schedule.transfers.start + longest
+
+
+def previous_on_links(schedule: Schedule, pieces: int = 1) -> list[list[int]]:
+    """For each transfer, those just before it on the links that it fills, latest first.
+
+    A link on which it takes less than half its time has room for another beside it. Transfers are judged as if each
+    were sent in `pieces`.
+    """
+    (routes, holds, ends), starts = link_holds(schedule), schedule.transfers.start
+    owners = routes.row_of_value
+    slowest = np.zeros(len(routes))
+    np.maximum.at(slowest, owners, holds)
+    filled = (holds >= WORTH_ORDERING * pieces) & (2 * holds > slowest[owners])
+    order = np.lexsort((owners[filled], routes.values[filled]))
+    links, users = routes.values[filled][order], owners[filled][order]
+    follows = (links[:-1] == links[1:]) & (ends[users[:-1]] <= starts[users[1:]] * (1 + SLACK))
+    previous: list[set[int]] = [set() for _ in range(len(routes))]
+    for earlier, later in zip(users[:-1][follows].tolist(), users[1:][follows].tolist(), strict=True):
+        previous[later].add(earlier)
+    return [sorted(earlier, reverse=True) for earlier in previous]
