@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict, deque
 from dataclasses import dataclass
 
 import numpy as np
 
-from synth.arrays import Floats, Ints
+from synth.arrays import Floats, Ints, offsets_of
 from synth.compiled import kernel
-from synth.device.program import DeviceProgram, Move, Signal, Wait
+from synth.device.program import DeviceProgram, Move, Signal
 from synth.errors import CheckError, InputError
 from synth.hardware.fabric import Fabric
 from synth.problem.routes import Routes
+from synth.schedule.sharing import fair_rates
 
 
 @dataclass(frozen=True)
@@ -26,105 +26,75 @@ class LocalCosts:
 
 
 FREE = LocalCosts(0.0, 0.0, 0.0)
+_MOVE, _SIGNAL, _WAIT = range(3)
 
 
-def self_timed(
-    program: DeviceProgram, fabric: Fabric, routes: Routes, size: int, costs: LocalCosts, jitter: float = 0.0
-) -> float:
-    """Predicted seconds for the first call. `jitter` varies each move's time by up to that share, with a fixed seed."""
-    return _Simulation(program, fabric, routes, size, costs, jitter).run()
+class Timer:
+    """The first call of a program, as columns. Moves of one kind differ only in their place in the program."""
 
+    def __init__(self, program: DeviceProgram, fabric: Fabric, routes: Routes, size: int) -> None:
+        self._fabric, self._routes, threads = fabric, routes, program.calls[0]
+        self._counters = np.array(program.counters, np.int64)
+        self._ends = offsets_of(np.array([len(thread.steps) for thread in threads], np.int64))
+        kinds: dict[tuple[object, ...], int] = {}
+        examples: list[tuple[int, Move]] = []
+        rows = []
+        for own, steps, _ in threads:
+            for step in steps:
+                if isinstance(step, Move):
+                    ranks = tuple(span.rank for span in step.sources), tuple(span.rank for span in step.targets)
+                    key = own, ranks, step.sources[0].length, step.tile is None, step.by_switch
+                    if (kind := kinds.setdefault(key, len(kinds))) == len(examples):
+                        examples.append((own, step))
+                    rows.append((_MOVE, kind, own))
+                else:
+                    rows.append((_SIGNAL if isinstance(step, Signal) else _WAIT, step.counter, own))
+        self._action, self._subject, self._rank = np.array(rows, np.int64).reshape(-1, 3).T.copy()
+        chunk = size / program.collective.largest_weight / program.chunks_per_shard
+        self._describe(examples, chunk, program.tiles)
 
-class _Simulation:
-    def __init__(
-        self, program: DeviceProgram, fabric: Fabric, routes: Routes, size: int, costs: LocalCosts, jitter: float
-    ) -> None:
-        self._program, self._fabric, self._routes, self._costs, self._jitter = program, fabric, routes, costs, jitter
-        self._threads, self._rng = program.calls[0], np.random.default_rng(0)
-        self._chunk = size / program.collective.largest_weight / program.chunks_per_shard
-        self._latency = routes.along(fabric.latency).sum(axis=1)
-        self._counters, self._at = list(program.counters), [0] * len(self._threads)
-        self._blocked: dict[int, deque[int]] = defaultdict(deque)
-        self._waiter = {s.counter: thread.rank for thread in self._threads for s in thread.steps if isinstance(s, Wait)}
-        # A thread that may go on, or (below zero) a signal that reaches its counter.
-        self._events = [(0.0, thread) for thread in range(len(self._threads))]
-        # Each thread has at most one move on the links: the share of it left, and the seconds it needs on each link.
-        self._left = np.zeros(len(self._threads))
-        self._links = np.zeros((len(self._threads), 1), np.int64)
-        self._needs = np.zeros((len(self._threads), 1))
-        self._after = np.zeros(len(self._threads))
-        self._now, self._finish, self._stale = 0.0, 0.0, False
-
-    def run(self) -> float:
-        moving, rates = np.zeros(0, np.int64), np.zeros(0)
-        while True:
-            while self._events and self._events[0][0] <= self._now * (1 + 1e-9):
-                self._happen(heapq.heappop(self._events)[1])
-            if self._stale:
-                moving, self._stale = np.flatnonzero(self._left), False
-                rates = _fair_rates(self._links[moving], self._needs[moving], self._fabric.link_count)
-            if not self._events and not len(moving):
-                break
-            ends = self._left[moving] / rates
-            passed = min(float(ends.min(initial=np.inf)), self._events[0][0] - self._now if self._events else np.inf)
-            self._now += passed
-            self._left[moving] -= passed * rates
-            for thread in moving[ends <= passed + 1e-9 * self._now].tolist():
-                self._left[thread], self._stale = 0.0, True
-                heapq.heappush(self._events, (self._now + self._after[thread], thread))
-        if any(self._blocked.values()):
+    def time(self, costs: LocalCosts, jitter: float = 0.0) -> float:
+        """Predicted seconds. `jitter` varies each move's time by up to that share, with a fixed seed."""
+        action, subject = self._action, self._subject
+        moves, signals, waits = (np.flatnonzero(action == each) for each in (_MOVE, _SIGNAL, _WAIT))
+        scale = 1 + jitter * np.random.default_rng(0).uniform(-1, 1, len(action))
+        local = np.where(self._read > 0, costs.step + self._read * costs.byte, 0.0)
+        # A fold keeps pace with the link that it reads or writes, unless it is the slower of the two.
+        rest, kind = np.maximum(local - self._needs.max(axis=1), 0.0), subject[moves]
+        after = np.zeros(len(action))
+        after[moves] = self._reply[kind] + rest[kind] * scale[moves]
+        waiter = np.full(len(self._counters), -1)
+        waiter[subject[waits]] = self._rank[waits]
+        heard_by = waiter[subject[signals]]
+        route = np.where(heard_by < 0, -1, self._routes.between[self._rank[signals], heard_by])
+        after[signals] = costs.signal + np.append(self._latency, 0.0)[route]
+        links, needs, count = self._links, self._needs, self._fabric.link_count
+        time = _simulate(self._ends, action, subject, after, scale, links, needs, self._counters.copy(), count)
+        if time < 0:
             raise CheckError("the plan deadlocks, so it has no time")
-        return float(self._finish)
+        return time
 
-    def _happen(self, event: int) -> None:
-        if event >= 0:
-            self._go_on(event)
-        elif self._blocked[~event]:
-            self._go_on(self._blocked[~event].popleft())
-        else:
-            self._counters[~event] += 1
-
-    def _go_on(self, number: int) -> None:
-        thread = self._threads[number]
-        while self._at[number] < len(thread.steps):
-            step = thread.steps[self._at[number]]
-            self._at[number] += 1
-            if isinstance(step, Move):
-                return self._begin(number, step)
-            if isinstance(step, Signal):
-                waiter = self._waiter.get(step.counter, thread.rank)
-                route = self._routes.between[thread.rank, waiter]
-                delay = self._costs.signal + (self._latency[route] if route >= 0 else 0.0)
-                heapq.heappush(self._events, (self._now + delay, ~step.counter))
-            elif self._counters[step.counter]:
-                self._counters[step.counter] -= 1
-            else:
-                return self._blocked[step.counter].append(number)
-        self._finish = self._now
-        return None
-
-    def _begin(self, number: int, move: Move) -> None:
-        own, fabric, program = self._threads[number].rank, self._fabric, self._program
-        size = move.sources[0].length * self._chunk / (1 if move.tile is None else program.tiles)
-        pairs = [(span.rank, own) for span in move.sources if span.rank != own]
-        # A read from a peer needs its reply; a write is on its way while the thread goes on.
-        self._after[number] = max((self._latency[self._route(*pair)] for pair in pairs), default=0.0)
-        pairs += [(own, span.rank) for span in move.targets if span.rank != own]
-        scale = 1 + self._jitter * self._rng.uniform(-1, 1) if self._jitter else 1.0
-        folds = (len(move.sources) - 1) * (not move.by_switch)
-        local = (self._costs.step + size * self._costs.byte * (1 + folds)) * scale if folds or not pairs else 0.0
-        if not pairs:
-            heapq.heappush(self._events, (self._now + local, number))
-            return
-        links = self._routes.links[[self._route(*pair) for pair in pairs]].ravel()
-        links = np.unique(links[links >= 0]) if move.by_switch else links[links >= 0]
-        if len(links) > self._links.shape[1]:
-            wider = ((0, 0), (0, len(links) - self._links.shape[1]))
-            self._links, self._needs = np.pad(self._links, wider), np.pad(self._needs, wider)
-        self._links[number, : len(links)], self._needs[number] = links, 0.0
-        self._needs[number, : len(links)] = (fabric.overhead[links] + size / fabric.bandwidth[links]) * scale
-        self._left[number], self._stale = 1.0, True
-        self._after[number] += local
+    def _describe(self, examples: list[tuple[int, Move]], chunk: float, tiles: int) -> None:
+        """For each kind: its links, its seconds on each, the wait for a reply, and the bytes of its local work."""
+        fabric, routes = self._fabric, self._routes
+        self._latency = routes.along(fabric.latency).sum(axis=1)
+        self._reply, self._read = np.zeros((2, len(examples)))
+        rows = []
+        for kind, (own, move) in enumerate(examples):
+            size = move.sources[0].length * chunk / (1 if move.tile is None else tiles)
+            reads = [self._route(span.rank, own) for span in move.sources if span.rank != own]
+            writes = [self._route(own, span.rank) for span in move.targets if span.rank != own]
+            # A read from a peer needs its reply; a write is on its way while the thread goes on.
+            self._reply[kind] = self._latency[reads].max(initial=0.0)
+            folds = (len(move.sources) - 1) * (not move.by_switch)
+            self._read[kind] = size * (1 + folds) if folds or not reads + writes else 0.0
+            links = routes.links[reads + writes].ravel()
+            links = np.unique(links[links >= 0]) if move.by_switch else links[links >= 0]
+            rows.append((links, fabric.overhead[links] + size / fabric.bandwidth[links]))
+        shape = len(rows), max([1, *(len(links) for links, _ in rows)])
+        self._links, self._needs = np.zeros(shape, np.int64), np.zeros(shape)
+        for kind, (links, needs) in enumerate(rows):
+            self._links[kind, : len(links)], self._needs[kind, : len(links)] = links, needs
 
     def _route(self, src: int, dst: int) -> int:
         route = int(self._routes.between[src, dst])
@@ -138,27 +108,66 @@ class _Simulation:
 
 
 @kernel
-def _fair_rates(links: Ints, needs: Floats, link_count: int) -> Floats:
-    """Max-min fair shares of time: all moves speed up together, and each stops when one of its links is full."""
-    moves, width = links.shape
-    pace, rates, spare = np.zeros(moves), np.zeros(moves), np.ones(link_count)
-    for move in range(moves):
-        pace[move] = 1 / needs[move].max()
-    rising = moves
-    while rising:
-        demand = np.zeros(link_count)
-        for move in range(moves):
-            for place in range(width):
-                demand[links[move, place]] += pace[move] * needs[move, place]
-        rise = np.inf
-        for link in range(link_count):
-            if demand[link] > 0:
-                rise = min(rise, spare[link] / demand[link])
-        for link in range(link_count):
-            spare[link] -= rise * demand[link]
-        for move in range(moves):
-            rates[move] += rise * pace[move]
-            for place in range(width):
-                if pace[move] > 0 and needs[move, place] > 0 and spare[links[move, place]] <= 1e-9:
-                    pace[move], rising = 0.0, rising - 1
-    return rates
+def _simulate(
+    ends: Ints, action: Ints, subject: Ints, after: Floats, scale: Floats, links: Ints, needs: Floats, counters: Ints,
+    link_count: int,
+) -> float:  # fmt: skip
+    """When the last thread ends, or -1 if one never does."""
+    threads = len(ends) - 1
+    at, unfinished, now, finish = ends[:-1].copy(), threads, 0.0, 0.0
+    # The threads blocked on each counter, as a linked queue.
+    first, last, behind = np.full(len(counters), -1), np.full(len(counters), -1), np.full(threads, -1)
+    # A thread that may go on, or (below zero) a signal that reaches its counter.
+    events = [(0.0, thread) for thread in range(threads)]
+    # Each thread has at most one move on the links.
+    moving, movers, left, rates, stale = 0, np.zeros(threads, np.int64), np.zeros(threads), np.zeros(0), False
+    its_links, its_needs = np.zeros((threads, links.shape[1]), np.int64), np.zeros((threads, links.shape[1]))
+    while len(events) or moving:
+        while len(events) and events[0][0] <= now * (1 + 1e-9):
+            thread = heapq.heappop(events)[1]
+            if thread < 0:
+                counter, thread = ~thread, first[~thread]
+                if thread < 0:
+                    counters[counter] += 1
+                    continue
+                first[counter] = behind[thread]
+            while True:
+                step = at[thread]
+                if step == ends[thread + 1]:
+                    unfinished, finish = unfinished - 1, now
+                    break
+                at[thread] += 1
+                which = subject[step]
+                if action[step] == _SIGNAL:
+                    heapq.heappush(events, (now + after[step], ~which))
+                elif action[step] == _WAIT and counters[which]:
+                    counters[which] -= 1
+                elif action[step] == _WAIT:
+                    if first[which] < 0:
+                        first[which] = thread
+                    else:
+                        behind[last[which]] = thread
+                    last[which], behind[thread] = thread, -1
+                    break
+                elif needs[which, 0] == 0:
+                    heapq.heappush(events, (now + after[step], thread))
+                    break
+                else:
+                    movers[moving], left[moving] = thread, 1.0
+                    its_links[moving], its_needs[moving] = links[which], needs[which] * scale[step]
+                    moving, stale = moving + 1, True
+                    break
+        if stale:
+            rates, stale = fair_rates(its_links[:moving], its_needs[:moving], link_count), False
+        passed = events[0][0] - now if len(events) else np.inf
+        for move in range(moving):
+            passed = min(passed, left[move] / rates[move])
+        now += passed if passed < np.inf else 0.0
+        for move in range(moving - 1, -1, -1):
+            left[move] -= passed * rates[move]
+            if left[move] <= 1e-9 * now * rates[move]:
+                heapq.heappush(events, (now + after[at[movers[move]] - 1], movers[move]))
+                moving, stale = moving - 1, True
+                movers[move], left[move] = movers[moving], left[moving]
+                its_links[move], its_needs[move] = its_links[moving], its_needs[moving]
+    return -1.0 if unfinished else finish

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,8 +16,10 @@ from synth.files.documents import parse_document
 from synth.files.text import write_atomically
 from synth.files.units import format_size
 from synth.formats.loaded import RuntimeFile
-from synth.formats.targets import Exported, ExportOptions, Target
+from synth.formats.targets import Exported, ExportOptions, LimitError, Target
+from synth.formats.turns import sender_turns
 from synth.hardware.fabric import NO_HOST, Fabric
+from synth.plan.pacing import by_clock, by_sharing, time_in_order
 from synth.problem.routes import Routes, find_routes
 from synth.schedule.schedule import Schedule
 from synth.sketch.rules import Rules
@@ -24,8 +29,14 @@ if TYPE_CHECKING:
     from synth.solve.options import Runtime
 
 CALLS = 3  # enough for a fast rank to be a call ahead, and for double buffers to come round
-_TILES_CHECKED, _TILES_TIMED = 3, 16
+_TILES_CHECKED, _TILES_COMPARED, _TILES_TIMED = 3, 4, 16
 _JITTER = 0.1
+_CLOSE = 1.04
+# Link windows and pacings, in the order tried.
+_MANNERS = {
+    "msccl": ((1, by_clock), (None, by_clock), (3, by_clock), (None, by_sharing)),
+    "mscclpp": ((1, by_clock), (None, by_clock)),
+}
 _BY_ONE_SWITCH = ("allreduce", "allgather", "broadcast")
 
 
@@ -47,6 +58,19 @@ class Written:
     times: Times
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """These steps make millions of small objects and little garbage, so the collector would double their time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collecting()
 def write(schedule: Schedule, target: Target, options: ExportOptions) -> Exported:
     if target.format == "msccl":
         from synth.formats.msccl.write import write_msccl
@@ -62,6 +86,7 @@ def recognises(text: str) -> bool:
     return not ours and (re.search(r"<algo[\s>]", text) is not None or '"threadblocks"' in text)
 
 
+@_without_collecting()
 def read(text: str, origin: str, target: Target | None = None, root: int = 0) -> RuntimeFile:
     format = "msccl" if re.search(r"<algo[\s>]", text) else "mscclpp"
     if target and target.format != format:
@@ -75,6 +100,7 @@ def read(text: str, origin: str, target: Target | None = None, root: int = 0) ->
     return read_mscclpp(parse_document(text, origin), origin, root)
 
 
+@_without_collecting()
 def check(file: RuntimeFile) -> tuple[str, ...]:
     """Raise CheckError unless it is right at each size that its runtime treats differently. Returns remarks."""
     from synth.device.check import check_program, is_exhaustive
@@ -91,26 +117,36 @@ def check(file: RuntimeFile) -> tuple[str, ...]:
     return remarks + ("blocks contend for a semaphore: three orders of taking it were checked, not all",) * (not proven)
 
 
+@_without_collecting()
 def write_checked(
     schedule: Schedule, target: Target, options: ExportOptions, origin: str
 ) -> tuple[Exported, RuntimeFile]:
     """The text, and the same read back and checked.
 
-    Keeping the schedule's order on a link helps ranks that move in step, and makes a convoy of those that do not. So
-    both are tried, and the one predicted to be faster under jitter is kept.
+    Turns on a link help ranks that move in step, and make a convoy of those that do not. So ever looser ways of taking
+    them are simulated, until one is close to the schedule's time. The fastest is kept; jitter settles near ties.
     """
-    from synth.device.timing import LocalCosts, self_timed
+    from synth.device.timing import FREE, LocalCosts, Timer
 
-    orders = (True, False) if target.format == "msccl" else (True,)
-    written = dict.fromkeys(write(schedule, target, replace(options, keep_link_order=order)) for order in orders)
-    choices = [(one, read(one.text, origin, target, schedule.collective.root or 0)) for one in written]
-    if len(choices) > 1:
-        fabric, size, routes = schedule.fabric, schedule.collective.size, _routes(schedule.fabric)
-        programs = [file.programs(size, 1, _TILES_CHECKED)[0] for _, file in choices]
-        first, second = (self_timed(program, fabric, routes, size, LocalCosts(), _JITTER) for program in programs)
-        del choices[1 if first <= second else 0]
-    check(choices[0][1])
-    return choices[0]
+    fabric, size, routes = schedule.fabric, schedule.collective.size, _routes(schedule.fabric)
+    tried: dict[Exported, tuple[float, RuntimeFile]] = {}
+    for window, pacing in _MANNERS[target.format]:
+        try:
+            exported = write(schedule, target, replace(options, link_window=window, pacing=pacing))
+        except LimitError:
+            if not tried:
+                raise
+            continue
+        if exported not in tried:
+            file = read(exported.text, origin, target, schedule.collective.root or 0)
+            timer = Timer(file.programs(size, 1, _TILES_COMPARED)[0], fabric, routes, size)
+            ideal = timer.time(FREE)
+            tried[exported] = ideal + timer.time(LocalCosts(), _JITTER) / 4, file
+            if ideal <= _CLOSE * schedule.time:
+                break
+    exported = min(tried, key=lambda each: tried[each][0])
+    check(tried[exported][1])
+    return exported, tried[exported][1]
 
 
 def save(schedule: Schedule, target: Target, options: ExportOptions, path: str | Path) -> Written:
@@ -136,19 +172,29 @@ def runtime_of(target: Target, options: ExportOptions, ranks: int) -> Runtime:
     from synth.solve.options import Runtime
 
     steps = ranks * min(target.blocks, options.max_blocks or target.blocks) * target.steps_per_block
-    return Runtime(target.name, lambda schedule: write(schedule, target, options), steps)
+    plain, unclocked = replace(options, link_window=None), _xml_time if target.format == "msccl" else None
+    return Runtime(target.name, lambda schedule: write(schedule, target, plain), steps, unclocked)
 
 
+def _xml_time(schedule: Schedule) -> float:
+    """An estimate, for the better of two windows. XML cannot make one rank's send wait for another's."""
+    order = by_clock(schedule).order
+    strict = time_in_order(schedule, sender_turns(schedule, order, 1))
+    if strict <= _CLOSE * schedule.time:
+        return strict
+    return min(strict, time_in_order(schedule, sender_turns(schedule, order, 3)))
+
+
+@_without_collecting()
 def times(file: RuntimeFile, fabric: Fabric, size: int) -> Times:
-    from synth.device.timing import FREE, LocalCosts, self_timed
+    from synth.device.timing import FREE, LocalCosts, Timer
 
     if file.rank_count != fabric.rank_count:
         raise InputError(
             f"{file.origin} has {file.rank_count} ranks and {fabric.name} {fabric.rank_count}: give its own model"
         )
-    program, routes = file.programs(size, 1, _TILES_TIMED)[0], _routes(fabric)
-    settings = ((FREE, 0.0), (LocalCosts(), 0.0), (LocalCosts(), _JITTER))
-    return Times(*(self_timed(program, fabric, routes, size, costs, jitter) for costs, jitter in settings))
+    timer = Timer(file.programs(size, 1, _TILES_TIMED)[0], fabric, _routes(fabric), size)
+    return Times(timer.time(FREE), timer.time(LocalCosts()), timer.time(LocalCosts(), _JITTER))
 
 
 def _routes(fabric: Fabric) -> Routes:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from synth.errors import InputError
 from synth.files.documents import brief, suggestion
 from synth.files.units import parse_size
+from synth.plan.pacing import Pacing, by_clock
+from synth.schedule.schedule import Schedule
 
 _MOST_BLOCKS = 1024
 _PROTOCOLS = {"simple": "Simple", "ll": "LL", "ll128": "LL128"}
@@ -48,7 +51,8 @@ class ExportOptions:
     max_blocks: int | None = None  # a rank
     max_scratch: int | None = None  # bytes a rank, at `max_bytes` or else at the schedule's size
     name: str = "synth"
-    keep_link_order: bool = True  # by extra dependencies, where the format has them
+    link_window: int | None = 1  # the transfers that may be on a link at once, or None to add no waits for that
+    pacing: Callable[[Schedule], Pacing] = by_clock  # for XML; MSCCL++ can keep every turn, and so the clock's order
 
 
 def export_options(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from synth.arrays import Floats, Ragged
+from synth.arrays import Floats, Ints, Ragged
 from synth.schedule.arrivals import SLACK, links_used, transfer_bytes
 from synth.schedule.schedule import Schedule
 
@@ -19,6 +19,19 @@ def link_holds(schedule: Schedule) -> tuple[Ragged, Floats, Floats]:
     longest = np.zeros(len(routes))
     np.maximum.at(longest, routes.row_of_value, holds + fabric.overhead[routes.values])
     return routes, holds, schedule.transfers.start + longest
+
+
+def sender_turns(schedule: Schedule, order: Ints, window: int) -> Ints:
+    """For each transfer, its sender's transfer `window` places earlier in `order` on the same slowest link, or -1."""
+    routes, holds, _ = link_holds(schedule)
+    slowest = np.lexsort((-holds, routes.row_of_value))[routes.offsets[:-1]]
+    queue = schedule.transfers.src * schedule.fabric.link_count + routes.values[slowest]
+    waiting = order[holds[slowest][order] >= WORTH_ORDERING]
+    waiting = waiting[np.argsort(queue[waiting], kind="stable")]
+    earlier, later = waiting[:-window], waiting[window:]
+    turns = np.full(len(order), -1)
+    turns[later] = np.where(queue[earlier] == queue[later], earlier, -1)
+    return turns
 
 
 def previous_on_links(schedule: Schedule, pieces: int = 1) -> list[list[int]]:

@@ -5,8 +5,11 @@ from __future__ import annotations
 import heapq
 from dataclasses import dataclass
 
-from synth.arrays import Floats
+import numpy as np
+
+from synth.arrays import Ints
 from synth.errors import CheckError
+from synth.plan.pacing import by_clock
 from synth.plan.plan import shards_by_process
 from synth.schedule.schedule import Schedule
 
@@ -19,7 +22,7 @@ class Value:
 
     chunk: int
     content: int  # equal wherever the same operands were folded in the same order
-    position: int  # the last transfer that it needs, or AT_START
+    position: int  # in the plan's order: that of the last transfer that it needs, or AT_START
     operands: tuple[Value, Value] | None = None  # of a fold; the later one is second
     reads: int = 0
     folded_into: Value | None = None
@@ -84,8 +87,9 @@ class _Replay:
                 self.slots[node, value.chunk] = [value]
 
 
-def trace(schedule: Schedule, departures: Floats, arrivals: Floats) -> Dataflow:
-    """A transfer reads whatever has arrived by its departure."""
+def trace(schedule: Schedule, order: Ints) -> Dataflow:
+    """A transfer reads whatever has arrived by its departure in the schedule. `order` is the plan's."""
+    positions, (_, departures, arrivals) = np.argsort(order).tolist(), by_clock(schedule)
     replay, transfers, fabric = _Replay(schedule), schedule.transfers, schedule.fabric
     for rank, index, chunk in _buffer_cells(schedule, outputs=False):
         replay.slots[rank, chunk] = [Value(chunk, replay.new_content(), AT_START, input_index=index)]
@@ -108,7 +112,7 @@ def trace(schedule: Schedule, departures: Floats, arrivals: Floats) -> Dataflow:
             if not keeps[src]:
                 replay.slots.pop((src, value.chunk), None)
         sent.append(values)
-        received.append([Value(value.chunk, value.content, step) for value in values])
+        received.append([Value(value.chunk, value.content, positions[step]) for value in values])
         heapq.heappush(in_flight, (arrival, step))
     deliver(float("inf"))
 

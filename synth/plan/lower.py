@@ -1,6 +1,6 @@
 """Turn a schedule into a plan.
 
-Every step is placed in one order, that of the transfers' starts, with a send and its receive at the same place.
+Every step is placed in one order, that of its pacing, with a send and its receive at the same place.
 Steps wait only for earlier ones, so the plan finishes even if connections hold nothing. That is possible because
 a fold that arrives while its slot is still being sent is written to another cell.
 """
@@ -11,26 +11,26 @@ import numpy as np
 
 from synth.plan.builder import ProgramBuilder
 from synth.plan.dataflow import Value, trace
+from synth.plan.pacing import Pacing, by_clock
 from synth.plan.plan import NO_PEER, Plan
-from synth.schedule.arrivals import SLACK, arrival_times
 from synth.schedule.schedule import Schedule
 
 
-def lower(schedule: Schedule) -> Plan:
+def lower(schedule: Schedule, pacing: Pacing | None = None) -> Plan:
     """One send and one receive for each transfer of a valid schedule."""
     transfers, collective = schedule.transfers, schedule.collective
-    departures, arrivals = transfers.start * (1 + SLACK), arrival_times(schedule)
-    flow = trace(schedule, departures, arrivals)
+    order, departures, arrivals = pacing or by_clock(schedule)
+    flow = trace(schedule, order)
     nodes = np.unique(np.concatenate([np.arange(collective.rank_count), transfers.src, transfers.dst]))
     weights = collective.weights.tolist()
     builders = [ProgramBuilder(schedule.fabric.nodes[node], weights, schedule.chunks_per_shard) for node in nodes]
     for rank, values in flow.kept.items():
         builders[rank].keep(values)
-    senders, receivers = (np.searchsorted(nodes, ends).tolist() for ends in (transfers.src, transfers.dst))
-    rows = zip(senders, receivers, departures.tolist(), arrivals.tolist(), strict=True)
-    for step, (sender, receiver, start, end) in enumerate(rows):
+    columns = np.searchsorted(nodes, transfers.src), np.searchsorted(nodes, transfers.dst), departures, arrivals
+    rows = zip(order.tolist(), *(column[order].tolist() for column in columns), strict=True)
+    for position, (step, sender, receiver, start, end) in enumerate(rows):
         builders[sender].send(receiver, flow.sent[step], end)
-        _receive(builders[receiver], sender, flow.received[step], flow.folds.get(step, []), start, end)
+        _receive(builders[receiver], sender, flow.received[step], flow.folds.get(position, []), start, end)
     return Plan(collective, schedule.chunks_per_shard, tuple(builder.build() for builder in builders))
 
 

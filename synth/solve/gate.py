@@ -11,7 +11,9 @@ from synth.solve.budget import Budget
 from synth.solve.draft import Draft
 from synth.solve.options import Runtime
 
-_SECONDS_A_HOP = 6e-5  # to lower a schedule
+_SECONDS_A_HOP = 6e-5  # to lower a schedule, unless measured to be more
+_HOPS_TO_MEASURE = 3000
+_WORTH_MORE_HOPS = 0.99  # of the time: a runtime's steps, and the time to check them, grow with the hops
 _REFUSALS = 4  # after so many at a chunk count with none let through, that count is given up
 
 
@@ -19,13 +21,18 @@ class Gate:
     def __init__(self, runtime: Runtime, schedule_of: Callable[[Draft], Schedule], budget: Budget) -> None:
         self._runtime, self._schedule_of, self._budget = runtime, schedule_of, budget
         self._refusals = Counter[int]()
+        self._rate = _SECONDS_A_HOP
+        self._fastest = float("inf"), 0  # the time and hops of the fastest draft let through
         self._most_chunks = 0  # of any draft let through
         self.objection = ""  # to the draft with the fewest transfers
         self._fewest = float("inf")
 
-    def admits(self, draft: Draft) -> bool:
+    def admits(self, draft: Draft, at_any_gain: bool) -> bool:
         problem = draft.problem
-        chunks, work = problem.chunks_per_shard, _SECONDS_A_HOP * len(draft.flow) * problem.network.symmetry.order
+        chunks, hops = problem.chunks_per_shard, len(draft.flow) * problem.network.symmetry.order
+        work, (fastest, its_hops) = self._rate * hops, self._fastest
+        if not at_any_gain and hops > its_hops and draft.time > _WORTH_MORE_HOPS * fastest:
+            return False
         hopeless = chunks > self._most_chunks and self._refusals[chunks] >= _REFUSALS
         too_long = draft.transfer_count > self._runtime.most_transfers
         if self._most_chunks and (hopeless or too_long or 2 * work > self._budget.left):
@@ -34,6 +41,7 @@ class Gate:
             self.objection = self.objection or f"it takes at most {self._runtime.most_transfers:,} transfers here"
             return False
         self._budget.spend(work)
+        began = self._budget.elapsed
         try:
             self._runtime.lower(self._schedule_of(draft))
         except InputError as error:
@@ -41,5 +49,9 @@ class Gate:
             if draft.transfer_count < self._fewest:
                 self._fewest, self.objection = draft.transfer_count, str(error)
             return False
+        finally:
+            if not self._budget.counts_work and hops > _HOPS_TO_MEASURE:
+                self._rate = max(self._rate, (self._budget.elapsed - began) / hops)
+        self._fastest = min(self._fastest, (draft.time, hops))
         self._most_chunks = max(self._most_chunks, chunks)
         return True

@@ -38,9 +38,10 @@ class Incumbent:
         self._chunks = chunks
         self.bound, self.gap, self._budget, self._report = bound, gap, budget, report
         self._front: list[Found] = []  # ever slower, with ever fewer transfers
-        self._textbook_time = self._noticed = float("inf")
+        self.textbook_time = self._noticed = float("inf")
+        self._by_stage: dict[str, Found] = {}
         self.best_trees: Draft | None = None
-        self.admits: Callable[[Draft], bool] = lambda _: True
+        self.admits: Callable[[Draft, bool], bool] = lambda *_: True  # also told if any gain will do
         self.gained_at = 0.0
         self.exhausted = False  # CP-SAT has searched all that it can
 
@@ -67,11 +68,13 @@ class Incumbent:
             f.draft.time <= draft.time and f.draft.transfer_count <= draft.transfer_count for f in self._front
         )
         kept = draft.time <= self.time * (1 + _NEAR) and (textbook or not outdone)
-        if kept and not self.admits(draft):
+        if kept and not self.admits(draft, textbook):
             return False
         faster = draft.time < self.time * (1 - ROUNDING)
+        if stage not in self._by_stage or draft.time < self._by_stage[stage].draft.time:
+            self._by_stage[stage] = Found(draft, stage)
         if textbook and kept:
-            self._textbook_time = min(self._textbook_time, draft.time)
+            self.textbook_time = min(self.textbook_time, draft.time)
         if draft.flow.replaces is None and (self.best_trees is None or draft.time < self.best_trees.time):
             self.best_trees = draft
         front: list[Found] = []
@@ -101,10 +104,14 @@ class Incumbent:
 
     def choice(self) -> Found:
         """The fewest transfers, giving up no more time than the user's gap, and none to a textbook algorithm."""
-        slowest = min(self.near_tie, self._textbook_time)
+        slowest = min(self.near_tie, self.textbook_time)
         if self.time <= self.good_enough:
             slowest = min(slowest, self.good_enough)
         return [found for found in self._front if found.draft.time <= slowest * (1 + ROUNDING)][-1]
+
+    def runners_up(self) -> list[Found]:
+        """The best that each stage offered, fastest first. They may not be admitted."""
+        return sorted(self._by_stage.values(), key=_merit)
 
     def announce(self, stage: str) -> None:
         if self._report:

@@ -15,6 +15,7 @@ class Runtime:
     name: str
     lower: Callable[[Schedule], object]  # raises InputError, with the limit, for a schedule that does not fit
     most_transfers: int
+    unclocked_time: Callable[[Schedule], float] | None = None  # for one that cannot keep turns on a link
 
 
 @dataclass(frozen=True)

@@ -27,10 +27,11 @@ from synth.solve.breeding import Breeder
 from synth.solve.budget import Budget
 from synth.solve.draft import Draft
 from synth.solve.gate import Gate
-from synth.solve.incumbent import Incumbent
+from synth.solve.incumbent import Found, Incumbent
 from synth.solve.options import Options, Outcome, Progress
 from synth.solve.refinement import prove_whole, refine_windows
 from synth.solve.repair import check_repairable, repair
+from synth.solve.unclocked import choose_unclocked
 from synth.solve.unfolding import unbundle
 
 _MOST_RANKS_INTERPRETED = 256
@@ -82,6 +83,8 @@ class _Search:
         self._gate = options.runtime and Gate(options.runtime, self._schedule_of, budget)
         if self._gate:
             incumbent.admits = self._gate.admits
+        self._unclocked_time = options.runtime and options.runtime.unclocked_time
+        self._chosen: Found | None = None  # in place of the incumbent's choice
         self._ring_time: float | None = None
         self._stage_times: dict[str, float] = {}
 
@@ -112,8 +115,15 @@ class _Search:
                 f"{setting.rules.origin}: under longest_path, chunk 0 cannot be folded at a rank and spread again "
                 f"within {setting.rules.max_hops} transfers, and no direct exchange fits. Raise longest_path"
             )
-        breeder.vary(until=budget.used + 0.6 * budget.left, patience=budget.total / 5)
+        predict = self._unclocked_time
+        breeder.vary(until=budget.used + (0.25 if predict else 0.6) * budget.left, patience=budget.total / 5)
         self._stage_times["variation"] = incumbent.time
+        if predict:
+            self._chosen = choose_unclocked(
+                setting, incumbent, budget, self._rng, lambda draft: predict(self._schedule_of(draft))
+            )
+            if self._chosen:
+                return
         prove_whole(setting, incumbent, budget, self._rng)
         refine_windows(setting, incumbent, budget, self._rng)
         self._stage_times["cp-sat"] = incumbent.time
@@ -128,7 +138,7 @@ class _Search:
             )
 
     def outcome(self) -> Outcome:
-        schedule = self._schedule_of(*self._incumbent.choice())
+        schedule = self._schedule_of(*(self._chosen or self._incumbent.choice()))
         return Outcome(schedule, self._ring_time, self._stage_times, self._budget.interrupted)
 
     def _schedule_of(self, draft: Draft, stage: str = "") -> Schedule:

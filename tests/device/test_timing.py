@@ -2,7 +2,7 @@ import pytest
 
 from synth.collective.standard import standard
 from synth.device.program import DeviceProgram, Move, Signal, Span, Thread, Wait
-from synth.device.timing import FREE, LocalCosts, self_timed
+from synth.device.timing import FREE, LocalCosts, Timer
 from synth.errors import CheckError, InputError
 from synth.problem.routes import find_routes
 from synth.sketch.rules import Rules
@@ -16,7 +16,7 @@ def put(src, dst, chunks=1):
 def microseconds(fabric, *threads, costs=FREE, jitter=0.0):
     """A chunk is 1,000 bytes, which is 1 us at 1 GB/s."""
     program = DeviceProgram(standard("broadcast", 3, 4000), 4, False, {}, (0,), (threads,))
-    return 1e6 * self_timed(program, fabric, find_routes(fabric, Rules()), 4000, costs, jitter)
+    return 1e6 * Timer(program, fabric, find_routes(fabric, Rules()), 4000).time(costs, jitter)
 
 
 def test_a_message_pays_overhead_bytes_and_latency():

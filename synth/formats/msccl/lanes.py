@@ -15,15 +15,13 @@ import numpy as np
 from synth.formats.msccl.algo import NONE
 from synth.formats.msccl.cells import PlacedProgram, runs
 from synth.formats.targets import ExportOptions, Target
+from synth.formats.turns import sender_turns
 from synth.plan.lower import lower
 from synth.plan.plan import BUFFERS, CONNECTED, NO_CELL
-from synth.schedule.arrivals import SLACK, arrival_times, links_used, transfer_bytes
 from synth.schedule.schedule import Schedule
 
 Lane = tuple[int, int]  # the peers that it sends to and receives from, at most one of them not NONE
 LOCAL: Lane = (NONE, NONE)
-# A send that holds its link for less than this gains less from its turn than the dependency costs.
-_WORTH_ORDERING = 2e-6
 
 
 @dataclass(eq=False, slots=True)
@@ -37,7 +35,7 @@ class Operation:
     time: float  # in the schedule: a send's start, or a receive's end
     after: list[Operation] = field(default_factory=list)  # in other lanes of its rank
     readers: list[Operation] = field(default_factory=list)  # of what it writes
-    turn: Operation | None = None  # the rank's send before this one on the slowest link of its route
+    turn: Operation | None = None  # an earlier send of the rank on the slowest link of its route
 
 
 class RankLanes:
@@ -104,19 +102,20 @@ def _cells(first: int, length: int) -> range:
 
 
 def build_lanes(schedule: Schedule, target: Target, options: ExportOptions) -> list[dict[Lane, list[Operation]]]:
-    plan, transfers, positions = lower(schedule), schedule.transfers, count()
+    pacing = options.pacing(schedule)
+    plan, transfers, positions = lower(schedule, pacing), schedule.transfers, count()
     most, period = target.chunks_per_message, schedule.chunks_per_shard if options.instances > 1 else None
     ranks = [RankLanes(PlacedProgram(plan, rank, options.in_place), positions) for rank in range(len(plan.programs))]
     for rank in ranks:
         rank.work_locally(LOCAL, 0.0, most, period)
-    latest: dict[tuple[int, int], Operation] = {}
-    columns = transfers.src, transfers.dst, transfers.start * (1 + SLACK), arrival_times(schedule)
-    for src, dst, start, end, link in zip(*(each.tolist() for each in columns), _busy_links(schedule), strict=True):
+    sends: dict[int, Operation] = {}  # by transfer, its last
+    turns = sender_turns(schedule, pacing.order, options.link_window or len(transfers) + 1)
+    columns = np.arange(len(transfers)), transfers.src, transfers.dst, pacing.start, pacing.end, turns
+    for transfer, src, dst, start, end, turn in zip(*(each[pacing.order].tolist() for each in columns), strict=True):
         sender, receiver = ranks[src], ranks[dst]
         for (sent, operand, landing), length in _messages(sender, receiver, most, period):
-            send = sender.add("s", sent, NO_CELL, length, (dst, NONE), start)
-            if link != NONE:
-                send.turn, latest[src, link] = latest.get((src, link)), send
+            send = sends[transfer] = sender.add("s", sent, NO_CELL, length, (dst, NONE), start)
+            send.turn = sends.get(turn)
             receiver.receive(operand, landing, length, (NONE, src), end, "rrc" in target.operations)
         sender.step += 1
         receiver.step += 1
@@ -138,11 +137,3 @@ def _messages(
     by_chunk = [row for _, row in sorted(zip(sender.program.chunks(sender.step), rows, strict=True))]
     from_output = [(sender.program.kept.get(row[0], row[0]), *row[1:]) for row in by_chunk]
     return min((list(runs(choice, most, period)) for choice in (rows, by_chunk, from_output)), key=len)
-
-
-def _busy_links(schedule: Schedule) -> list[int]:
-    """The slowest link of each transfer, the first if several tie, or NONE where the transfer is brief."""
-    fabric, routes, size = schedule.fabric, links_used(schedule), transfer_bytes(schedule)
-    by_speed = np.lexsort((fabric.bandwidth[routes.values], routes.row_of_value))
-    slowest = routes.values[by_speed[routes.offsets[:-1]]]
-    return list(np.where(size / fabric.bandwidth[slowest] >= _WORTH_ORDERING, slowest, NONE).tolist())

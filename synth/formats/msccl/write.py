@@ -40,9 +40,7 @@ class _Export:
         self._refuse_what_the_runtime_lacks()
         self._refuse_what_is_plainly_too_large()
         lanes = build_lanes(self.schedule, self.target, self.options)
-        ordered = self.options.keep_link_order and any(
-            each.turn and each.turn.lane != lane for own in lanes for lane in own for each in own[lane]
-        )
+        ordered = any(each.turn and each.turn.lane != lane for own in lanes for lane in own for each in own[lane])
         try:
             gpus = self._gpus(lanes, ordered)
         except LimitError:

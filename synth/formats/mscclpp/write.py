@@ -46,7 +46,9 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions) ->
     if not packets:  # they ignore passes, and are for messages too brief to take turns
         chunks = max(_chunks(schedule, schedule.chunks_per_shard, options).values())
         pipeline = choose_pipeline(schedule, chunks, options.max_bytes or capacities.BUFFER_BYTES)
-        layouts = [_Layout(turns, cut) for cut in (pipeline, None) for turns in (options.keep_link_order, False)]
+        layouts = [
+            _Layout(turns, cut) for cut in (pipeline, None) for turns in (options.link_window is not None, False)
+        ]
         for layout in list(dict.fromkeys(layouts))[:-1]:
             with suppress(LimitError):
                 return _write(schedule, plan, layout, target, options)

@@ -61,7 +61,7 @@ def runs(exported, size):
 
 def test_turns_keep_the_plan_near_its_schedule():
     solved = schedule("hosts", "allreduce", 4)
-    ordered, free = export(solved), export(solved, keep_link_order=False)
+    ordered, free = export(solved), export(solved, link_window=None)
     verify(json.loads(ordered.text))
     assert slowdown(solved, ordered) <= 1.02 < slowdown(solved, free)
 
@@ -70,7 +70,7 @@ def test_a_port_put_ends_before_its_turn_is_passed_on():
     solved = schedule("lone", "alltoall", 1)
     ordered = export(solved)
     assert named(ordered, "pwsf") and any("0.9.0" in note for note in ordered.notes)
-    assert not named(export(solved, keep_link_order=False), "pwsf")
+    assert not named(export(solved, link_window=None), "pwsf")
     assert runs(ordered, MIB)
 
 
@@ -83,12 +83,12 @@ def test_a_plan_stays_right_where_pwsf_does_not_wait():
 @pytest.mark.parametrize(("fabric", "size"), [("mesh", 256 * MIB), ("star", 4096)])
 def test_links_of_one_pair_and_brief_transfers_take_no_turns(fabric, size):
     solved = schedule(fabric, "alltoall", size=size)
-    assert export(solved).text == export(solved, keep_link_order=False).text
+    assert export(solved).text == export(solved, link_window=None).text
 
 
 def test_turns_that_do_not_fit_are_left_out(monkeypatch):
     solved = schedule("lone", "alltoall", 1)
-    ordered, free = export(solved), export(solved, keep_link_order=False)
+    ordered, free = export(solved), export(solved, link_window=None)
     monkeypatch.setattr(capacities, "PORT_CHANNELS", 6)
     assert export(solved).text == free.text != ordered.text
 
