@@ -172,8 +172,9 @@ def runtime_of(target: Target, options: ExportOptions, ranks: int) -> Runtime:
     from synth.solve.options import Runtime
 
     steps = ranks * min(target.blocks, options.max_blocks or target.blocks) * target.steps_per_block
-    plain, unclocked = replace(options, link_window=None), _xml_time if target.format == "msccl" else None
-    return Runtime(target.name, lambda schedule: write(schedule, target, plain), steps, unclocked)
+    xml = target.format == "msccl"
+    trial = replace(options, link_window=None) if xml else options
+    return Runtime(target.name, lambda each: write(each, target, trial).cramped, steps, _xml_time if xml else None)
 
 
 def _xml_time(schedule: Schedule) -> float:

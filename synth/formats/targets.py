@@ -80,6 +80,7 @@ class Exported(NamedTuple):
     blocks: int  # the most on any rank
     scratch_bytes: int
     notes: tuple[str, ...]  # how to load it, and when the runtime would not use it
+    cramped: bool = False  # to fit, it gave up something that makes it fast
 
 
 _XML_STEPS = frozenset({"s", "r", "rcs", "rrc", "rrs", "rrcs", "cpy", "re", "nop"})

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable
+
+import numpy as np
 
 from synth.errors import InputError
 from synth.schedule.schedule import Schedule
@@ -13,12 +16,17 @@ from synth.solve.options import Runtime
 
 _SECONDS_A_HOP = 6e-5  # to lower a schedule, unless measured to be more
 _HOPS_TO_MEASURE = 3000
-_WORTH_MORE_HOPS = 0.99  # of the time: a runtime's steps, and the time to check them, grow with the hops
+# Twice the hops must take at most this share of the time: each costs a runtime steps and signals.
+_WORTH_DOUBLING = 0.985
+_MESSAGES_TO_SPARE = 8  # a connection. With more, a draft of fewer chunks would fit with ease
 _REFUSALS = 4  # after so many at a chunk count with none let through, that count is given up
 
 
 class Gate:
-    def __init__(self, runtime: Runtime, schedule_of: Callable[[Draft], Schedule], budget: Budget) -> None:
+    def __init__(
+        self, runtime: Runtime, schedule_of: Callable[[Draft], Schedule], budget: Budget, any_chunks: bool
+    ) -> None:
+        self._any_chunks = any_chunks
         self._runtime, self._schedule_of, self._budget = runtime, schedule_of, budget
         self._refusals = Counter[int]()
         self._rate = _SECONDS_A_HOP
@@ -31,7 +39,11 @@ class Gate:
         problem = draft.problem
         chunks, hops = problem.chunks_per_shard, len(draft.flow) * problem.network.symmetry.order
         work, (fastest, its_hops) = self._rate * hops, self._fastest
-        if not at_any_gain and hops > its_hops and draft.time > _WORTH_MORE_HOPS * fastest:
+        if (
+            not at_any_gain
+            and hops > its_hops > 0
+            and draft.time > fastest * _WORTH_DOUBLING ** math.log2(hops / its_hops)
+        ):
             return False
         hopeless = chunks > self._most_chunks and self._refusals[chunks] >= _REFUSALS
         too_long = draft.transfer_count > self._runtime.most_transfers
@@ -43,7 +55,7 @@ class Gate:
         self._budget.spend(work)
         began = self._budget.elapsed
         try:
-            self._runtime.lower(self._schedule_of(draft))
+            cramped = self._runtime.lower(self._schedule_of(draft))
         except InputError as error:
             self._refusals[chunks] += 1
             if draft.transfer_count < self._fewest:
@@ -52,6 +64,10 @@ class Gate:
         finally:
             if not self._budget.counts_work and hops > _HOPS_TO_MEASURE:
                 self._rate = max(self._rate, (self._budget.elapsed - began) / hops)
+        divisible = self._any_chunks and len(draft.messages) > _MESSAGES_TO_SPARE * len(np.unique(draft.lane))
+        if cramped and divisible and chunks > 1:
+            self._refusals[chunks] += 1
+            return False
         self._fastest = min(self._fastest, (draft.time, hops))
         self._most_chunks = max(self._most_chunks, chunks)
         return True

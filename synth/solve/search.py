@@ -80,7 +80,7 @@ class _Search:
     def __init__(self, setting: Setting, incumbent: Incumbent, budget: Budget, options: Options) -> None:
         self._setting, self._incumbent, self._budget = setting, incumbent, budget
         self._rng = np.random.default_rng(options.seed)
-        self._gate = options.runtime and Gate(options.runtime, self._schedule_of, budget)
+        self._gate = options.runtime and Gate(options.runtime, self._schedule_of, budget, not setting.chunks)
         if self._gate:
             incumbent.admits = self._gate.admits
         self._unclocked_time = options.runtime and options.runtime.unclocked_time

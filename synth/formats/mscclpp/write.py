@@ -52,7 +52,8 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions) ->
         for layout in list(dict.fromkeys(layouts))[:-1]:
             with suppress(LimitError):
                 return _write(schedule, plan, layout, target, options)
-    return _write(schedule, plan, _Layout(False, None), target, options)
+    plain = _write(schedule, plan, _Layout(False, None), target, options)
+    return plain._replace(cramped=True) if options.link_window and not packets else plain
 
 
 def _write(schedule: Schedule, plan: Plan | None, layout: _Layout, target: Target, options: ExportOptions) -> Exported:
@@ -89,7 +90,7 @@ def _write(schedule: Schedule, plan: Plan | None, layout: _Layout, target: Targe
         notes += ("Port puts take turns by pwsf, which does not wait in MSCCL++ 0.9.0: right there, but slower.",)
     if unit:
         notes += (f"It runs as a pipeline, on {unit:,} bytes of each chunk at a time.",)
-    return Exported(text, blocks, sizes.scratch, notes)
+    return Exported(text, blocks, sizes.scratch, notes, sharing > 0)
 
 
 def _chunks(schedule: Schedule, shard: int, options: ExportOptions) -> dict[str, int]:
