@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from synth.cli import options
-from synth.cli.output import Report, table
+from synth.cli.output import Report, counted, table
 
 
 def register(commands: options.Commands) -> None:
@@ -37,7 +37,7 @@ def execute(arguments: Namespace) -> Report:
         return Report(data, title)
     more_data, time_rows = lowered_times(result.times)
     rows = {
-        "a rank needs": f"{result.blocks} thread blocks and {format_size(result.scratch_bytes)} of scratch",
+        "a rank needs": f"{counted(result.blocks, 'thread block')} and {format_size(result.scratch_bytes)} of scratch",
         "verified": "read back and checked under the runtime's rules; it has not run on a GPU",
         "the schedule": f"{format_time(result.schedule_time)} predicted",
     }

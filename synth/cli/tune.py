@@ -41,6 +41,7 @@ def execute(arguments: Namespace) -> Report:
         plan.file: f"up to {format_size(plan.max_bytes)}: {format_time(plan.predicted_times[plan.max_bytes])} predicted"
         for plan in plans
     }
-    return Report(
-        {"output": arguments.output, "plans": list(map(asdict, plans))}, table(f"wrote {arguments.output}", rows)
-    )
+    shared = [line for line in plans[0].notes if all(line in plan.notes for plan in plans)]
+    own = [f"{plan.file}: {line}" for plan in plans for line in plan.notes if line not in shared]
+    text = "\n".join([table(f"wrote {arguments.output}", rows), *shared, *own])
+    return Report({"output": arguments.output, "plans": list(map(asdict, plans))}, text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import gc
 import math
 import re
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from synth.errors import CheckError, InputError
-from synth.files.documents import parse_document
 from synth.files.text import write_atomically
 from synth.files.units import format_size
 from synth.formats.loaded import RuntimeFile
@@ -86,18 +86,36 @@ def recognises(text: str) -> bool:
     return not ours and (re.search(r"<algo[\s>]", text) is not None or '"threadblocks"' in text)
 
 
-@_without_collecting()
+def _format_of(text: str) -> str:
+    return "msccl" if re.search(r"<algo[\s>]", text) and not re.match(r"\s*\{", text) else "mscclpp"
+
+
 def read(text: str, origin: str, target: Target | None = None, root: int = 0) -> RuntimeFile:
-    format = "msccl" if re.search(r"<algo[\s>]", text) else "mscclpp"
+    """`text` was decoded from the file at `origin`, whose bytes must suit the runtime too."""
+    if Path(origin).is_file():
+        with Path(origin).open("rb") as file:
+            head = file.read(4)
+        if b"\0" in head:
+            raise InputError(f"{origin} is UTF-16 or UTF-32, which no runtime reads: save it as UTF-8")
+        if head.startswith(codecs.BOM_UTF8) and _format_of(text) == "msccl":  # MSCCL++'s parser skips it
+            raise InputError(
+                f"{origin} begins with a byte-order mark, which the runtimes' parser rejects: save it without one"
+            )
+    return _parse(text, origin, target, root)
+
+
+@_without_collecting()
+def _parse(text: str, origin: str, target: Target | None, root: int) -> RuntimeFile:
+    format = _format_of(text)
     if target and target.format != format:
         raise InputError(f"{origin} is in the {format} format, which {target.name} does not load: drop --target")
     if format == "msccl":
         from synth.formats.msccl.read import read_msccl
 
         return read_msccl(text, origin, target, root)
-    from synth.formats.mscclpp.read import read_mscclpp
+    from synth.formats.mscclpp.read import parse_strictly, read_mscclpp
 
-    return read_mscclpp(parse_document(text, origin), origin, root)
+    return read_mscclpp(parse_strictly(text, origin), origin, root)
 
 
 @_without_collecting()
@@ -112,16 +130,26 @@ def check(file: RuntimeFile) -> tuple[str, ...]:
                 check_program(program)
             except CheckError as error:
                 placement = "in place" if program.in_place else "out of place"
-                raise CheckError(f"{file.origin}, at {format_size(size)}, {placement}: {error}") from None
+                root = program.collective.root
+                rooted = "" if root is None else f", if its root is {root} (--root names another)"
+                raise CheckError(f"{file.origin}, at {format_size(size)}, {placement}{rooted}: {error}") from None
             proven &= is_exhaustive(program)
     return remarks + ("blocks contend for a semaphore: three orders of taking it were checked, not all",) * (not proven)
 
 
-@_without_collecting()
 def write_checked(
     schedule: Schedule, target: Target, options: ExportOptions, origin: str
 ) -> tuple[Exported, RuntimeFile]:
-    """The text, and the same read back and checked.
+    exported, file = write_fastest(schedule, target, options, origin)
+    check(file)
+    return exported, file
+
+
+@_without_collecting()
+def write_fastest(
+    schedule: Schedule, target: Target, options: ExportOptions, origin: str
+) -> tuple[Exported, RuntimeFile]:
+    """The text, and the same read back.
 
     Turns on a link help ranks that move in step, and make a convoy of those that do not. So ever looser ways of taking
     them are simulated, until one is close to the schedule's time. The fastest is kept; jitter settles near ties.
@@ -138,14 +166,13 @@ def write_checked(
                 raise
             continue
         if exported not in tried:
-            file = read(exported.text, origin, target, schedule.collective.root or 0)
+            file = _parse(exported.text, origin, target, schedule.collective.root or 0)
             timer = Timer(file.programs(size, 1, _TILES_COMPARED)[0], fabric, routes, size)
             ideal = timer.time(FREE)
             tried[exported] = ideal + timer.time(LocalCosts(), _JITTER) / 4, file
             if ideal <= _CLOSE * schedule.time:
                 break
     exported = min(tried, key=lambda each: tried[each][0])
-    check(tried[exported][1])
     return exported, tried[exported][1]
 
 
@@ -161,6 +188,8 @@ def run(file: RuntimeFile, size: int | None, dtype: str, op: str, timeout: float
     from synth.device.run import run_program
 
     check(file)
+    if file.only_sums and op.lower() != "sum":
+        raise InputError(f"MSCCL++ would sum in {file.origin}, whatever the call asks: drop --op")
     nearest = min(file.telling_sizes(), key=lambda telling: abs(math.log(max(telling, 1) / (size or 1 << 20))))
     programs = file.programs(nearest, CALLS, _TILES_CHECKED)
     results = [run_program(program, size=size, dtype=dtype, op=op, timeout=timeout) for program in programs]
@@ -174,7 +203,11 @@ def runtime_of(target: Target, options: ExportOptions, ranks: int) -> Runtime:
     steps = ranks * min(target.blocks, options.max_blocks or target.blocks) * target.steps_per_block
     xml = target.format == "msccl"
     trial = replace(options, link_window=None) if xml else options
-    return Runtime(target.name, lambda each: write(each, target, trial).cramped, steps, _xml_time if xml else None)
+
+    def lower(schedule: Schedule, full_speed: bool) -> None:
+        write(schedule, target, replace(trial, full_speed=full_speed))
+
+    return Runtime(target.name, lower, steps, _xml_time if xml else None)
 
 
 def _xml_time(schedule: Schedule) -> float:

@@ -16,6 +16,10 @@ class RuntimeFile(Protocol):
     @property
     def rank_count(self) -> int: ...
 
+    @property
+    def only_sums(self) -> bool:
+        """Whether it reduces, and its runtime would add whatever operation the call names."""
+
     def check_limits(self) -> tuple[str, ...]:
         """Raise CheckError if its runtime would reject or misread it. Returns remarks, such as which ones load it."""
 

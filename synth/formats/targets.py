@@ -52,6 +52,7 @@ class ExportOptions:
     max_scratch: int | None = None  # bytes a rank, at `max_bytes` or else at the schedule's size
     name: str = "synth"
     link_window: int | None = 1  # the transfers that may be on a link at once, or None to add no waits for that
+    full_speed: bool = False  # refuse, rather than give up turns or share blocks in order to fit
     pacing: Callable[[Schedule], Pacing] = by_clock  # for XML; MSCCL++ can keep every turn, and so the clock's order
 
 
@@ -80,7 +81,6 @@ class Exported(NamedTuple):
     blocks: int  # the most on any rank
     scratch_bytes: int
     notes: tuple[str, ...]  # how to load it, and when the runtime would not use it
-    cramped: bool = False  # to fit, it gave up something that makes it fast
 
 
 _XML_STEPS = frozenset({"s", "r", "rcs", "rrc", "rrs", "rrcs", "cpy", "re", "nop"})

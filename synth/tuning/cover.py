@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from synth.arrays import Floats
 
@@ -17,16 +18,26 @@ class Stretch(NamedTuple):
     last: int
 
 
-def cover(times: Floats, starts: int | None = None) -> list[Stretch]:
+def cover(times: Floats, starts: int | None = None, most: int | None = None) -> list[Stretch]:
     """`times` is schedule by size. Taking the longest stretch from each size in turn gives the fewest.
 
     A stretch may begin only at the first `starts` sizes, so from the last of those on, a schedule counts by its worst.
+    The tolerance grows until there are at most `most` stretches, or no more could be saved.
     """
     if starts is not None and starts < times.shape[1]:
         tail = times[:, starts - 1 :]
-        *stretches, final = cover(np.column_stack([times[:, : starts - 1], (tail / tail.min(axis=0)).max(axis=1)]))
+        worst = (tail / tail.min(axis=0)).max(axis=1)
+        *stretches, final = cover(np.column_stack([times[:, : starts - 1], worst]), most=most)
         return [*stretches, final._replace(last=times.shape[1] - 1)]
-    good = times <= times.min(axis=0) * TOLERANCE
+    excess = times / times.min(axis=0)
+    for tolerance in [TOLERANCE, *np.unique(excess[(excess > TOLERANCE) & np.isfinite(excess)])]:
+        stretches = _longest_first(times, excess <= tolerance)
+        if most is None or len(stretches) <= most:
+            break
+    return stretches
+
+
+def _longest_first(times: Floats, good: NDArray[np.bool_]) -> list[Stretch]:
     stretches, first = [], 0
     while first < times.shape[1]:
         lengths = np.cumprod(good[:, first:], axis=1).sum(axis=1)

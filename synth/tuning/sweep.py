@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -17,6 +18,7 @@ from synth.errors import InputError
 from synth.files.documents import check_format, read_json
 from synth.files.text import write_atomically
 from synth.formats import files
+from synth.formats.msccl.runtimes import MAX_CLASSIC_FILES, is_classic
 from synth.formats.mscclpp import capacities
 from synth.formats.targets import ExportOptions, LimitError, Target
 from synth.hardware.fabric import Fabric
@@ -29,6 +31,7 @@ from synth.verify.schedule import verify_schedule
 
 VERSION = 1
 _STEP = 4  # between the sizes solved for; schedules are compared at every doubling
+_FAR_BEHIND = 2.0  # of the best time by the clock: a schedule so slow is not worth simulating
 _ALIGNMENT = 16  # bytes, of a chunk
 _PLAN_NAME = re.compile(r"[a-z]+-\d+-\d+\.(xml|json)")
 
@@ -39,7 +42,8 @@ class TunedPlan:
     min_bytes: int
     max_bytes: int  # inclusive
     solved_for: int
-    predicted_times: dict[int, float]  # by size
+    predicted_times: dict[int, float]  # by size: the schedule's, by the clock
+    notes: tuple[str, ...]  # how to load it, and when the runtime would not use it
 
 
 @dataclass(frozen=True)
@@ -64,15 +68,23 @@ class Sweep:
             raise InputError(
                 f"no schedule fits {self.target.name} at {size} bytes: lower --max-size, or raise --max-scratch"
             )
-        plans = []
-        for chosen, first, last in cover(
-            times * np.array([_misfit(schedule, sizes) for schedule in schedules]), starts
-        ):
+        misfits = np.array([_misfit(schedule, sizes) for schedule in schedules])
+        best = (times * misfits).min(axis=0)
+        costs = np.array([self._costs(each, own, best, sizes) for each, own in zip(schedules, times, strict=True)])
+        costs[np.isfinite(costs) & (misfits.min(axis=0) > 1)] = 1.0  # sizes too small for any get no plan of their own
+        most = MAX_CLASSIC_FILES if is_classic(self.target) else None
+        texts, plans = [], []
+        for chosen, first, last in cover(costs, starts, most):
             predicted = {sizes[place]: float(times[chosen, place]) for place in range(first, last + 1)}
-            plans.append(self._write(schedules[chosen], sizes[first - 1] + 1 if first else 0, sizes[last], predicted))
+            plan, text = self._export(schedules[chosen], sizes[first - 1] + 1 if first else 0, sizes[last], predicted)
+            plans.append(plan)
+            texts.append(text)
+        # Only now, so that an interrupted export leaves the old plans whole. Old ones go first: a gap is harmless.
         for stale in (self.folder / "plans").iterdir():
             if _PLAN_NAME.fullmatch(stale.name) and f"plans/{stale.name}" not in {plan.file for plan in plans}:
                 stale.unlink()
+        for plan, text in zip(plans, texts, strict=True):
+            write_atomically(self.folder / plan.file, text)
         self._write_table(plans)
         return tuple(plans)
 
@@ -101,7 +113,8 @@ class Sweep:
                 check_format(document, "tuning", VERSION, str(table))
                 if document.get("question") != self._question():
                     raise InputError(
-                        f"{self.folder} was tuned for another model, collective or target: name a new folder"
+                        f"{self.folder} was tuned for another model, collective, target, placement or budget: "
+                        "name a new folder"
                     )
             elif self.folder.exists() and any(self.folder.iterdir()):
                 raise InputError(f"{self.folder} holds other files: name a new or empty folder")
@@ -143,12 +156,31 @@ class Sweep:
                 times[place] = np.inf
         return times
 
-    def _write(self, schedule: Schedule, least: int, most: int, predicted: dict[int, float]) -> TunedPlan:
+    def _lowered_times(self, schedule: Schedule, sizes: list[int], most: int) -> Floats:
+        """The geometric mean of the time on the links alone and with local costs, which are only estimates.
+
+        It is simulated at every other size, and is close to linear between them.
+        """
+        _, file = files.write_fastest(schedule, self.target, replace(self.options, max_bytes=most), "a tuned plan")
+        simulated = [*sizes[:-1:2], sizes[-1]]
+        each = (files.times(file, self.fabric, size) for size in simulated)
+        return np.interp(sizes, simulated, [math.sqrt(one.links_only * one.with_local_costs) for one in each])
+
+    def _costs(self, schedule: Schedule, times: Floats, best: Floats, sizes: list[int]) -> Floats:
+        """Schedules that tie by the clock can be far apart once lowered, so it is the lowered plans that compete."""
+        misfit = _misfit(schedule, sizes)
+        costs = times * _FAR_BEHIND
+        if len(near := np.flatnonzero(times * misfit <= best * _FAR_BEHIND)):
+            span = slice(near[0], near[-1] + 1)
+            costs[span] = self._lowered_times(schedule, sizes[span], sizes[int(np.isfinite(times).sum()) - 1])
+        return np.maximum(costs, np.finfo(float).tiny) * misfit  # one rank takes no time
+
+    def _export(self, schedule: Schedule, least: int, most: int, predicted: dict[int, float]) -> tuple[TunedPlan, str]:
         name = f"{self.collective}-{least}-{most}"
         file = f"plans/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
         options = replace(self.options, min_bytes=least, max_bytes=most, name=name)
-        write_atomically(self.folder / file, files.write_checked(schedule, self.target, options, file)[0].text)
-        return TunedPlan(file, least, most, schedule.collective.size, predicted)
+        exported, _ = files.write_checked(schedule, self.target, options, file)
+        return TunedPlan(file, least, most, schedule.collective.size, predicted, exported.notes), exported.text
 
 
 def _ladder(smallest: int, largest: int, step: int) -> list[int]:

@@ -1,8 +1,11 @@
+import re
+
 import pytest
 
 import synth
-from synth.errors import InputError
-from tests.fabrics import boxes, star
+from synth.errors import CheckError, InputError
+from tests.fabrics import boxes, full_mesh, star
+from tests.solving import solve
 
 QUICK = {"work_limit": 0.5, "time_limit": 300}
 FABRIC = boxes([[25, 25], [25, 0], [25, 12.5]])
@@ -47,3 +50,58 @@ def test_a_plan_stays_near_its_schedule_where_a_fault_puts_ranks_out_of_step(tmp
     fabric = boxes([[25] * 4, [0, 25, 25, 25], [25] * 4])
     schedule = synth.synthesize(fabric, "allgather", "256MiB", target=target, work_limit=4, time_limit=300).schedule
     assert synth.export(schedule, target, tmp_path / "plan").times.links_only <= 1.2 * schedule.bound.seconds
+
+
+def exported(path, format, collective="allreduce", **options):
+    synth.export(solve(full_mesh(3), collective, algorithm="ring", chunks=3), format, path, **options)
+    return path.read_text()
+
+
+@pytest.mark.parametrize("format", ["msccl", "mscclpp"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_only_encodings_that_the_runtime_reads_pass(tmp_path, format, encoding):
+    path = tmp_path / "plan"
+    path.write_text(exported(path, format), encoding=encoding)
+    if (format, encoding) == ("mscclpp", "utf-8-sig"):
+        synth.check(path)
+    else:
+        with pytest.raises(InputError, match=r"byte-order mark|UTF-16"):
+            synth.check(path)
+    exported(path, format)  # what the path held does not matter to an export
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('{"name": ', '# mine\n{"name": ', "not valid JSON"),
+        ("]}\n", "],}\n", "not valid JSON"),
+        ('"gpus"', '"cost": NaN, "gpus"', "holds NaN"),
+        ('{"name":"wait"', '{"tbg_info":null,"name":"wait"', "throws on null"),
+    ],
+)
+def test_json_that_the_loader_rejects_is_refused(tmp_path, old, new, message):
+    path = tmp_path / "plan"
+    path.write_text(exported(path, "mscclpp").replace(old, new))
+    with pytest.raises(InputError, match=message):
+        synth.check(path)
+
+
+@pytest.mark.parametrize(("format", "key"), [("msccl", 'maxBytes="'), ("mscclpp", '"max_message_size": ')])
+def test_a_scratch_budget_ends_the_range(tmp_path, format, key):
+    options = {"collective": "reducescatter", "max_scratch": 1 << 28}
+    most = int(re.search(key + r"(\d+)", exported(tmp_path / "plan", format, **options))[1])
+    exported(tmp_path / "plan", format, max_bytes=most, **options)
+    with pytest.raises(InputError, match="--max-scratch"):
+        exported(tmp_path / "plan", format, max_bytes=most + 16, **options)
+
+
+def test_a_file_checked_for_the_wrong_root_says_so(tmp_path):
+    exported(tmp_path / "plan", "msccl", "broadcast")
+    with pytest.raises(CheckError, match=r"if its root is 1 \(--root"):
+        synth.check(synth.load(tmp_path / "plan", root=1))
+
+
+def test_mscclpp_runs_no_reduction_but_a_sum(tmp_path):
+    exported(tmp_path / "plan", "mscclpp")
+    with pytest.raises(InputError, match="would sum"):
+        synth.run(tmp_path / "plan", op="max")

@@ -19,6 +19,7 @@ RECEIVING = frozenset({"r", "rcs", "rrc", "rrs", "rrcs"})
 USING_SRC = frozenset({"s", "rrc", "rrs", "rrcs", "cpy", "re"})
 USING_DST = frozenset({"r", "rcs", "rrc", "rrcs", "cpy", "re"})
 BUFFER_NAMES = ("i", "o", "s")
+_COMMENT = re.compile(r'<!--.*?(?:-->|\Z)|(<[^<>"]*(?:"[^"]*"[^<>"]*)*>)', re.DOTALL)  # or a tag, which hides one
 _INTEGER = re.compile(r" *([+-]?)(?:0[xX]([0-9a-fA-F]{1,16})|(0[0-7]{0,21})|([1-9][0-9]{0,18})) *")
 
 
@@ -69,7 +70,7 @@ def place(rank: int, block: int, step: Step) -> str:
 
 
 def parse_algo(text: str, origin: str) -> Algo:
-    root, where = parse_xml(text, "algo", origin), f"{origin}: <algo>"
+    root, where = parse_xml(_as_the_runtimes_see(text), "algo", origin), f"{origin}: <algo>"
     optional = ("nchannels", "inplace", "outofplace", "minBytes", "maxBytes", "nthreads")
     return Algo(
         _word(root, "coll", where),
@@ -80,6 +81,13 @@ def parse_algo(text: str, origin: str) -> Algo:
         frozenset(root.attrib),
         tuple(sorted((_gpu(gpu, origin) for gpu in root.findall("gpu")), key=lambda gpu: gpu.rank)),
     )
+
+
+def _as_the_runtimes_see(text: str) -> str:
+    """They expand no `&` reference, and a comment may hold anything."""
+    if "<!--" in text:
+        text = _COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
+    return text.replace("&", "&amp;")
 
 
 def _gpu(element: Element, origin: str) -> Gpu:

@@ -28,8 +28,12 @@ from synth.formats.targets import Target
 _KINDS = SENDING | RECEIVING | {"cpy", "re", "nop"}
 _MAX_ATTRIBUTES = 16
 _MARKUP = re.compile(
-    r'[ \r\n]*(?:<!--.*?-->|</[\w.:-]+>|<[\w.:-]+((?: +[\w.:-]{1,254}="[^"]{0,254}")* *)/?>|\Z)', re.DOTALL
+    r"[ \r\n]*(?:<!--(?P<comment>.*?)-->|</(?P<closed>[\w.:-]+)>"
+    r'|<(?P<opened>[\w.:-]+)(?P<attributes>(?: +[\w.:-]{1,254}="[^"]{0,254}")* *)(?P<single>/?)>|\Z)',
+    re.DOTALL,
 )
+_FIRST_WORD = re.compile(r"[^ >/\r\n]*")
+_LONGEST_WORD = 254
 _VALUE = re.compile(r'"[^"]*"')
 # The loaders take more blocks than can be resident on the GPUs that exports are sized for.
 _LOADABLE_BLOCKS = {"msccl": 1024, "msccl-classic": 216}
@@ -37,7 +41,7 @@ _LOADABLE_BLOCKS = {"msccl": 1024, "msccl-classic": 216}
 
 def syntax_faults(text: str) -> Iterator[str]:
     """The runtimes' parser reads less than XML allows."""
-    at = 0
+    at, begun, inside = 0, False, list[str]()
     while at < len(text):
         match = _MARKUP.match(text, at)
         if match is None:
@@ -48,10 +52,36 @@ def syntax_faults(text: str) -> Iterator[str]:
                 "single quote, line break inside a tag, value over 254 characters or text between tags"
             )
             return
-        at, attributes = match.end(), match[1] or ""
-        if attributes.count(" ") > _MAX_ATTRIBUTES and _VALUE.sub("", attributes).rstrip().count(" ") > _MAX_ATTRIBUTES:
+        at = match.end()
+        if fault := _markup_fault(match, begun, inside):
             line = text.count("\n", 0, at) + 1
-            yield f"line {line}: the runtimes read {_MAX_ATTRIBUTES} attributes a tag, and an extra space counts as one"
+            yield f"line {line}: {fault}"
+        if match["opened"]:
+            begun = True
+            inside += [match["opened"]] * (not match["single"])
+        elif match["closed"]:
+            del inside[-1:]
+    if inside:
+        yield f"<{inside[-1]}> is never closed"
+
+
+def _markup_fault(match: re.Match[str], begun: bool, inside: list[str]) -> str | None:
+    """`begun` says whether an element came before, and `inside` names those still open."""
+    if match["comment"] is not None:
+        word = _FIRST_WORD.findall(match[0].lstrip()[1:])[0]  # read as if it were a tag's name
+        if "=" in word or len(word) > _LONGEST_WORD:
+            return "the runtimes' parser rejects a comment whose first word has `=` or is long: put a space after <!--"
+    elif match["closed"] and inside[-1:] != [match["closed"]]:
+        return f"</{match['closed']}> closes nothing"
+    elif match["opened"]:
+        if not begun and match["opened"] != "algo":
+            return f"the runtimes need <algo> as the first element, not <{match['opened']}>"
+        if inside == ["algo", "gpu", "tb", "step"]:
+            return "an element inside a <step> crashes the runtimes' parser"
+        attributes = match["attributes"]
+        if attributes.count(" ") > _MAX_ATTRIBUTES and _VALUE.sub("", attributes).rstrip().count(" ") > _MAX_ATTRIBUTES:
+            return f"the runtimes read {_MAX_ATTRIBUTES} attributes a tag, and an extra space counts as one"
+    return None
 
 
 def common_faults(algo: Algo) -> Iterator[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from synth.collective.collective import Collective
-from synth.files.units import format_size
 from synth.formats.msccl.runtimes import is_classic, loops_per_buffer
 from synth.formats.targets import ExportOptions, Target
 
@@ -22,9 +21,9 @@ def loading_notes(
     loops = loops_per_buffer(collective.name, collective.rank_count)
     cases = ["out of place" if options.in_place else "in place"]
     if least:
-        cases.append(f"below {format_size(least * loops)}")
+        cases.append(f"below {least * loops:,} bytes")
     if most is not None:
-        cases.append(f"above {format_size(most * loops)}")
+        cases.append(f"above {most * loops:,} bytes")
     if chunks > 1:
         cases.append(f"whose largest buffer's element count is not a multiple of {chunks * loops}")
     if collective.source_counts.max() > 1:

@@ -41,6 +41,10 @@ class _XmlFile:
     def rank_count(self) -> int:
         return self.algo.rank_count
 
+    @property
+    def only_sums(self) -> bool:
+        return False
+
     def check_limits(self) -> tuple[str, ...]:
         if self.syntax_fault:
             raise CheckError(f"{self.origin}: {self.syntax_fault}")

@@ -8,6 +8,7 @@ XML_TARGETS = tuple(target for target in TARGETS.values() if target.format == "m
 FIFO_DEPTH = {"Simple": 2, "LL": 8, "LL128": 8}  # unread messages a connection
 MAX_ELEMENTS = 4095  # <algo>, every <gpu>, and one rank's blocks and steps
 MAX_CHILDREN = 1024
+MAX_CLASSIC_FILES = 4
 MAX_OFFSET = 32767
 MAX_AWAITED_BLOCK = 127
 MAX_FUSED_FOLDS = 16

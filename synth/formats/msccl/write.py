@@ -166,6 +166,9 @@ class _Export:
         least, most = -(-self.options.min_bytes // self._loops), self.options.max_bytes
         if most is None and runtimes.is_classic(self.target):
             most = self._largest_size if scratch else max(_UNBOUNDED, self._largest_size)
+        if most is None and scratch and self.options.max_scratch is not None:
+            most = self.options.max_scratch * self._chunks_per_loop * self._loops // scratch
+            most = min(most, max(_UNBOUNDED, self._largest_size))
         if most is None:
             return least, None
         chunks = self._chunks_per_loop

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from math import lcm
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from synth.collective.collective import Collective
 from synth.collective.standard import canonical_name, standard
 from synth.device.program import INPUT, OUTPUT, SCRATCH, DeviceProgram
 from synth.errors import CheckError, InputError
-from synth.files.documents import brief, validate
+from synth.files.documents import brief, parse_json, validate
 from synth.formats.loaded import RuntimeFile
 from synth.formats.mscclpp import capacities, limits
 from synth.formats.mscclpp.operations import Blocks, Operation, Place, flattened, resolve
@@ -26,6 +27,18 @@ from synth.formats.mscclpp.tiling import Tiling, group_parts
 MAX_TILES = 4096
 MAX_CELLS = 1 << 22  # tiles of chunks in one buffer
 _KNOWN = ("allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "reduce", "sendrecv")
+
+
+def parse_strictly(text: str, origin: str) -> Any:
+    """As the loader does: no comments, trailing commas or NaN, and of a repeated key the last."""
+
+    def refuse(word: str) -> NoReturn:
+        raise InputError(f"{origin} holds {word}, which is not JSON and which the loader rejects: write a number")
+
+    document = parse_json(text, origin)
+    if "NaN" in text or "Infinity" in text:
+        json.loads(text, parse_constant=refuse)
+    return document
 
 
 def read_mscclpp(document: Any, origin: str, root: int = 0) -> RuntimeFile:
@@ -42,6 +55,10 @@ class _ExecutionPlan:
     @property
     def rank_count(self) -> int:
         return len(self.document.gpus)
+
+    @property
+    def only_sums(self) -> bool:
+        return self._kind in ("allreduce", "reducescatter", "reduce")
 
     def check_limits(self) -> tuple[str, ...]:
         notes = list(limits.remarks(self.document, self._blocks))

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 Whole = Annotated[int, Field(ge=0, lt=1 << 64)]
 Positive = Annotated[int, Field(ge=1, lt=1 << 32)]
 BufferType = Literal["i", "o", "s"]
 ChannelType = Literal["memory", "port", "switch", "none"]
 MAX_RANKS = 4096
+Value = TypeVar("Value")
+
+
+def _refuse_null(value: Value | None) -> Value:
+    if value is None:
+        raise ValueError("the loader throws on null here: leave the key out")
+    return value
+
+
+Omissible = Annotated[Value | None, AfterValidator(_refuse_null)]
 
 
 class _Keys(BaseModel):
@@ -20,9 +30,9 @@ class _Keys(BaseModel):
 class Operand(_Keys):
     index: Whole
     size: Whole
-    type: BufferType | None = None
-    buffer_id: Whole | None = None
-    switch_channel_id: Whole | None = None
+    type: Omissible[BufferType] = None
+    buffer_id: Omissible[Whole] = None
+    switch_channel_id: Omissible[Whole] = None
 
 
 class Share(_Keys):
@@ -42,11 +52,11 @@ class Op(_Keys):
     src_buff: list[Operand] = Field(default_factory=list)
     dst_buff: list[Operand] = Field(default_factory=list)
     semaphore_ids: list[Whole] = Field(default_factory=list)
-    tbg_info: Share | None = None
+    tbg_info: Omissible[Share] = None
     barrier_id: Whole = 0
     num_threadblocks: Whole = 0
     reduce_op: str = "sum"
-    iter_context: Passes | None = None
+    iter_context: Omissible[Passes] = None
     ops: list[Op] = Field(default_factory=list)
 
 

@@ -42,18 +42,16 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions) ->
     _check_schedule(schedule, target, options, packets)
     if uses_switches(schedule):
         return _write(schedule, None, _Layout(False, None), target, options)
-    plan = lower(schedule)
+    plan, layouts = lower(schedule), [_Layout(False, None)]
     if not packets:  # they ignore passes, and are for messages too brief to take turns
         chunks = max(_chunks(schedule, schedule.chunks_per_shard, options).values())
         pipeline = choose_pipeline(schedule, chunks, options.max_bytes or capacities.BUFFER_BYTES)
-        layouts = [
-            _Layout(turns, cut) for cut in (pipeline, None) for turns in (options.link_window is not None, False)
-        ]
-        for layout in list(dict.fromkeys(layouts))[:-1]:
-            with suppress(LimitError):
-                return _write(schedule, plan, layout, target, options)
-    plain = _write(schedule, plan, _Layout(False, None), target, options)
-    return plain._replace(cramped=True) if options.link_window and not packets else plain
+        turns = (options.link_window is not None, False)[: 1 if options.full_speed else 2]
+        layouts = list(dict.fromkeys(_Layout(each, cut) for cut in (pipeline, None) for each in turns))
+    for layout in layouts[:-1]:
+        with suppress(LimitError):
+            return _write(schedule, plan, layout, target, options)
+    return _write(schedule, plan, layouts[-1], target, options)
 
 
 def _write(schedule: Schedule, plan: Plan | None, layout: _Layout, target: Target, options: ExportOptions) -> Exported:
@@ -90,7 +88,7 @@ def _write(schedule: Schedule, plan: Plan | None, layout: _Layout, target: Targe
         notes += ("Port puts take turns by pwsf, which does not wait in MSCCL++ 0.9.0: right there, but slower.",)
     if unit:
         notes += (f"It runs as a pipeline, on {unit:,} bytes of each chunk at a time.",)
-    return Exported(text, blocks, sizes.scratch, notes, sharing > 0)
+    return Exported(text, blocks, sizes.scratch, notes)
 
 
 def _chunks(schedule: Schedule, shard: int, options: ExportOptions) -> dict[str, int]:
@@ -153,8 +151,9 @@ def _check_schedule(schedule: Schedule, target: Target, options: ExportOptions, 
         )
     if packets and name == "broadcast":
         raise LimitError("with LL nothing holds a broadcast's root back from unread packets: pass --protocol Simple")
-    # A transfer takes an operation at each end, at the very least.
-    needed = 0 if uses_switches(schedule) else 2 * schedule.transfer_count * options.instances // ranks
+    # A transfer takes an operation at each end, at the very least, and with its signals and turns about eight.
+    each = 8 if options.full_speed else 2
+    needed = 0 if uses_switches(schedule) else each * schedule.transfer_count * options.instances // ranks
     if needed > (room := _block_limit(target, options) * target.steps_per_block):
         raise LimitError(
             f"a rank needs at least {needed:,} operations, {needed - room:,} more than fit "
@@ -186,13 +185,16 @@ def _sizes(solved_for: int, chunks: int, scratch_chunks: int, options: ExportOpt
             f"MSCCL++ would take only multiples of {granule:,} bytes, and none lies from {options.min_bytes:,} to "
             f"{largest:,}: widen --min-bytes and --max-bytes, or solve with fewer --chunks"
         )
-    size = solved_for if options.max_bytes is None else largest
+    least = -(-max(1, options.min_bytes) // granule) * granule
+    size = max(solved_for, least) if options.max_bytes is None else largest
     scratch = -(-size // chunks) * scratch_chunks
     if options.max_scratch is not None and scratch > options.max_scratch:
         raise LimitError(
             f"a rank needs {scratch:,} bytes of scratch at {size:,} bytes, {scratch - options.max_scratch:,} more than "
             f"--max-scratch: raise that, lower --max-bytes, or {SOLVE_AGAIN} and the same --max-scratch"
         )
+    if options.max_scratch is not None and scratch_chunks:
+        largest = min(largest, options.max_scratch // scratch_chunks * chunks)
     return Sizes(granule, largest, scratch)
 
 
@@ -211,7 +213,7 @@ def _deal(
     dealt, most = [], 0
     for rank, tasks in enumerate(placed):
         acknowledged, counts = {peer for peer, peers in enumerate(lent) if rank in peers}, []
-        for sharing in _SHARINGS[: 1 if pipelined else None]:
+        for sharing in _SHARINGS[: 1 if pipelined or options.full_speed else None]:
             blocks = Dealer(ports[rank], _uses_packets(options), split, room, sharing, pipelined).deal(
                 tasks.tasks, acknowledged
             )

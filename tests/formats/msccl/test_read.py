@@ -54,6 +54,14 @@ def test_the_remarks_say_which_runtimes_load_a_file():
     assert "no size lies between" in classic  # to it, a `maxBytes` of 0 is not unbounded
 
 
+def test_comments_and_ampersands_are_read_as_the_runtimes_read_them():
+    verify(f"<!-- was: -- {EXCHANGE} -->\n" + EXCHANGE.replace('name="a"', 'name="a&b"'))
+    with pytest.raises(InputError, match="no whole <algo>"):
+        verify(f"<!-- {EXCHANGE} -->")
+    with pytest.raises(InputError, match="`ngpus` is '&#50;'"):
+        verify(EXCHANGE.replace('ngpus="2"', 'ngpus="&#50;"'))
+
+
 def test_a_target_is_held_to_its_own_limits():
     text = two_ranks([(True, True, [step("s", "i0", "o0"), step("rrc", "i0", "o0")])])
     verify(text, "msccl")
@@ -108,6 +116,11 @@ def test_fused_folds_all_take_the_last_length():
         ("<algo", '<?xml version="1.0"?>\n<algo', "line 1"),
         ("<gpu", "\t<gpu", "line 2"),
         ('name="a"', "name='a'", "single quote"),
+        ("<algo", "<plans/><algo", "<algo> as the first element"),
+        ("</algo>", "</algo><more>", "<more> is never closed"),
+        ("</algo>", "</algo></more>", "closes nothing"),
+        ("<gpu", "<!--rank=0--><gpu", "put a space after"),
+        ('hasdep="1"/>', 'hasdep="1"><why/></step>', "inside a <step>"),
     ],
 )
 def test_a_mutation_is_caught(old, new, message):
