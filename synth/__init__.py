@@ -17,15 +17,22 @@ if TYPE_CHECKING:
         synthesize,
         tune,
     )
+    from synth.comm.communicator import Communicator
+    from synth.comm.folds import Operation
+    from synth.comm.start import connect, launch
 
 __all__ = [
     "CheckError",
+    "Communicator",
     "InputError",
+    "Operation",
     "SynthError",
     "check",
+    "connect",
     "export",
     "import_hardware",
     "import_transfers",
+    "launch",
     "load",
     "load_hardware",
     "run",
@@ -33,6 +40,13 @@ __all__ = [
     "synthesize",
     "tune",
 ]
+# Where a name is, if not in `synth.api`.
+_HOMES = {
+    "Communicator": "comm.communicator",
+    "Operation": "comm.folds",
+    "connect": "comm.start",
+    "launch": "comm.start",
+}
 
 
 def __getattr__(name: str) -> object:
@@ -41,7 +55,7 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'synth' has no attribute {name!r}")
     from importlib import import_module
 
-    return getattr(import_module("synth.api"), name)
+    return getattr(import_module(f"synth.{_HOMES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from synth.device.program import Signal, Wait
 from synth.device.strands import Strand, users
-from synth.runtime.shared_memory import shared_array
+from synth.runtime.inherited import shared_array
 
 
 class SharedCounters:

@@ -14,9 +14,9 @@ from synth.device.counters import SharedCounters
 from synth.device.program import INPUT, OUTPUT, Move, Signal, Wait
 from synth.device.strands import Action, Collect, Enter, Refill, Strand
 from synth.errors import CheckError
-from synth.runtime.interpreter import Array
+from synth.runtime.inherited import Inbox, shared_array
 from synth.runtime.reference import FOLDS, Sample, poison
-from synth.runtime.shared_memory import Inbox, shared_array
+from synth.runtime.transport import Array
 
 Turns = Iterator[tuple[int, int, int]]  # a running strand, which yields its call, counter and step when it must wait
 

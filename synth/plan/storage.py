@@ -41,10 +41,10 @@ _KEYS = {op: {"op", "lane", "chunks", "after", *_COLUMNS[op], *["peer"] * (op in
 
 
 def save_plan(plan: Plan, path: str | Path) -> None:
-    write_atomically(path, _pieces(plan))
+    write_atomically(path, plan_text(plan))
 
 
-def _pieces(plan: Plan) -> Iterator[str]:
+def plan_text(plan: Plan) -> Iterator[str]:
     yield f'{{"format": "synth-plan", "version": {VERSION},\n'
     yield f' "collective": {json.dumps(collective_to_document(plan.collective))},\n'
     yield f' "chunks_per_shard": {plan.chunks_per_shard},\n "programs": ['

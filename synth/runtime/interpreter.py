@@ -1,133 +1,120 @@
-"""Run one process's program over any transport."""
+"""Runs one process's part of a script over any transport."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from synth.plan.plan import INPUT, OUTPUT
+from synth.runtime.instructions import MIRROR, Compiler, Instruction, Kind, Placement
+from synth.runtime.script import Script
+from synth.runtime.tiles import Tile, Tiling
+from synth.runtime.transport import Action, Array, Call, Fold, Transport
 
-from synth.plan.plan import BUFFERS, Op
-from synth.runtime.layout import Layout
+# Below this, copying the whole input and output costs less than finding each step's place in them.
+_REPLAYED_BYTES = 96 << 10
+_MIRRORED = Placement(("mirrored", "mirrored"))
 
-Array = NDArray[Any]
-End = tuple[int, bool]  # of a connection: the peer, and whether this process sends
-Event = int | End  # what a lane can wait for: a step, or an end that can move again
-Lane = Iterator[Event]
-
-
-class Transport(Protocol):
-    """Bounded, ordered connections that carry a message in fragments, each but the last a full one."""
-
-    def fragment(self, end: End) -> Array | None:
-        """The next fragment to fill or to read, or None if there is none yet."""
-
-    def advance(self, end: End) -> None:
-        """Hand over the fragment, now filled or read."""
-
-    def wait(self) -> Iterable[End]:
-        """Sleep until some ends can move, and name them. May return early with none."""
-
-    def flush(self) -> None:
-        """Make all that was handed over visible to the peers."""
+Replay = tuple[Array, list[Action], Array]  # fill the first, take the actions, and read the last
+Observer = Callable[[int], None]  # told each step before work on it
 
 
 class Interpreter:
-    """One thread takes turns among the lanes, and sleeps only when none can move."""
+    """For calls with one length of each shard, one element type and one fold."""
 
     def __init__(
-        self, layout: Layout, process: int, buffers: Sequence[Array], transport: Transport, fold: np.ufunc
+        self, script: Script, transport: Transport, lengths: Sequence[int], dtype: Any, fold: Fold, call: Call
     ) -> None:
-        """`buffers` are the input, output and scratch."""
-        program = layout.plan.programs[process]
-        self._transport, self._fold = transport, fold
-        self._lanes, self._after = program.lanes.tolist(), program.after.tolist()
-        self._op, self._peer, self._offsets = (c.tolist() for c in (program.op, program.peer, program.chunks.offsets))
-        self._lengths: list[int] = layout.chunk_lengths(program.chunks.values).tolist()
-        self._src, self._other, self._dst = (
-            list(zip((cells % BUFFERS).tolist(), layout.cell_starts(process, cells).tolist(), strict=True))
-            for cells in (program.src, program.other, program.dst)
+        self._script, self._transport, self._dtype, self._fold, self._call = script, transport, dtype, fold, call
+        self._room = transport.mirror_bytes // dtype.itemsize
+        self._tiling = tiling = Tiling(script, lengths, self._room, max(1, transport.piece_bytes // dtype.itemsize))
+        self.starts = [tiling.shard_starts(transport.rank, buffer) for buffer in (INPUT, OUTPUT)]
+        largest = max(tiling.shard_starts(p, buffer)[-1] for p in range(transport.size) for buffer in (INPUT, OUTPUT))
+        small = tiling.count == 1 and largest * dtype.itemsize <= _REPLAYED_BYTES
+        self._compiled = lru_cache(8)(self._compile)
+        self.replays = [self._replay(turn) for turn in (0, 1)] if small else None
+
+    def run(self, source: Array, result: Array, shift: int | None = None, observer: Observer | None = None) -> None:
+        """`shift` is for a call in place: where `source` begins in `result`. Their shards coincide or lie apart."""
+        transport, own = self._transport, self._transport.rank
+        if self.replays and not observer:
+            first, actions, last = self.replays[transport.rounds % 2]
+            first[...] = source
+            self._take(actions)
+            result[...] = last
+            return
+        shared = transport.share(self._call, (source if shift is None else None, result))
+        # A peer may still be reading a part of the input when its place in the output is written.
+        uses = tuple("staged" if everyones is None else "direct" for everyones in shared)
+        placement = Placement((uses[INPUT], uses[OUTPUT]), shift)
+        given = {(p, area): each for area, everyones in enumerate(shared) for p, each in enumerate(everyones or ())}
+        given |= {(own, INPUT): source, (own, OUTPUT): result}
+        areas = [_Areas(given, partial(self._mirror, turn)) for turn in (0, 1)]
+        meet = transport.reads_peers and not self._script.synchronises
+        frames = [transport.frame(self._call, turn, meet) for turn in (0, 1)]
+        for tile in range(self._tiling.count):
+            instructions, length = self._compiled(self._tiling.lengths_in(tile), placement)
+            memory, (opening, closing) = areas[transport.rounds % 2], frames[transport.rounds % 2]
+            memory[own, MIRROR] = transport.mirror(own, transport.rounds % 2, self._dtype, length)
+            self._take([*opening, *self._bind(instructions, memory, tile, observer), *closing])
+        if transport.reads_peers and "direct" in uses:
+            opening, closing = transport.frame(self._call, transport.rounds % 2, True)
+            self._take(opening + closing)
+
+    def _take(self, actions: list[Action]) -> None:
+        self._transport.rounds += 1
+        for action in actions:
+            action()
+
+    def _replay(self, turn: int) -> Replay:
+        transport, lengths = self._transport, self._tiling.lengths_in(0)
+        instructions, length = self._compiled(lengths, _MIRRORED)
+        mirror = transport.mirror(transport.rank, turn, self._dtype, length)
+        areas = _Areas({(transport.rank, MIRROR): mirror}, partial(self._mirror, turn))
+        opening, closing = transport.frame(self._call, turn, not (transport.reads_peers and self._script.synchronises))
+        inputs, outputs = (starts[-1] for starts in self.starts)
+        actions = [*opening, *self._bind(instructions, areas, 0, None), *closing]
+        return mirror[:inputs], actions, mirror[inputs : inputs + outputs]
+
+    def _compile(self, lengths: tuple[int, ...], placement: Placement) -> tuple[list[Instruction], int]:
+        script, transport = self._script, self._transport
+        compiler = Compiler(
+            script, transport.rank, self._tiling, Tile(script, lengths), placement, transport.reads_peers
         )
-        self._buffers, self._done = buffers, [False] * len(self._op)
-        self._ready: deque[Lane] = deque()
-        self._blocked: dict[Event, list[Lane]] = {}
-        self._begun: set[int] = set()
-        self.step = 0  # the step last worked on
-        self.moves = 0  # grows with any progress
+        return compiler.compile(), compiler.mirror_length
 
-    def run(self, watch: Callable[[], None]) -> None:
-        """`watch` is called whenever a lane pauses, and after sleeps."""
-        self._ready.extend(map(self._lane, self._lanes))
-        while self._ready or self._blocked:
-            if not self._ready:
-                self.step = min(self._begun or [self._done.index(False)])
-                watch()
-                for end in self._transport.wait():
-                    self._wake(end)
-            elif (event := next(lane := self._ready.popleft(), None)) is not None:
-                self._blocked.setdefault(event, []).append(lane)
-                watch()
-        self._transport.flush()
+    def _mirror(self, turn: int, process: int) -> Array:
+        return self._transport.mirror(process, turn, self._dtype, self._room)
 
-    def _wake(self, event: Event) -> None:
-        self._ready.extend(self._blocked.pop(event, ()))
-
-    def _lane(self, steps: list[int]) -> Lane:
-        for step in steps:
-            for earlier in self._after[step]:
-                if not self._done[earlier]:
-                    yield earlier
-            self.step = step
-            if self._op[step] in (Op.COPY, Op.REDUCE):
-                self._local(step)
+    def _bind(
+        self, instructions: list[Instruction], areas: _Areas, tile: int, observer: Observer | None
+    ) -> list[Action]:
+        transport, actions = self._transport, list[Action]()
+        for kind, step, peer, length, places in instructions:
+            if observer:
+                actions.append(partial(observer, step))
+            views = [areas[p, area][(at := start + tile * stride) : at + length] for p, area, start, stride in places]
+            if kind is Kind.COPY:
+                actions.append(partial(views[0].__setitem__, ..., views[1]))
+            elif kind is Kind.FOLD:
+                actions.append(partial(self._fold, views[1], views[2], out=views[0]))
+            elif kind is Kind.WAIT:
+                actions.append(transport.waiter(peer))
+            elif kind is Kind.SEND:
+                actions.append(transport.sender(peer, views[0] if views else None))
             else:
-                self._begun.add(step)
-                yield from self._message(step)
-                self._begun.remove(step)
-            self._done[step] = True
-            self.moves += 1
-            self._wake(step)
+                actions.append(transport.receiver(peer, views[0]))
+        return actions
 
-    def _view(self, place: tuple[int, int], begin: int, end: int) -> Array:
-        buffer, start = place
-        return self._buffers[buffer][start + begin : start + end]
 
-    def _local(self, step: int) -> None:
-        for piece in range(self._offsets[step], self._offsets[step + 1]):
-            length = self._lengths[piece]
-            src, dst = self._view(self._src[piece], 0, length), self._view(self._dst[piece], 0, length)
-            if self._op[step] == Op.COPY:
-                dst[:] = src
-            else:
-                self._fold(src, self._view(self._other[piece], 0, length), out=dst)
+class _Areas(dict[tuple[int, int], Array]):
+    """By process and area. Peers' mirrors are found when first needed."""
 
-    def _message(self, step: int) -> Lane:
-        """Stream a step's chunks through fragments. An empty message takes one too, since it orders steps."""
-        op, transport = self._op[step], self._transport
-        end = self._peer[step], op == Op.SEND
-        piece, stop, moved = self._offsets[step], self._offsets[step + 1], 0
-        while piece < stop:
-            while (fragment := transport.fragment(end)) is None:
-                yield end
-            self.step, used = step, 0
-            while piece < stop:
-                count = min(self._lengths[piece] - moved, len(fragment) - used)
-                if count:
-                    self._move(op, piece, moved, fragment[used : used + count])
-                    moved, used = moved + count, used + count
-                if moved < self._lengths[piece]:
-                    break
-                piece, moved = piece + 1, 0
-            transport.advance(end)
-            self.moves += 1
+    def __init__(self, known: dict[tuple[int, int], Array], mirror: Callable[[int], Array]) -> None:
+        super().__init__(known)
+        self._mirror = mirror
 
-    def _move(self, op: int, piece: int, begin: int, part: Array) -> None:
-        end = begin + len(part)
-        if op == Op.SEND:
-            part[:] = self._view(self._src[piece], begin, end)
-        elif op == Op.RECV:
-            self._view(self._dst[piece], begin, end)[:] = part
-        else:
-            self._fold(self._view(self._src[piece], begin, end), part, out=self._view(self._dst[piece], begin, end))
+    def __missing__(self, key: tuple[int, int]) -> Array:
+        found = self[key] = self._mirror(key[0])
+        return found

@@ -20,7 +20,7 @@ from synth.files.documents import brief, suggestion
 from synth.files.units import format_size
 from synth.runtime.job import Job
 from synth.runtime.reference import DTYPES, FOLDS
-from synth.runtime.shared_memory import MOST_PROCESSES
+from synth.runtime.transports.segment import MOST_PROCESSES
 
 DEFAULT_SIZE = 1 << 20
 DEFAULT_TIMEOUT = 10.0

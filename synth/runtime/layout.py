@@ -1,11 +1,11 @@
-"""Where a plan's chunks and cells lie, for one element count."""
+"""The lengths of a plan's shards and chunks in a run of some size."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from synth.arrays import Ints, offsets_of
-from synth.plan.plan import BUFFERS, NO_CELL, SCRATCH, Plan
+from synth.plan.plan import Plan
 
 
 class Layout:
@@ -35,35 +35,4 @@ class Layout:
         return offsets_of(self.shard_lengths[self.plan.shards_in(process, buffer)])
 
     def buffer_length(self, process: int, buffer: int) -> int:
-        return int((self._scratch_starts(process) if buffer == SCRATCH else self.shard_starts(process, buffer))[-1])
-
-    def cell_starts(self, process: int, cells: Ints) -> Ints:
-        """Where each cell begins in its buffer."""
-        starts, count = np.zeros_like(cells), self.plan.chunks_per_shard
-        for buffer in range(BUFFERS):
-            mine = (cells != NO_CELL) & (cells % BUFFERS == buffer)
-            index = cells[mine] // BUFFERS
-            if buffer == SCRATCH:
-                starts[mine] = self._scratch_starts(process)[index]
-            else:
-                place, part = np.divmod(index, count)
-                whole = self.shard_lengths[self.plan.shards_in(process, buffer)[place]]
-                within = part * (whole // count) + np.minimum(part, whole % count)
-                starts[mine] = self.shard_starts(process, buffer)[place] + within
-        return starts
-
-    def message_lengths(self, process: int) -> Ints:
-        """The elements that each step moves."""
-        chunks = self.plan.programs[process].chunks
-        return np.diff(offsets_of(self.chunk_lengths(chunks.values))[chunks.offsets])
-
-    def _scratch_starts(self, process: int) -> Ints:
-        """A scratch cell is as long as the longest chunk that uses it."""
-        program = self.plan.programs[process]
-        cells = np.concatenate([program.src, program.other, program.dst])
-        lengths = np.tile(self.chunk_lengths(program.chunks.values), 3)
-        mine = (cells != NO_CELL) & (cells % BUFFERS == SCRATCH)
-        index = cells[mine] // BUFFERS
-        longest = np.zeros(index.max(initial=-1) + 1, np.int64)
-        np.maximum.at(longest, index, lengths[mine])
-        return offsets_of(longest)
+        return int(self.shard_starts(process, buffer)[-1])

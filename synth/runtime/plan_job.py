@@ -1,16 +1,22 @@
-"""A plan as a job: interpreters joined by rings in shared memory."""
+"""A plan as a job: interpreters joined by shared memory."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from synth.plan.plan import OUTPUT, SCRATCH
+from synth.plan.plan import OUTPUT
+from synth.runtime.inherited import shared_array
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.layout import Layout
 from synth.runtime.reference import FOLDS, Reference, poison
-from synth.runtime.shared_memory import Connections, Ring, SharedMemoryTransport, shared_array
+from synth.runtime.script import Script
+from synth.runtime.transport import Call
+from synth.runtime.transports.segment import Segment
+from synth.runtime.transports.shared_memory import join_world, world_block
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,6 @@ class PlanJob:
     layout: Layout
     dtype: str
     op: str
-    rings: dict[tuple[int, int], Ring]
     segment: int  # an inherited file descriptor
 
     @property
@@ -35,17 +40,33 @@ class PlanJob:
 
 class _Scene:
     def __init__(self, job: PlanJob) -> None:
-        self._job, dtype = job, np.dtype(job.dtype)
-        self._reference = Reference(job.layout, dtype, job.op)
-        self._outputs = [shared_array(job.layout.buffer_length(p, OUTPUT), dtype) for p in range(job.process_count)]
-        self._connections = Connections(job.segment, job.rings, job.process_count)
+        self.job, dtype = job, np.dtype(job.dtype)
+        self.script, self.reference = Script(job.layout.plan), Reference(job.layout, dtype, job.op)
+        self.outputs = [shared_array(job.layout.buffer_length(p, OUTPUT), dtype) for p in range(job.process_count)]
+        self.segment = Segment(job.segment, job.process_count)
+        world_block(self.segment).initialise()
 
-    def worker(self, process: int, lifeline: int) -> Interpreter:
-        layout, output = self._job.layout, self._outputs[process]
-        transport = SharedMemoryTransport(self._connections, process, output.dtype, lifeline)
-        scratch = np.empty(layout.buffer_length(process, SCRATCH), output.dtype)
-        buffers = self._reference.inputs[process], poison(output), poison(scratch)
-        return Interpreter(layout, process, buffers, transport, FOLDS[self._job.op])
+    def worker(self, process: int, lifeline: int) -> _Process:
+        return _Process(self, process)
 
     def compare(self) -> int:
-        return self._reference.compare(self._outputs)
+        return self.reference.compare(self.outputs)
+
+
+class _Process:
+    def __init__(self, scene: _Scene, process: int) -> None:
+        self.step = self.moves = 0
+        self._watch: Callable[[], None] = lambda: None
+        self._buffers = scene.reference.inputs[process], poison(scene.outputs[process])
+        # The supervisor sees every process, so it judges hangs.
+        transport = join_world(scene.segment, process, math.inf, lambda: self._watch())
+        lengths, dtype, fold = scene.job.layout.shard_lengths.tolist(), np.dtype(scene.job.dtype), FOLDS[scene.job.op]
+        self._interpreter = Interpreter(scene.script, transport, lengths, dtype, fold, Call.of("the run"))
+
+    def run(self, watch: Callable[[], None]) -> None:
+        self._watch = watch
+        self._interpreter.run(*self._buffers, observer=self._observe)
+
+    def _observe(self, step: int) -> None:
+        self.step, self.moves = step, self.moves + 1
+        self._watch()

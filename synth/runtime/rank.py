@@ -8,8 +8,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from synth.runtime.interpreter import Array
 from synth.runtime.job import Scene
+from synth.runtime.transport import Array
 
 STARTING, READY, RUNNING, DONE = range(4)
 LIFELINE = 0  # standard input, which the launcher holds open for as long as it wants the run

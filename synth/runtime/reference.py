@@ -10,8 +10,8 @@ from synth.arrays import Ints
 from synth.collective.collective import Collective
 from synth.errors import CheckError
 from synth.plan.plan import INPUT, OUTPUT, cell_at
-from synth.runtime.interpreter import Array
 from synth.runtime.layout import Layout
+from synth.runtime.transport import Array
 
 FOLDS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 DTYPES = (

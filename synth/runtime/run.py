@@ -9,11 +9,12 @@ import numpy as np
 from synth.errors import CheckError
 from synth.plan.check import check_plan
 from synth.plan.form import first_malformation
-from synth.plan.plan import BUFFERS, INPUT, OUTPUT, Plan
+from synth.plan.plan import INPUT, OUTPUT, Plan
 from synth.runtime.launch import DEFAULT_TIMEOUT, REFERENCE_BYTES, RunResult, check_memory, checked_options, launch
 from synth.runtime.layout import Layout
 from synth.runtime.plan_job import PlanJob
-from synth.runtime.shared_memory import plan_rings, reserve
+from synth.runtime.transports.segment import create_segment
+from synth.runtime.transports.shared_memory import MIRROR_BYTES
 
 __all__ = ["RunResult", "run_plan"]
 
@@ -38,14 +39,14 @@ def run_plan(
     elif fault := first_malformation(plan):
         raise CheckError(fault)
     layout = Layout(plan, elements)
-    lengths = np.array([[layout.buffer_length(p, b) for b in range(BUFFERS)] for p in range(len(plan.programs))])
+    lengths = np.array([[layout.buffer_length(p, b) for b in (INPUT, OUTPUT)] for p in range(len(plan.programs))])
     shards = layout.shard_lengths.astype(float)
-    check_memory(lengths.sum(dtype=float) * item_bytes + shards.sum() * 8 + shards.max() * REFERENCE_BYTES)
-    rings = plan_rings(layout, item_bytes)
-    segment = reserve(layout, rings)
+    mirrors = len(lengths) * min(2 * MIRROR_BYTES, 4 * int(lengths.max()) * item_bytes)
+    check_memory(mirrors + lengths.sum(dtype=float) * item_bytes + shards.sum() * 8 + shards.max() * REFERENCE_BYTES)
+    segment = create_segment(len(lengths))
     try:
-        seconds, compared = launch(PlanJob(layout, dtype, op, rings, segment), timeout, (segment,))
+        seconds, compared = launch(PlanJob(layout, dtype, op, segment), timeout, (segment,))
     finally:
         os.close(segment)
-    largest = int(lengths[:, [INPUT, OUTPUT]].max()) * item_bytes
+    largest = int(lengths.max()) * item_bytes
     return RunResult(seconds, plan.collective.rank_count, len(lengths), largest, compared, dtype, op)

@@ -17,9 +17,10 @@ import time
 import numpy as np
 
 from synth.errors import CheckError
+from synth.runtime.children import fork
+from synth.runtime.inherited import shared_array
 from synth.runtime.job import Job, Scene
 from synth.runtime.rank import DONE, LIFELINE, READY, RUNNING, STATUS, run_forked
-from synth.runtime.shared_memory import shared_array
 
 _PATROL_SECONDS = 0.01
 _SILENT_SECONDS = 0.3  # a process that only waits is seen more often than this
@@ -50,7 +51,7 @@ class Supervisor:
         waiting, start = os.pipe()
         for process in range(len(self.board)):
             try:
-                child = os.fork()
+                child = fork()
             except OSError as error:
                 raise CheckError(f"{self.job.describe(process)} cannot be started: {error.strerror}") from None
             if child == 0:

@@ -1,0 +1,1 @@
+"""Collectives in users' own programs: a communicator, its launcher, and what is built on it."""

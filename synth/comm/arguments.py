@@ -1,0 +1,76 @@
+"""Checks a call's arguments, and works out its shards."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+
+from synth.comm.routine import Shape
+from synth.errors import InputError
+from synth.files.documents import brief
+
+
+def rank(given: int, size: int) -> int:
+    if not hasattr(given, "__index__") or not 0 <= given < size:
+        raise InputError(f"{brief(given)} is not a rank: use 0 to {size - 1}")
+    return int(given)
+
+
+def counts(given: Sequence[int] | None, size: int) -> tuple[int, ...] | None:
+    if given is None:
+        return None
+    try:
+        found = tuple(map(operator.index, given))
+    except TypeError:
+        found = ()
+    if len(found) != size or min(found) < 0:
+        raise InputError(f"`counts` must be {size} whole numbers from 0 on, one for each rank, not {brief(given)}")
+    return found
+
+
+def pairs(given: Iterable[tuple[int, int]], size: int) -> tuple[tuple[int, int], ...]:
+    try:
+        found = sorted((rank(source, size), rank(destination, size)) for source, destination in given)
+    except (TypeError, ValueError):
+        raise InputError(f"`pairs` must be pairs of a source and a destination, not {brief(given)}") from None
+    if len({destination for _, destination in found}) < len(found):
+        raise InputError(f"a rank is the destination of two pairs in {brief(found)}: give it one source")
+    return tuple(found)
+
+
+def rows_of(shape: Shape, name: str) -> int:
+    if not shape:
+        raise InputError(f"{name} cuts its input along the first axis, and a scalar has none: pass an array")
+    return shape[0]
+
+
+def equal_counts(rows: int, size: int, name: str) -> tuple[int, ...]:
+    if rows % size:
+        raise InputError(f"{name} cannot cut {rows} rows into {size} equal shards: pass `counts`")
+    return (rows // size,) * size
+
+
+def require_rows(shape: Shape, rows: int, name: str) -> None:
+    if rows_of(shape, name) != rows:
+        raise InputError(f"by its `counts`, {name} takes {rows} rows here, and the array has {shape[0]}")
+
+
+def shards(
+    name: str, shape: Shape, own: int, size: int, root: int | None, rows: tuple[int, ...] | None
+) -> tuple[list[int], Shape | None, str]:
+    """Each shard's elements, this rank's result's shape if it gets one, and the shape as all ranks say it."""
+    gets = name not in ("reduce", "gather") or own == root
+    if name in ("allreduce", "reduce", "broadcast"):
+        return [math.prod(shape)], shape if gets else None, str(list(shape))
+    gathers = name in ("allgather", "gather")
+    shape = shape or (1,) * gathers
+    if rows is None:
+        text, length = str(list(shape)), rows_of(shape, name)
+        rows = (length,) * size if gathers else equal_counts(length, size, name) * (size if name == "alltoall" else 1)
+    else:
+        text = f"[{', '.join(['counts', *map(str, shape[1:])])}] with the counts {brief(list(rows))}"
+        if gathers or name == "reducescatter" or own == root:
+            require_rows(shape, rows[own] if gathers else sum(rows), name)
+    result = sum(rows) if gathers else sum(rows[own::size]) if name == "alltoall" else rows[own]
+    return [count * math.prod(shape[1:]) for count in rows], (result, *shape[1:]) if gets else None, text

@@ -1,0 +1,145 @@
+"""Where a communicator's plans come from: a tuned folder, or the solver by way of a cache on disk."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from synth import api
+from synth.errors import InputError, SynthError
+from synth.hardware.fabric import Fabric
+from synth.hardware.flat import from_flat, to_flat
+from synth.plan.lower import lower
+from synth.plan.plan import Plan
+from synth.schedule.schedule import Schedule
+from synth.tuning.table import Table, read_tables
+
+_CACHE_VERSION = 1
+_SIZE_STEP = 32  # between the sizes that share no plan
+_SMALLEST, _LARGEST = 1 << 10, 1 << 25
+_WORK_LIMIT, _TIME_LIMIT = 1.0, 120.0
+# With no model, every two ranks are alike. These are about the figures of Python processes in shared memory.
+_UNIFORM = {"bandwidth": "8 GB/s", "overhead": "1 us", "latency": "0.5 us"}
+
+
+class Request(NamedTuple):
+    collective: str
+    size: int = _SMALLEST
+    root: int | None = None
+    pairs: tuple[tuple[int, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class PlanSource:
+    ranks: int
+    fabric: Fabric | None = None
+    tables: tuple[Table, ...] = ()
+
+    @classmethod
+    def of(cls, ranks: int, hardware: str | Path | Fabric | None, plans: str | Path | None) -> PlanSource:
+        fabric = None if hardware is None else api.load_hardware(hardware)
+        if fabric and fabric.rank_count != ranks:
+            raise InputError(f"{fabric.name} has {fabric.rank_count} ranks and the job {ranks}: give its own model")
+        return cls(ranks, fabric, () if plans is None else read_tables(Path(plans)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal wherever equal requests get equal answers."""
+        return _digest([self.fabric and to_flat(self.fabric), [table.fingerprint for table in self.tables]])
+
+    def among(self, members: Sequence[int]) -> PlanSource:
+        """For a group, in its order. Others cannot relay, so where it is cut apart, all its ranks count as alike."""
+        if list(members) == list(range(self.ranks)):
+            return self
+        with suppress(InputError):
+            if self.fabric:
+                names = [self.fabric.nodes[member] for member in members]
+                kept = api.load_hardware(self.fabric, faults="keep " + ",".join(map(str, sorted(members))))
+                return PlanSource(len(members), from_flat(to_flat(kept) | {"ranks": names}, self.fabric.name))
+        return PlanSource(len(members))
+
+    def standing_for(self, request: Request) -> Request:
+        """The request whose plan serves this one."""
+        if table := self._table(request):
+            return request._replace(size=table.solved_for(request.size))
+        steps = round(math.log(min(max(request.size, _SMALLEST), _LARGEST) / _SMALLEST, _SIZE_STEP))
+        return request._replace(size=_SMALLEST * _SIZE_STEP**steps)
+
+    def plan(self, request: Request) -> Plan:
+        if table := self._table(request):
+            return self._tuned(table, request)
+        fabric = self._model()
+        path = cache_folder() / f"{_digest([_CACHE_VERSION, to_flat(fabric), request, self.fabric is None])}.json"
+        with _locked(path):
+            with suppress(SynthError):  # none yet, or a damaged one
+                found = api.load(path)
+                if isinstance(found, Plan) and len(found.programs) == self.ranks:
+                    api.check(found)
+                    return found
+            plan = lower(self._solve(fabric, request))
+            with suppress(InputError):  # the cache only saves time
+                api.save(plan, path)
+            return plan
+
+    def _table(self, request: Request) -> Table | None:
+        return next((each for each in self.tables if each.collective == request.collective and not request.root), None)
+
+    def _tuned(self, table: Table, request: Request) -> Plan:
+        path = table.schedule_file(request.size)
+        schedule = api.load(path)
+        if not isinstance(schedule, Schedule) or schedule.collective.name != request.collective:
+            raise InputError(f"{path} is no schedule of {request.collective}: tune the folder again")
+        api.check(schedule)
+        plan = lower(schedule)
+        if len(plan.programs) != self.ranks:
+            raise InputError(f"{path} needs {len(plan.programs)} processes and the job has {self.ranks}: tune for it")
+        return plan
+
+    def _model(self) -> Fabric:
+        if self.fabric:
+            is_rank = np.arange(self.fabric.node_count) < self.ranks  # no process stands for a switch
+            return replace(self.fabric, can_multicast=is_rank, can_reduce=is_rank)
+        ranks = [f"rank{rank}" for rank in range(self.ranks)]
+        links = [{"src": rank, "dst": "memory", **_UNIFORM} for rank in ranks]
+        return from_flat({"ranks": ranks, "switches": [{"name": "memory"}], "links": links}, "the default model")
+
+    def _solve(self, fabric: Fabric, request: Request) -> Schedule:
+        traffic: Any = {"collective": "permute", "pairs": list(map(list, request.pairs))} if request.pairs else None
+        chunks = None
+        if not self.fabric:  # tiles pipeline a plan, so more chunks would only add steps
+            divides = request.collective in ("allreduce", "reduce") and request.size > _SMALLEST * _SIZE_STEP
+            chunks = self.ranks if divides else 1
+        return api.synthesize(
+            fabric, traffic or request.collective, request.size, root=request.root, chunks=chunks, gap=5,
+            work_limit=_WORK_LIMIT if self.fabric else _WORK_LIMIT / 10, time_limit=_TIME_LIMIT,
+        ).schedule  # fmt: skip
+
+
+def cache_folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
+    return Path(os.environ.get("SYNTH_CACHE") or Path(base, "synth"))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """So that jobs that want one plan solve it once. The lock ends with its holder; writes are atomic without it."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            fcntl.flock(stack.enter_context(path.with_suffix(".lock").open("a")), fcntl.LOCK_EX)
+        yield

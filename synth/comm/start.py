@@ -1,0 +1,66 @@
+"""How a program gets its communicator."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from synth.comm.communicator import Communicator
+from synth.comm.launcher import run_ranks
+from synth.comm.plans import PlanSource
+from synth.errors import InputError
+from synth.files.documents import brief, suggestion
+from synth.hardware.fabric import Fabric
+from synth.runtime.transport import Transport
+from synth.runtime.transports.segment import Segment
+from synth.runtime.transports.shared_memory import join_world
+
+T = TypeVar("T")
+BACKENDS = ("shm", "mpi", "torch")
+_PLACE = "SYNTH_PLACE"  # in a launched command's environment: its rank, the number of ranks, and the segment
+_TIMEOUT = 600.0
+
+
+def launch(
+    function: Callable[..., T], ranks: int, *args: Any, hardware: str | Path | Fabric | None = None,
+    plans: str | Path | None = None, timeout: float = _TIMEOUT,
+) -> list[T]:  # fmt: skip
+    """Call `function(communicator, *args)` in one forked process a rank, and return the results by rank."""
+    source = PlanSource.of(ranks, hardware, plans)
+
+    def work(rank: int, segment: int) -> T:
+        return function(Communicator(join_world(Segment(segment, ranks), rank, timeout), source), *args)
+
+    return run_ranks(work, ranks)
+
+
+def launch_command(command: Sequence[str], ranks: int) -> None:
+    """Run a program once a rank. Each gets its communicator from `connect`."""
+
+    def work(rank: int, segment: int) -> NoReturn:
+        os.set_inheritable(segment, True)
+        os.execvpe(command[0], list(command), os.environ | {_PLACE: f"{rank} {ranks} {segment}"})
+
+    run_ranks(work, ranks)
+
+
+def connect(
+    backend: str = "shm", *, hardware: str | Path | Fabric | None = None, plans: str | Path | None = None,
+    timeout: float = _TIMEOUT,
+) -> Communicator:  # fmt: skip
+    """The communicator of all ranks that `synth launch`, `mpiexec` or `torchrun` started."""
+    transport = open_transport(backend, timeout)
+    return Communicator(transport, PlanSource.of(transport.size, hardware, plans))
+
+
+def open_transport(backend: str, timeout: float) -> Transport:
+    if backend not in BACKENDS:
+        raise InputError(f"unknown backend {brief(backend)}: {suggestion(str(backend), BACKENDS)}")
+    # Taken from the environment, so that neither a second call nor a child process joins as the same rank.
+    if (place := os.environ.pop(_PLACE, None)) is None:
+        raise InputError("no ranks to join: start the program with `synth launch -n RANKS`, and connect once")
+    rank, ranks, segment = map(int, place.split())
+    os.set_inheritable(segment, False)
+    return join_world(Segment(segment, ranks), rank, timeout)

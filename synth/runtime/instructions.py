@@ -1,0 +1,221 @@
+"""One process's steps for one shape of tile, as copies, folds and messages on stretches of memory."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from enum import Enum, auto
+from itertools import pairwise
+from typing import NamedTuple
+
+from synth.plan.plan import BUFFERS, INPUT, NO_PEER, OUTPUT, RECEIVES, SCRATCH, Op
+from synth.runtime.script import Script, Step, Value
+from synth.runtime.tiles import Tile, Tiling
+
+MIRROR = SCRATCH  # beside the caller's INPUT and OUTPUT
+
+
+class Kind(Enum):
+    COPY = auto()  # result, source
+    FOLD = auto()  # result, first, second
+    SEND = auto()  # the data, or nothing where the peer reads it
+    RECEIVE = auto()
+    WAIT = auto()
+
+
+class Place(NamedTuple):
+    process: int
+    area: int
+    start: int  # in the first tile
+    stride: int  # from tile to tile
+
+
+class Instruction(NamedTuple):
+    kind: Kind
+    step: int
+    peer: int
+    length: int
+    places: tuple[Place, ...]
+
+
+class Placement(NamedTuple):
+    """How the caller's buffers may be used."""
+
+    # By INPUT and OUTPUT. "direct": peers get it as it lies. "staged": what they get is copied to the mirror.
+    # "mirrored": the caller moves all of it to or from the mirror.
+    uses: tuple[str, str]
+    shift: int | None = None  # in place: how many elements after the output's start the input begins
+
+
+class Compiler:
+    def __init__(
+        self, script: Script, process: int, tiling: Tiling, tile: Tile, placement: Placement, reads_peers: bool
+    ) -> None:
+        self._process, self._tiling, self._tile, self._reads_peers = process, tiling, tile, reads_peers
+        self._uses, self._shift = placement
+        self._steps = script.steps[process]
+        self._last_send = {r.operands[0]: s.number for s in self._steps if s.op == Op.SEND for r in s.rows}
+        self._shard_starts: dict[tuple[int, int], list[int]] = {}
+        self._staged: dict[Value, int] = {}  # inputs to copy to the mirror first, and their lengths
+        self._overwritten: set[int] = set()  # starts in the caller's output
+        self._elsewhere: dict[Value, Place] = {}  # received values that are used where they lie
+        self._landings: dict[int, list[Place]] = {}  # by step
+        self.mirror_length = tile.mirror_length(process)
+        self._made: list[Instruction] = []
+
+    def compile(self) -> list[Instruction]:
+        for step, begins in _sends_first(self._steps):
+            if step.op == Op.SEND:
+                self._send(step)
+            elif not begins:
+                self._finish(step)
+            elif not self._reads_peers:
+                self._expect(step)
+        body, self._made = self._made, []
+        staged = sorted(self._staged.items())
+        self._local(0, ((length, [self._mirrored(value), self._given(value)]) for value, length in staged))
+        return self._made + body
+
+    def _send(self, step: Step) -> None:
+        rows = [(self._tile.length_of(chunk), value) for chunk, _, (value,) in step.rows]
+        for length, value in rows:
+            if value.cell % BUFFERS == INPUT and self._uses[INPUT] == "staged":
+                self._staged[value] = length
+        length, data = 0, tuple[Place, ...]()
+        if not self._reads_peers:
+            pieces = [(length, self._for_peers(value)) for length, value in rows]
+            length, whole, packed = self._as_one(pieces)
+            self._local(step.number, ((n, [to, old]) for (n, old), to in zip(pieces, packed, strict=True)))
+            data = (whole,)
+        self._made.append(Instruction(Kind.SEND, step.number, step.peer, length, data))
+        if self._uses[OUTPUT] == "staged":
+            results = [(n, v) for n, v in rows if v.cell % BUFFERS == OUTPUT and self._last_send[v] == step.number]
+            self._local(step.number, ((n, [self._given(value), self._mirrored(value)]) for n, value in results))
+
+    def _expect(self, step: Step) -> None:
+        """A message lands in its cells if they are neighbours, and else in spare room."""
+        pieces = [(self._tile.length_of(row.chunk), self._target(row.result)) for row in step.rows]
+        length, whole, self._landings[step.number] = self._as_one(pieces, step.op == Op.RECV)
+        for (size, _), place in zip(pieces, self._landings[step.number], strict=True):
+            self._note_write(size, place)
+        self._made.append(Instruction(Kind.RECEIVE, step.number, step.peer, length, (whole,)))
+
+    def _finish(self, step: Step) -> None:
+        if step.op in RECEIVES:
+            self._made.append(Instruction(Kind.WAIT, step.number, step.peer, 0, ()))
+        self._local(step.number, self._work(step))
+
+    def _work(self, step: Step) -> Iterable[tuple[int, list[Place]]]:
+        landings = self._landings.get(step.number)
+        for index, (chunk, result, operands) in enumerate(step.rows):
+            assert result is not None
+            length = self._tile.length_of(chunk)
+            sources = [
+                self._source(value, length) if value.process == self._process
+                else landings[index] if landings
+                else self._for_peers(value)
+                for value in operands
+            ]  # fmt: skip
+            if step.op == Op.RECV and result.cell % BUFFERS == SCRATCH and result not in self._last_send:
+                self._elsewhere[result] = sources[0]
+            else:
+                yield length, [self._target(result), *sources]
+
+    def _local(self, step: int, rows: Iterable[tuple[int, list[Place]]]) -> None:
+        """Copies or folds, one for each stretch over which all places go on without a gap."""
+        for length, places in rows:
+            if not length or (len(places) == 2 and self._address(places[0]) == self._address(places[1])):
+                continue
+            self._note_write(length, places[0])
+            last = self._made[-1] if self._made else None
+            if last and last.peer == NO_PEER and last.step == step and _continues(last.places, last.length, places):
+                self._made[-1] = last._replace(length=last.length + length)
+            else:
+                kind = Kind.COPY if len(places) == 2 else Kind.FOLD
+                self._made.append(Instruction(kind, step, NO_PEER, length, tuple(places)))
+
+    def _as_one(self, pieces: list[tuple[int, Place]], may_stay: bool = True) -> tuple[int, Place, list[Place]]:
+        """A message's length and place, and the place of each piece in it."""
+        filled = [piece for piece in pieces if piece[0]] or pieces[:1]
+        total = sum(length for length, _ in filled)
+        if may_stay and all(_continues((a,), n, (b,)) for (n, a), (_, b) in pairwise(filled)):
+            return total, filled[0][1], [place for _, place in pieces]
+        places = []
+        for length, _ in pieces:
+            places.append(Place(self._process, MIRROR, self.mirror_length, 0))
+            self.mirror_length += length
+        return total, places[0], places
+
+    def _source(self, value: Value, length: int) -> Place:
+        if value.cell % BUFFERS != INPUT:
+            return self._elsewhere.get(value) or self._target(value)
+        if self._uses[INPUT] == "mirrored":
+            return self._mirrored(value)
+        place = self._given(value)
+        if self._shift is not None and place.start + self._shift in self._overwritten:
+            self._staged[value] = length
+            return self._mirrored(value)
+        return place
+
+    def _target(self, value: Value | None) -> Place:
+        assert value is not None
+        if value.cell % BUFFERS == OUTPUT and self._uses[OUTPUT] == "staged" and value not in self._last_send:
+            return self._given(value)
+        return self._for_peers(value)
+
+    def _for_peers(self, value: Value) -> Place:
+        buffer = value.cell % BUFFERS
+        return self._given(value) if buffer != SCRATCH and self._uses[buffer] == "direct" else self._mirrored(value)
+
+    def _mirrored(self, value: Value) -> Place:
+        return Place(value.process, MIRROR, self._tile.in_mirror(value), 0)
+
+    def _given(self, value: Value) -> Place:
+        key = value.process, value.cell % BUFFERS
+        if key not in self._shard_starts:
+            self._shard_starts[key] = self._tiling.shard_starts(*key)
+        shard, place, within = self._tile.within_shard(value)
+        return Place(*key, self._shard_starts[key][place] + within, self._tiling.strides[shard])
+
+    def _note_write(self, length: int, place: Place) -> None:
+        if length and place.area == OUTPUT:
+            self._overwritten.add(place.start)
+
+    def _address(self, place: Place) -> Place:
+        if self._shift is None or (place.process, place.area) != (self._process, INPUT):
+            return place
+        return place._replace(area=OUTPUT, start=place.start + self._shift)
+
+
+def _continues(earlier: tuple[Place, ...], length: int, later: Iterable[Place]) -> bool:
+    return [(process, area, start + length, stride) for process, area, start, stride in earlier] == list(later)
+
+
+def _sends_first(steps: list[Step]) -> list[tuple[Step, bool]]:
+    """Messages begin in order. A receive ends, and local work is done, only once a send needs it or none is left."""
+    maker = {row.result: place for place, step in enumerate(steps) for row in step.rows}
+    unread: dict[int, deque[int]] = defaultdict(deque)
+    order, done = list[tuple[Step, bool]](), set[int]()
+
+    def finish(needed: list[int]) -> None:
+        found = set[int]()
+        while needed:
+            if (place := needed.pop()) not in done and place not in found:
+                found.add(place)
+                needed += [maker[value] for row in steps[place].rows for value in row.operands if value in maker]
+                earlier = unread[steps[place].peer]
+                while steps[place].op in RECEIVES and earlier and earlier[0] <= place:
+                    needed.append(earlier.popleft())
+        done.update(found)
+        order.extend((steps[place], False) for place in sorted(found))
+
+    for place, step in enumerate(steps):
+        if step.op == Op.SEND:
+            finish([maker[row.operands[0]] for row in step.rows if row.operands[0] in maker])
+            done.add(place)
+        elif step.op in RECEIVES:
+            unread[step.peer].append(place)
+        if step.peer != NO_PEER:
+            order.append((step, True))
+    finish(list(range(len(steps))))
+    return order

@@ -1,0 +1,1 @@
+"""What joins the processes: shared memory, MPI or torch.distributed."""
