@@ -52,10 +52,11 @@ class Gate:
         if too_long:
             self.objection = self.objection or f"it takes at most {self._runtime.most_transfers:,} transfers here"
             return False
+        divisible = self._any_chunks and len(draft.messages) > _MESSAGES_TO_SPARE * len(np.unique(draft.lane))
         self._budget.spend(work)
         began = self._budget.elapsed
         try:
-            cramped = self._runtime.lower(self._schedule_of(draft))
+            self._runtime.lower(self._schedule_of(draft), divisible and chunks > 1)
         except InputError as error:
             self._refusals[chunks] += 1
             if draft.transfer_count < self._fewest:
@@ -64,10 +65,6 @@ class Gate:
         finally:
             if not self._budget.counts_work and hops > _HOPS_TO_MEASURE:
                 self._rate = max(self._rate, (self._budget.elapsed - began) / hops)
-        divisible = self._any_chunks and len(draft.messages) > _MESSAGES_TO_SPARE * len(np.unique(draft.lane))
-        if cramped and divisible and chunks > 1:
-            self._refusals[chunks] += 1
-            return False
         self._fastest = min(self._fastest, (draft.time, hops))
         self._most_chunks = max(self._most_chunks, chunks)
         return True

@@ -13,8 +13,8 @@ class Runtime:
     """What must be able to take the result."""
 
     name: str
-    # Raises InputError, with the limit, for a schedule that does not fit. True if it fits only in a slower form.
-    lower: Callable[[Schedule], bool]
+    # Raises InputError, with the limit, for a schedule that does not fit. Told whether it must fit at full speed.
+    lower: Callable[[Schedule, bool], object]
     most_transfers: int
     unclocked_time: Callable[[Schedule], float] | None = None  # for one that cannot keep turns on a link
 
