@@ -159,8 +159,11 @@ class Sweep:
     def _lowered_times(self, schedule: Schedule, sizes: list[int], most: int) -> Floats:
         """The geometric mean of the time on the links alone and with local costs, which are only estimates.
 
-        It is simulated at every other size, and is close to linear between them.
+        It is simulated at every other size, and is close to linear between them. MSCCL++ plans keep their turns on
+        links, so they stay near the clock's time, and are slow to simulate.
         """
+        if self.target.format == "mscclpp":
+            return times_at(schedule, np.array(sizes, float))
         _, file = files.write_fastest(schedule, self.target, replace(self.options, max_bytes=most), "a tuned plan")
         simulated = [*sizes[:-1:2], sizes[-1]]
         each = (files.times(file, self.fabric, size) for size in simulated)
