@@ -168,9 +168,9 @@ def write_fastest(
         if exported not in tried:
             file = _parse(exported.text, origin, target, schedule.collective.root or 0)
             timer = Timer(file.programs(size, 1, _TILES_COMPARED)[0], fabric, routes, size)
-            ideal = timer.time(FREE)
-            tried[exported] = ideal + timer.time(LocalCosts(), _JITTER) / 4, file
-            if ideal <= _CLOSE * schedule.time:
+            ideal, shaken = timer.time(FREE), timer.time(LocalCosts(), _JITTER)
+            tried[exported] = ideal + shaken / 4, file
+            if ideal <= _CLOSE * schedule.time and shaken <= (_CLOSE + _JITTER) * schedule.time:
                 break
     exported = min(tried, key=lambda each: tried[each][0])
     return exported, tried[exported][1]
