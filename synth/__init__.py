@@ -19,12 +19,15 @@ if TYPE_CHECKING:
     )
     from synth.comm.communicator import Communicator
     from synth.comm.folds import Operation
+    from synth.comm.mesh import Mesh
+    from synth.comm.reproducible import reproducible_sum
     from synth.comm.start import connect, launch
 
 __all__ = [
     "CheckError",
     "Communicator",
     "InputError",
+    "Mesh",
     "Operation",
     "SynthError",
     "check",
@@ -35,6 +38,7 @@ __all__ = [
     "launch",
     "load",
     "load_hardware",
+    "reproducible_sum",
     "run",
     "save",
     "synthesize",
@@ -43,9 +47,11 @@ __all__ = [
 # Where a name is, if not in `synth.api`.
 _HOMES = {
     "Communicator": "comm.communicator",
+    "Mesh": "comm.mesh",
     "Operation": "comm.folds",
     "connect": "comm.start",
     "launch": "comm.start",
+    "reproducible_sum": "comm.reproducible",
 }
 
 
