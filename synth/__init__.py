@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         tune,
     )
     from synth.comm.communicator import Communicator
+    from synth.comm.ddp import ddp_hook
     from synth.comm.folds import Operation
     from synth.comm.mesh import Mesh
     from synth.comm.reproducible import reproducible_sum
@@ -32,6 +33,7 @@ __all__ = [
     "SynthError",
     "check",
     "connect",
+    "ddp_hook",
     "export",
     "import_hardware",
     "import_transfers",
@@ -50,6 +52,7 @@ _HOMES = {
     "Mesh": "comm.mesh",
     "Operation": "comm.folds",
     "connect": "comm.start",
+    "ddp_hook": "comm.ddp",
     "launch": "comm.start",
     "reproducible_sum": "comm.reproducible",
 }

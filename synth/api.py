@@ -101,8 +101,8 @@ def synthesize(
         limits.check_collective(wanted.name)
         fabric = files.as_seen_by(limits, fabric, wanted.name)
         runtime = files.runtime_of(limits, export_options(in_place, max_blocks, max_scratch), fabric.rank_count)
-    elif in_place or (max_blocks, max_scratch) != (None, None):
-        raise InputError("--in-place, --max-blocks and --max-scratch are limits of a runtime: pass --target too")
+    else:
+        _refuse_budgets(in_place, max_blocks, max_scratch)
     earlier = None if start_from is None else _checked_schedule(start_from)
 
     from synth.solve import search
@@ -114,6 +114,11 @@ def synthesize(
     outcome = search.synthesize(fabric, wanted, rules, options, on_progress)
     check(outcome.schedule)
     return outcome
+
+
+def _refuse_budgets(in_place: bool, max_blocks: int | None, max_scratch: int | str | None) -> None:
+    if in_place or (max_blocks, max_scratch) != (None, None):
+        raise InputError("--in-place, --max-blocks and --max-scratch are limits of a runtime: pass --target too")
 
 
 def _amount(name: str, value: object) -> float:
@@ -269,7 +274,7 @@ def tune(
     collective: str,
     folder: str | Path,
     *,
-    target: str,
+    target: str | None = None,
     min_size: int | str = "64KiB",
     max_size: int | str = "1GiB",
     time_limit: float = 10.0,
@@ -278,14 +283,15 @@ def tune(
     max_scratch: int | str | None = None,
     on_size: Callable[[int], None] = lambda _: None,
 ) -> tuple[TunedPlan, ...]:
-    """Write plans that cover all sizes up to `max_size`. Sizes that the folder already holds are not solved again."""
+    """Write plans for all sizes up to `max_size`, for `target` or else the communicator. Solved sizes are kept."""
     from synth.collective.standard import standard
     from synth.formats.targets import export_options, target_named
     from synth.tuning.sweep import Sweep
+    from synth.tuning.table import as_processes_see
+    from synth.tuning.target_sweep import TargetSweep
 
     fabric, smallest, largest = load_hardware(hardware), parse_size(min_size), parse_size(max_size)
-    name, runtime = standard(collective, fabric.rank_count, 1).name, target_named(target)
-    runtime.check_collective(name)
+    name = standard(collective, fabric.rank_count, 1).name
     if smallest > largest:
         raise InputError("--min-size is above --max-size: swap them")
 
@@ -299,8 +305,13 @@ def tune(
             raise KeyboardInterrupt
         return outcome.schedule
 
-    options = export_options(in_place, max_blocks, max_scratch)
-    return Sweep(fabric, name, runtime, options, smallest, largest, solve, Path(folder)).run()
+    if target is None:
+        _refuse_budgets(in_place, max_blocks, max_scratch)
+        fabric = as_processes_see(fabric)
+        return Sweep(fabric, name, smallest, largest, solve, Path(folder)).run()
+    runtime, options = target_named(target), export_options(in_place, max_blocks, max_scratch)
+    runtime.check_collective(name)
+    return TargetSweep(fabric, name, smallest, largest, solve, Path(folder), runtime, options).run()
 
 
 def _checked_schedule(schedule: Schedule | str | Path) -> Schedule:
@@ -335,6 +346,14 @@ def _plan_of(subject: Schedule | Plan) -> Plan:
     return lower(subject)
 
 
+def _checked_plan(subject: Subject | str | Path) -> Plan:
+    subject = _loaded(subject)
+    if not isinstance(subject, Schedule | Plan):
+        raise InputError("a GPU runtime's file runs only on the shm backend: give the schedule that it came from")
+    check(plan := _plan_of(subject))
+    return plan
+
+
 def run(
     subject: Subject | str | Path,
     *,
@@ -342,11 +361,21 @@ def run(
     dtype: str = "float32",
     op: str = "sum",
     timeout: float = 10.0,
+    backend: str = "shm",
 ) -> RunResult:
-    """Run on one process a rank, and raise `CheckError` unless every output is what NumPy gives."""
+    """Run on one process a rank, and raise `CheckError` unless every output is what NumPy gives.
+
+    With the `mpi` or `torch` backend, every rank of the job calls it, and all get the same result or error.
+    """
     from synth.runtime.run import run_plan
+    from synth.runtime.transports.engines import check_backend, open_engine
 
     size, timeout = None if size is None else parse_size(size), _amount("the timeout", timeout)
+    check_backend(backend)
+    if backend != "shm":
+        from synth.runtime.joined_run import run_joined
+
+        return run_joined(lambda: _checked_plan(subject), open_engine(backend, timeout), size, dtype, op, timeout)
     subject = _loaded(subject)
     if not isinstance(subject, Schedule | Plan):
         from synth.formats import files

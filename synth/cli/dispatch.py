@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Sequence
 
-from synth.cli import export, hardware, import_, run, solve, tune, verify
+from synth.cli import export, hardware, import_, launch, run, solve, tune, verify
 from synth.cli.output import note, show
 from synth.errors import CheckError, SynthError
 
@@ -25,7 +25,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(metavar="COMMAND")
-    for module in (solve, export, import_, verify, run, tune, hardware):
+    for module in (solve, export, import_, verify, run, launch, tune, hardware):
         module.register(commands)
     return parser
 
@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _dispatch(argv: Sequence[str] | None, began: float) -> int:
     parser = build_parser()
-    arguments = parser.parse_args(argv, argparse.Namespace(began=began))
+    arguments = parser.parse_args(argv, argparse.Namespace(began=began, silent=False))
     if arguments.version:
         from importlib.metadata import version
 
@@ -59,10 +59,13 @@ def _dispatch(argv: Sequence[str] | None, began: float) -> int:
         note(parser.format_help())
         return _BAD_INPUT
     try:
-        show(arguments.execute(arguments), arguments)
+        report = arguments.execute(arguments)
+        if not arguments.silent and (report.text or arguments.json):  # of a job's ranks, only the first speaks
+            show(report, arguments)
     except SynthError as error:
         failed = isinstance(error, CheckError)
-        note(f"synth: {'check failed' if failed else 'error'}: {error}")
+        if not arguments.silent:
+            note(f"synth: {'check failed' if failed else 'error'}: {error}")
         return _CHECK_FAILED if failed else _BAD_INPUT
     except MemoryError:
         note("synth: error: out of memory: use fewer ranks, fewer chunks or a smaller size")

@@ -17,16 +17,21 @@ def register(commands: options.Commands) -> None:
     add("--dtype", default="float32", metavar="TYPE", help="the element type, by its NumPy name (default float32)")
     add("--op", default="sum", metavar="OP", help="the fold: sum, prod, min or max (default sum)")
     add("--timeout", type=float, default=10.0, metavar="SECONDS", help="without progress, before it fails (default 10)")
+    add("--backend", choices=("shm", "mpi", "torch"), default="shm", help="mpi under mpiexec, torch under torchrun")
 
 
 def execute(arguments: Namespace) -> Report:
     from synth import api
     from synth.files.units import format_size, format_time
+    from synth.runtime.transports.engines import world_rank
 
-    subject = api.load(arguments.file, root=arguments.root)
-    result = api.run(subject, size=arguments.size, dtype=arguments.dtype, op=arguments.op, timeout=arguments.timeout)
+    arguments.silent = arguments.backend != "shm" and world_rank(arguments.backend) > 0
+    subject = arguments.file if arguments.root is None else api.load(arguments.file, root=arguments.root)
+    given = {name: getattr(arguments, name) for name in ("size", "dtype", "op", "timeout", "backend")}
+    result = api.run(subject, **given)
     data = {
         "correct": True,
+        "backend": arguments.backend,
         "ranks": result.ranks,
         "processes": result.processes,
         "size": result.bytes,
@@ -35,9 +40,10 @@ def execute(arguments: Namespace) -> Report:
         "elements_compared": result.elements,
         "measured_time": result.seconds,
     }
+    where = "this machine's CPUs" if arguments.backend == "shm" else f"this job's CPUs over {arguments.backend}"
     rows = {
         "correct": f"{counted(result.elements, 'element')} equal to NumPy's",
         "data": f"{format_size(result.bytes)} of {result.dtype}, op {result.op}",
-        "measured time": f"{format_time(result.seconds)} on this machine's CPUs, not on the modelled hardware",
+        "measured time": f"{format_time(result.seconds)} on {where}, not on the modelled hardware",
     }
     return Report(data, table(f"{arguments.file} ran on {counted(result.ranks, 'rank')}, a process each", rows))

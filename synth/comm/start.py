@@ -11,14 +11,14 @@ from synth.comm.communicator import Communicator
 from synth.comm.launcher import run_ranks
 from synth.comm.plans import PlanSource
 from synth.errors import InputError
-from synth.files.documents import brief, suggestion
 from synth.hardware.fabric import Fabric
 from synth.runtime.transport import Transport
+from synth.runtime.transports.engines import check_backend, open_engine
+from synth.runtime.transports.messages import MessageTransport
 from synth.runtime.transports.segment import Segment
 from synth.runtime.transports.shared_memory import join_world
 
 T = TypeVar("T")
-BACKENDS = ("shm", "mpi", "torch")
 _PLACE = "SYNTH_PLACE"  # in a launched command's environment: its rank, the number of ranks, and the segment
 _TIMEOUT = 600.0
 
@@ -56,8 +56,9 @@ def connect(
 
 
 def open_transport(backend: str, timeout: float) -> Transport:
-    if backend not in BACKENDS:
-        raise InputError(f"unknown backend {brief(backend)}: {suggestion(str(backend), BACKENDS)}")
+    check_backend(backend)
+    if backend != "shm":
+        return MessageTransport(open_engine(backend, timeout))
     # Taken from the environment, so that neither a second call nor a child process joins as the same rank.
     if (place := os.environ.pop(_PLACE, None)) is None:
         raise InputError("no ranks to join: start the program with `synth launch -n RANKS`, and connect once")

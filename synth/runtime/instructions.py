@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from synth.plan.plan import BUFFERS, INPUT, NO_PEER, OUTPUT, RECEIVES, SCRATCH, Op
+from synth.runtime.message_order import message_order
 from synth.runtime.script import Script, Step, Value
 from synth.runtime.tiles import Tile, Tiling
 
@@ -53,7 +54,9 @@ class Compiler:
     ) -> None:
         self._process, self._tiling, self._tile, self._reads_peers = process, tiling, tile, reads_peers
         self._uses, self._shift = placement
-        self._steps = script.steps[process]
+        self._steps, self._joins_folds = script.steps[process], not script.repeats_folds
+        own_order = (place for place, step in enumerate(self._steps) if step.peer != NO_PEER)
+        self._messages = list(own_order) if reads_peers else message_order(script)[process]
         self._last_send = {r.operands[0]: s.number for s in self._steps if s.op == Op.SEND for r in s.rows}
         self._shard_starts: dict[tuple[int, int], list[int]] = {}
         self._staged: dict[Value, int] = {}  # inputs to copy to the mirror first, and their lengths
@@ -64,7 +67,7 @@ class Compiler:
         self._made: list[Instruction] = []
 
     def compile(self) -> list[Instruction]:
-        for step, begins in _sends_first(self._steps):
+        for step, begins in _sends_first(self._steps, self._messages):
             if step.op == Op.SEND:
                 self._send(step)
             elif not begins:
@@ -127,7 +130,7 @@ class Compiler:
             if not length or (len(places) == 2 and self._address(places[0]) == self._address(places[1])):
                 continue
             self._note_write(length, places[0])
-            last = self._made[-1] if self._made else None
+            last = self._made[-1] if self._made and (len(places) == 2 or self._joins_folds) else None
             if last and last.peer == NO_PEER and last.step == step and _continues(last.places, last.length, places):
                 self._made[-1] = last._replace(length=last.length + length)
             else:
@@ -191,8 +194,8 @@ def _continues(earlier: tuple[Place, ...], length: int, later: Iterable[Place]) 
     return [(process, area, start + length, stride) for process, area, start, stride in earlier] == list(later)
 
 
-def _sends_first(steps: list[Step]) -> list[tuple[Step, bool]]:
-    """Messages begin in order. A receive ends, and local work is done, only once a send needs it or none is left."""
+def _sends_first(steps: list[Step], messages: list[int]) -> list[tuple[Step, bool]]:
+    """`messages` begin in order. A receive ends, and local work is done, only once a send needs it or none is left."""
     maker = {row.result: place for place, step in enumerate(steps) for row in step.rows}
     unread: dict[int, deque[int]] = defaultdict(deque)
     order, done = list[tuple[Step, bool]](), set[int]()
@@ -209,13 +212,12 @@ def _sends_first(steps: list[Step]) -> list[tuple[Step, bool]]:
         done.update(found)
         order.extend((steps[place], False) for place in sorted(found))
 
-    for place, step in enumerate(steps):
-        if step.op == Op.SEND:
+    for place in messages:
+        if (step := steps[place]).op == Op.SEND:
             finish([maker[row.operands[0]] for row in step.rows if row.operands[0] in maker])
             done.add(place)
         elif step.op in RECEIVES:
             unread[step.peer].append(place)
-        if step.peer != NO_PEER:
-            order.append((step, True))
+        order.append((step, True))
     finish(list(range(len(steps))))
     return order

@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ import synth
 from synth.calibration.calibrate import calibrate
 from synth.calibration.readers import read_measurement
 from synth.errors import InputError
+from tests.jobs import LOOPBACK, launcher
 
 SIZES = 2 ** np.arange(3, 31)
 
@@ -113,13 +113,10 @@ def test_an_unusable_file_is_explained(tmp_path, text, message):
 
 @pytest.mark.parametrize("backend", ["shm", "mpi"])
 def test_a_probed_machine_solves(tmp_path, backend):
-    launcher = (
-        [str(Path(sys.executable).parent / "mpiexec"), "-hosts", "127.0.0.1", "-n", "2"] if backend == "mpi" else []
-    )
-    command = [*launcher, sys.executable, "-m", "synth", "hardware", "probe", "--backend", backend, "--json"]
-    loopback = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
+    python = launcher("mpi", 2) if backend == "mpi" else [sys.executable]
+    command = [*python, "-m", "synth", "hardware", "probe", "--backend", backend, "--json"]
     done = subprocess.run(
-        [*command, "-o", tmp_path / "m.json"], env=os.environ | loopback, capture_output=True, text=True, timeout=300
+        [*command, "-o", tmp_path / "m.json"], env=os.environ | LOOPBACK, capture_output=True, text=True, timeout=300
     )
     assert done.returncode == 0, done.stderr
     (fit,) = json.loads(done.stdout)["fits"]

@@ -1,25 +1,27 @@
-"""A transport on any engine with ordered, non-blocking sends and receives."""
+"""A transport on any engine with ordered sends and receives."""
 
 from __future__ import annotations
 
+import json
+import struct
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Protocol
-
-import numpy as np
 
 from synth.errors import CheckError
 from synth.runtime.transport import Action, Array, Call
 
-_TEXT_BYTES = 240
+_RECORD = struct.Struct(">QI240s")  # a call's signature, a rank, and the call's text: as bytes, they sort by signature
 
 
 class Engine(Protocol):
-    """Sends and receives return what waits for their end. Messages between two ranks match in order."""
+    """Sends and receives return what waits for their end. Messages between two ranks match in order; none is empty."""
 
     rank: int
     size: int
+    timeout: float  # of one wait
+    failure: str | None  # why messages may be astray, after which no call can be trusted
 
     def send(self, peer: int, data: Array) -> Action: ...
 
@@ -27,8 +29,11 @@ class Engine(Protocol):
 
     def empty(self, length: int, dtype: Any) -> Array: ...
 
-    def trade(self, data: Array, to: int, source: int) -> Array:
-        """Send a small NumPy array to one rank, and return its like from another."""
+    def trade(self, data: bytes, to: int, source: int, length: int) -> bytes:
+        """Send to one rank while `length` bytes come from another. These never match `send` or `receive`."""
+
+    def close(self) -> None:
+        """All ranks call it."""
 
 
 class MessageTransport:
@@ -38,58 +43,91 @@ class MessageTransport:
 
     def __init__(self, engine: Engine, members: Sequence[int] | None = None) -> None:
         """`members` are the engine's ranks."""
-        self._engine, self._members = engine, range(engine.size) if members is None else members
+        self.engine, self._members = engine, range(engine.size) if members is None else members
         self.rank, self.size, self.rounds = self._members.index(engine.rank), len(self._members), 0
+        self._group = Call.of("", list(self._members)).signature
         self._mirrors: dict[Any, Array] = {}  # by element type
         self._sending: list[Action] = []
         self._receiving: dict[int, deque[Action]] = defaultdict(deque)
+        self._midway = False
 
     def mirror(self, process: int, turn: int, dtype: Any, length: int) -> Array:
         """One serves both turns, since a round waits for its own sends."""
         if dtype not in self._mirrors or len(self._mirrors[dtype]) < length:
-            self._mirrors[dtype] = self._engine.empty(1 << length.bit_length(), dtype)
+            self._mirrors[dtype] = self.engine.empty(1 << length.bit_length(), dtype)
         return self._mirrors[dtype]
 
     def sender(self, peer: int, data: Array | None) -> Action:
         assert data is not None
-        return lambda: self._sending.append(self._engine.send(self._members[peer], data))
+        return partial(self._begin, self._sending, self.engine.send, self._members[peer], data)
 
     def receiver(self, peer: int, data: Array) -> Action:
-        return lambda: self._receiving[peer].append(self._engine.receive(self._members[peer], data))
+        return partial(self._begin, self._receiving[peer], self.engine.receive, self._members[peer], data)
 
     def waiter(self, peer: int) -> Action:
         return lambda: self._receiving[peer].popleft()()
 
     def frame(self, call: Call, turn: int, meet: bool) -> tuple[list[Action], list[Action]]:
-        return [partial(self._agree, call)] * meet, [self._finish_sends]
+        return [*[partial(self._agree, self._record(call))] * meet, self._open], [self._close]
 
     def share(self, call: Call, buffers: Sequence[Array | None]) -> list[Sequence[Array] | None]:
-        self._agree(call)
+        self._agree(self._record(call))
         return [None if buffer is None else [buffer] * self.size for buffer in buffers]
 
     def empty(self, length: int, dtype: Any) -> Array:
-        return self._engine.empty(length, dtype)
+        return self.engine.empty(length, dtype)
 
     def group(self, members: Sequence[int], exchange: Callable[[int], list[int]]) -> MessageTransport:
-        return MessageTransport(self._engine, [self._members[member] for member in members])
+        return MessageTransport(self.engine, [self._members[member] for member in members])
 
     def abandon(self, reason: str) -> None:
         """The engine's launcher ends the other ranks when this one ends."""
+        if self._midway:
+            self.engine.failure = self.engine.failure or f"rank {self.engine.rank} {reason}"
 
-    def _finish_sends(self) -> None:
+    def everyones(self, value: Any) -> list[Any]:
+        """Every rank's JSON value, by rank. All have agreed to call it."""
+        values = [value]  # of this rank and those before it
+        for to, source in self._hops():
+            data = json.dumps(values).encode()
+            length = int.from_bytes(self.engine.trade(len(data).to_bytes(8), to, source, 8))
+            values += json.loads(self.engine.trade(data, to, source, length))
+        return [values[(self.rank - rank) % self.size] for rank in range(self.size)]
+
+    @staticmethod
+    def _begin(pending: list[Action] | deque[Action], start: Callable[..., Action], peer: int, data: Array) -> None:
+        """Both ends know when a message is empty, so no engine has to carry one."""
+        pending.append(start(peer, data) if len(data) else lambda: None)
+
+    def _open(self) -> None:
+        self._midway = True
+
+    def _close(self) -> None:
         while self._sending:
             self._sending.pop()()
+        self._midway = False
 
-    def _agree(self, call: Call) -> None:
+    def _hops(self) -> Iterator[tuple[int, int]]:
+        """Whom to tell and whom to hear, in turn, for news to reach all."""
+        for power in range((self.size - 1).bit_length()):
+            yield self._members[(self.rank + 2**power) % self.size], self._members[(self.rank - 2**power) % self.size]
+
+    def _record(self, call: Call) -> bytes:
+        text = call.text if self.size == self.engine.size else f"{call.text} among the ranks {list(self._members)}"
+        return _RECORD.pack(call.signature ^ self._group, self.engine.rank, text.encode())
+
+    def _agree(self, own: bytes) -> None:
         """Spread the calls with the least and the greatest signature to all, before any data moves."""
-        record = np.dtype([("signature", np.int64), ("rank", np.int64), ("text", f"S{_TEXT_BYTES}")])
-        own = (call.signature + hash(tuple(self._members)) % 2**61, self._engine.rank, call.text.encode()[:_TEXT_BYTES])
+        if self.engine.failure:
+            raise CheckError(f"no call can follow one that was left midway: {self.engine.failure}")
         least = most = own
-        hop = 1
-        while hop < self.size:
-            to, source = (self._members[(self.rank + step) % self.size] for step in (hop, -hop))
-            heard = self._engine.trade(np.array([least, most], record).view(np.uint8), to, source).view(record).tolist()
-            least, most, hop = min(least, heard[0]), max(most, heard[1]), 2 * hop
-        if least[0] != most[0]:
-            one, other = (f"rank {rank} calls {text.decode(errors='replace')}" for _, rank, text in (least, most))
-            raise CheckError(f"{one}, but {other}")
+        self._midway = True
+        for to, source in self._hops():
+            heard = self.engine.trade(least + most, to, source, 2 * _RECORD.size)
+            least, most = min(least, heard[: _RECORD.size]), max(most, heard[_RECORD.size :])
+        self._midway = False
+        if least[:8] != most[:8]:
+            calls = sorted((rank, text.rstrip(b"\0")) for _, rank, text in map(_RECORD.unpack, (least, most)))
+            raise CheckError(
+                ", but ".join(f"rank {rank} calls {text.decode(errors='replace')}" for rank, text in calls)
+            )

@@ -1,0 +1,107 @@
+"""Run a plan on the ranks that mpiexec or torchrun started. Each checks its own output, and all reach one verdict."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, TypeVar
+
+import numpy as np
+
+from synth.errors import CheckError, InputError, SynthError
+from synth.plan.plan import INPUT, OUTPUT, Plan
+from synth.plan.storage import plan_text
+from synth.runtime.interpreter import Interpreter
+from synth.runtime.launch import REFERENCE_BYTES, RunResult, check_memory, checked_options
+from synth.runtime.layout import Layout
+from synth.runtime.operations import FOLDS
+from synth.runtime.reference import Reference, poison
+from synth.runtime.script import Script
+from synth.runtime.transport import Array, Call
+from synth.runtime.transports.messages import Engine, MessageTransport
+
+T = TypeVar("T")
+
+
+def run_joined(
+    load: Callable[[], Plan], engine: Engine, size: int | None, dtype: str, op: str, timeout: float
+) -> RunResult:
+    """`load` gives a checked plan. `timeout` holds for the plan's messages, and not while ranks prepare or compare."""
+    with closing(engine):
+        transport, engine.timeout = MessageTransport(engine), math.inf
+        part = _together(transport, lambda: _Part(load(), transport, size, dtype, op, timeout))
+        transport.share(part.call, ())
+        engine.timeout, began = timeout, time.perf_counter()
+        part.interpreter.run(part.reference.inputs[engine.rank], part.output)
+        seconds, engine.timeout = time.perf_counter() - began, math.inf
+        digests = _together(transport, lambda: part.reference.check_own(engine.rank, part.output))
+        reports = transport.everyones([seconds, len(part.output), digests])
+    first: dict[int, tuple[int, str]] = {}  # by shard: a rank, and its digest
+    for rank, (_, _, digests) in enumerate(reports):
+        for shard, digest in digests:
+            model, bits = first.setdefault(shard, (rank, digest))
+            if digest != bits:
+                raise CheckError(f"ranks {model} and {rank} fold shard {shard} in different orders, and get other bits")
+    seconds, elements = max(report[0] for report in reports), sum(report[1] for report in reports)
+    ranks = part.reference.collective.rank_count
+    return RunResult(seconds, ranks, engine.size, part.bytes, elements, part.dtype, part.op)
+
+
+def _together(transport: MessageTransport, work: Callable[[], T]) -> T:
+    """If it fails on any rank, all raise the first one's error."""
+    fault: Any = None
+    try:
+        result = work()
+    except SynthError as error:
+        fault = [isinstance(error, CheckError), str(error)]
+    transport.share(Call.of("run"), ())
+    for rank, fault_there in enumerate(transport.everyones(fault)):
+        if fault_there:
+            failed, text = fault_there
+            raise CheckError(text) if failed else InputError(f"on rank {rank}: " * (rank > 0) + text)
+    return result
+
+
+class _Part:
+    """One rank's part in a run."""
+
+    def __init__(
+        self, plan: Plan, transport: MessageTransport, size: int | None, dtype: str, op: str, timeout: float
+    ) -> None:
+        if (count := len(plan.programs)) != transport.size:
+            switches = " (its ranks, and the switches that fold or multicast)" * (count > plan.collective.rank_count)
+            raise InputError(
+                f"this plan needs {count} processes{switches}, and the job has {transport.size}: "
+                f"start it with `mpiexec -n {count}`, or as many under torchrun"
+            )
+        elements, self.dtype, self.op = checked_options(1, size, dtype, op, timeout)
+        layout, kind = Layout(plan, elements), np.dtype(self.dtype)
+        lengths = np.array([[layout.buffer_length(p, b) for b in (INPUT, OUTPUT)] for p in range(count)])
+        shards, self.bytes = layout.shard_lengths.astype(float), int(lengths.max()) * kind.itemsize
+        inputs = lengths[:, INPUT].sum(dtype=float) * kind.itemsize
+        check_memory(inputs + self.bytes + shards.sum() * 8 + shards.max() * REFERENCE_BYTES)
+        self.reference = _OwnReference(layout, kind, self.op)
+        self.output = poison(np.empty(lengths[transport.rank, OUTPUT], kind))
+        name = _digest("".join(plan_text(plan)).encode())[:8]
+        self.call = Call.of(f"the plan {name} on {elements} elements of {self.dtype} by {self.op}")
+        self.interpreter = Interpreter(
+            Script(plan), transport, layout.shard_lengths.tolist(), kind, FOLDS[self.op], self.call
+        )
+
+
+class _OwnReference(Reference):
+    def check_own(self, rank: int, output: Array) -> list[tuple[int, str]]:
+        """Raise CheckError at the first wrong element; return each shard with a digest of its bits."""
+        starts, digests = self.layout.shard_starts(rank, OUTPUT).tolist(), []
+        for place, shard in enumerate(self.plan.shards_in(rank, OUTPUT).tolist()):
+            found = output[starts[place] : starts[place + 1]]
+            self._require(self.matches(found, shard), rank, place, found, self.results[shard], "NumPy gives")
+            digests.append((shard, _digest(found.data)))
+        return digests
+
+
+def _digest(data: bytes | memoryview) -> str:
+    return hashlib.blake2b(data, digest_size=16).hexdigest()

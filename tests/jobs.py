@@ -1,0 +1,36 @@
+"""Starts jobs under mpiexec and torchrun, on loopback."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+LOOPBACK = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,sm",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+def launcher(backend, ranks):
+    """To be followed by Python's arguments."""
+    if backend == "mpi":
+        return [Path(sys.executable).parent / "mpiexec", "-n", str(ranks), sys.executable]
+    place = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+    return [sys.executable, "-m", "torch.distributed.run", *place, "--nproc-per-node", str(ranks)]
+
+
+def run_job(backend, ranks, *arguments):
+    command = [*launcher(backend, ranks), *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | LOOPBACK, **pipes) as job:
+        try:
+            output, errors = job.communicate(timeout=240)
+        finally:
+            job.terminate()  # on which both launchers end their ranks
+    return subprocess.CompletedProcess(command, job.returncode, output, errors)
