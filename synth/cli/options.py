@@ -34,8 +34,8 @@ def add_root(parser: ArgumentParser) -> None:
     parser.add_argument("--root", type=int, metavar="R", help="the root of a rooted collective (default 0)")
 
 
-def add_target(parser: ArgumentParser, *, required: bool = False) -> None:
-    parser.add_argument("--target", required=required, metavar="RUNTIME", help="msccl, msccl-classic, rccl or mscclpp")
+def add_target(parser: ArgumentParser) -> None:
+    parser.add_argument("--target", metavar="RUNTIME", help="msccl, msccl-classic, rccl or mscclpp")
 
 
 def add_budgets(parser: ArgumentParser) -> None:

@@ -16,9 +16,9 @@ def register(commands: options.Commands) -> None:
     add(
         "collective",
         metavar="COLLECTIVE",
-        help="allreduce, allgather, reducescatter, alltoall or another of the target's",
+        help="a standard collective that the target has; with no --target, any, for synth's communicator",
     )
-    options.add_target(parser, required=True)
+    options.add_target(parser)
     options.add_budgets(parser)
     options.add_faults(parser)
     add("--min-size", default="64KiB", metavar="BYTES", help="the smallest size to solve for (default 64KiB)")

@@ -1,15 +1,13 @@
-"""Solves a ladder of sizes, and writes the schedules that win somewhere as plans with their ranges."""
+"""Solves a ladder of sizes, and lists the schedules that win somewhere with their ranges."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-import math
-import re
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,23 +15,16 @@ from synth.arrays import Floats
 from synth.errors import InputError
 from synth.files.documents import check_format, read_json
 from synth.files.text import write_atomically
-from synth.formats import files
-from synth.formats.msccl.runtimes import MAX_CLASSIC_FILES, is_classic
-from synth.formats.mscclpp import capacities
-from synth.formats.targets import ExportOptions, LimitError, Target
 from synth.hardware.fabric import Fabric
 from synth.hardware.flat import to_flat
 from synth.schedule.schedule import Schedule
 from synth.schedule.storage import save_schedule, schedule_from_document
-from synth.tuning.cover import cover
+from synth.tuning.cover import Stretch, cover
 from synth.tuning.resize import times_at
+from synth.tuning.table import VERSION, schedule_name
 from synth.verify.schedule import verify_schedule
 
-VERSION = 1
 _STEP = 4  # between the sizes solved for; schedules are compared at every doubling
-_FAR_BEHIND = 2.0  # of the best time by the clock: a schedule so slow is not worth simulating
-_ALIGNMENT = 16  # bytes, of a chunk
-_PLAN_NAME = re.compile(r"[a-z]+-\d+-\d+\.(xml|json)")
 
 
 @dataclass(frozen=True)
@@ -48,62 +39,38 @@ class TunedPlan:
 
 @dataclass(frozen=True)
 class Sweep:
+    """For synth's communicator, which runs the schedules themselves."""
+
     fabric: Fabric
     collective: str
-    target: Target
-    options: ExportOptions
     smallest: int
     largest: int
     solve: Callable[[int], Schedule]
     folder: Path
 
+    _SUBFOLDERS: ClassVar[tuple[str, ...]] = ("schedules",)
+
     def run(self) -> tuple[TunedPlan, ...]:
-        sizes = _ladder(self.smallest, self.largest, 2)
-        starts = self._range_starts(sizes)
         self._claim_folder()
         schedules = [self._solved(size) for size in _ladder(self.smallest, self.largest, _STEP)]
-        times = np.array([self._usable_times(schedule, sizes) for schedule in schedules])
-        if np.isinf(times.min(axis=0)).any():
-            size = sizes[int(np.isinf(times.min(axis=0)).argmax())]
-            raise InputError(
-                f"no schedule fits {self.target.name} at {size} bytes: lower --max-size, or raise --max-scratch"
-            )
-        misfits = np.array([_misfit(schedule, sizes) for schedule in schedules])
-        best = (times * misfits).min(axis=0)
-        costs = np.array([self._costs(each, own, best, sizes) for each, own in zip(schedules, times, strict=True)])
-        costs[np.isfinite(costs) & (misfits.min(axis=0) > 1)] = 1.0  # sizes too small for any get no plan of their own
-        most = MAX_CLASSIC_FILES if is_classic(self.target) else None
-        texts, plans = [], []
-        for chosen, first, last in cover(costs, starts, most):
-            predicted = {sizes[place]: float(times[chosen, place]) for place in range(first, last + 1)}
-            plan, text = self._export(schedules[chosen], sizes[first - 1] + 1 if first else 0, sizes[last], predicted)
-            plans.append(plan)
-            texts.append(text)
-        # Only now, so that an interrupted export leaves the old plans whole. Old ones go first: a gap is harmless.
-        for stale in (self.folder / "plans").iterdir():
-            if _PLAN_NAME.fullmatch(stale.name) and f"plans/{stale.name}" not in {plan.file for plan in plans}:
-                stale.unlink()
-        for plan, text in zip(plans, texts, strict=True):
-            write_atomically(self.folder / plan.file, text)
+        plans = self._plans(schedules, _ladder(self.smallest, self.largest, 2))
         self._write_table(plans)
         return tuple(plans)
 
-    def _range_starts(self, sizes: list[int]) -> int:
-        """At how many of the sizes a plan's range may begin."""
-        if self.target.format != "mscclpp":
-            return len(sizes)
-        if self.largest > capacities.BUFFER_BYTES:
-            raise InputError(
-                f"MSCCL++'s 32-bit offsets do not reach {self.largest:,} bytes: pass a --max-size below 4GiB, "
-                "such as 2GiB"
-            )
-        return 1 + sum(size < capacities.MIN_MESSAGE_BYTES for size in sizes[:-1])
+    def _plans(self, schedules: list[Schedule], sizes: list[int]) -> list[TunedPlan]:
+        times = np.array([times_at(schedule, np.array(sizes, float)) for schedule in schedules])
+        stretches = cover(np.maximum(times, np.finfo(float).tiny))  # one rank takes no time
+        notes = ("pass the folder as `plans` to synth.launch or synth.connect",)
+        plans = []
+        for chosen, least, most, predicted in ranges(stretches, sizes, times):
+            size = schedules[chosen].collective.size
+            plans.append(TunedPlan(schedule_name(size), least, most, size, predicted, notes))
+        return plans
 
     def _question(self) -> dict[str, Any]:
         """What the saved schedules depend on. The range is not part of it, so a sweep can be widened."""
         hardware = hashlib.sha256(json.dumps(to_flat(self.fabric)).encode()).hexdigest()
-        budgets = {name: getattr(self.options, name) for name in ("in_place", "max_blocks", "max_scratch")}
-        return {"hardware": hardware, "collective": self.collective, "target": self.target.name, **budgets}
+        return {"hardware": hardware, "collective": self.collective, "target": None}
 
     def _claim_folder(self) -> None:
         table = self.folder / "table.json"
@@ -121,7 +88,7 @@ class Sweep:
             else:
                 self.folder.mkdir(exist_ok=True)
                 self._write_table([])
-            for name in ("plans", "schedules"):
+            for name in self._SUBFOLDERS:
                 (self.folder / name).mkdir(exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot use the folder {self.folder}: {error.strerror}") from None
@@ -136,7 +103,7 @@ class Sweep:
         write_atomically(self.folder / "table.json", json.dumps(table, indent=2) + "\n")
 
     def _solved(self, size: int) -> Schedule:
-        path = self.folder / "schedules" / f"{size}.json"
+        path = self.folder / schedule_name(size)
         if not path.exists():
             schedule = self.solve(size)
             save_schedule(schedule, path)
@@ -145,53 +112,15 @@ class Sweep:
         verify_schedule(schedule)
         return schedule
 
-    def _usable_times(self, schedule: Schedule, sizes: list[int]) -> Floats:
-        """Infinite at sizes for which it would need too much scratch, or too long offsets."""
-        times = times_at(schedule, np.array(sizes, float))
-        for place in reversed(range(len(sizes))):
-            try:
-                files.write(schedule, self.target, replace(self.options, max_bytes=sizes[place]))
-                break
-            except LimitError:
-                times[place] = np.inf
-        return times
 
-    def _lowered_times(self, schedule: Schedule, sizes: list[int], most: int) -> Floats:
-        """The geometric mean of the time on the links alone and with local costs, which are only estimates.
-
-        It is simulated at every other size, and is close to linear between them. MSCCL++ plans keep their turns on
-        links, so they stay near the clock's time, and are slow to simulate.
-        """
-        if self.target.format == "mscclpp":
-            return times_at(schedule, np.array(sizes, float))
-        _, file = files.write_fastest(schedule, self.target, replace(self.options, max_bytes=most), "a tuned plan")
-        simulated = [*sizes[:-1:2], sizes[-1]]
-        each = (files.times(file, self.fabric, size) for size in simulated)
-        return np.interp(sizes, simulated, [math.sqrt(one.links_only * one.with_local_costs) for one in each])
-
-    def _costs(self, schedule: Schedule, times: Floats, best: Floats, sizes: list[int]) -> Floats:
-        """Schedules that tie by the clock can be far apart once lowered, so it is the lowered plans that compete."""
-        misfit = _misfit(schedule, sizes)
-        costs = times * _FAR_BEHIND
-        if len(near := np.flatnonzero(times * misfit <= best * _FAR_BEHIND)):
-            span = slice(near[0], near[-1] + 1)
-            costs[span] = self._lowered_times(schedule, sizes[span], sizes[int(np.isfinite(times).sum()) - 1])
-        return np.maximum(costs, np.finfo(float).tiny) * misfit  # one rank takes no time
-
-    def _export(self, schedule: Schedule, least: int, most: int, predicted: dict[int, float]) -> tuple[TunedPlan, str]:
-        name = f"{self.collective}-{least}-{most}"
-        file = f"plans/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
-        options = replace(self.options, min_bytes=least, max_bytes=most, name=name)
-        exported, _ = files.write_checked(schedule, self.target, options, file)
-        return TunedPlan(file, least, most, schedule.collective.size, predicted, exported.notes), exported.text
+def ranges(
+    stretches: list[Stretch], sizes: list[int], times: Floats
+) -> Iterator[tuple[int, int, int, dict[int, float]]]:
+    """Each stretch's schedule, its least and most bytes, and its times by size."""
+    for chosen, first, last in stretches:
+        predicted = {sizes[place]: float(times[chosen, place]) for place in range(first, last + 1)}
+        yield chosen, sizes[first - 1] + 1 if first else 0, sizes[last], predicted
 
 
 def _ladder(smallest: int, largest: int, step: int) -> list[int]:
     return [*(size for power in range(64) if (size := smallest * step**power) < largest), largest]
-
-
-def _misfit(schedule: Schedule, sizes: list[int]) -> Floats:
-    """A runtime cannot use a plan on a buffer too small to give each chunk an aligned piece."""
-    least = _ALIGNMENT * schedule.chunks_per_shard * schedule.collective.largest_weight
-    penalty: Floats = np.maximum(least / np.array(sizes, float), 1.0) ** 8
-    return penalty

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from synth.errors import InputError
 from synth.files.documents import check_format, read_json
 from synth.files.text import read_text
+from synth.hardware.fabric import Fabric
 
 VERSION = 1
 
@@ -25,7 +28,17 @@ class Table:
         return next((solved for most, solved in self.ranges if size <= most), self.ranges[-1][1])
 
     def schedule_file(self, solved_for: int) -> Path:
-        return self.folder / "schedules" / f"{solved_for}.json"
+        return self.folder / schedule_name(solved_for)
+
+
+def schedule_name(solved_for: int) -> str:
+    return f"schedules/{solved_for}.json"
+
+
+def as_processes_see(fabric: Fabric) -> Fabric:
+    """No process stands for a switch, so only ranks fold and copy."""
+    is_rank = np.arange(fabric.node_count) < fabric.rank_count
+    return replace(fabric, can_multicast=is_rank, can_reduce=is_rank)
 
 
 def read_tables(folder: Path) -> tuple[Table, ...]:
