@@ -13,9 +13,9 @@ import numpy as np
 
 from synth.comm.agreement import require_agreement
 from synth.comm.communicator import Communicator
-from synth.comm.folds import kind_of
 from synth.errors import InputError
 from synth.files.documents import brief, suggestion
+from synth.runtime.operations import kind_of
 from synth.runtime.transport import Array
 
 AxisName = str | Sequence[str]
@@ -58,9 +58,8 @@ class Mesh:
         def mean(leaf: Array) -> Array:
             if kind_of(leaf.dtype) in "fc":
                 return group.allreduce(leaf, "mean")
-            total = group.allreduce(_countable(leaf)).astype(np.float64 if leaf.itemsize == 8 else np.float32)
-            total /= group.size
-            return total
+            total: Array = group.allreduce(_countable(leaf)).astype(np.float64 if leaf.itemsize == 8 else np.float32)
+            return np.asarray(total / group.size)
 
         return _map(mean, x)
 
@@ -94,7 +93,8 @@ class Mesh:
             return _map(np.copy, x)
 
         def scatter(leaf: Array) -> Array:
-            return group.reducescatter(_cut(leaf, "scatter_dimension", scatter_dimension, group.size, tiled))[0, ...]
+            parts = _cut(_countable(leaf), "scatter_dimension", scatter_dimension, group.size, tiled)
+            return group.reducescatter(parts)[0, ...]
 
         return _map(scatter, x)
 
