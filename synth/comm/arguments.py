@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
+import zlib
 from collections.abc import Iterable, Sequence
 
 from synth.comm.routine import Shape
 from synth.errors import InputError
 from synth.files.documents import brief
+
+_MOST_LISTED = 120
 
 
 def rank(given: int, size: int) -> int:
@@ -37,6 +40,20 @@ def pairs(given: Iterable[tuple[int, int]], size: int) -> tuple[tuple[int, int],
     if len({destination for _, destination in found}) < len(found):
         raise InputError(f"a rank is the destination of two pairs in {brief(found)}: give it one source")
     return tuple(found)
+
+
+def color_and_key(color: int | None, key: int) -> list[int]:
+    if not all(
+        hasattr(each, "__index__") and abs(int(each)) < 1 << 63 for each in (0 if color is None else color, key)
+    ):
+        raise InputError(f"a color and a key must be whole numbers of 64 bits, not {brief(color)} and {brief(key)}")
+    return [color is None, int(color or 0), int(key)]
+
+
+def listed(values: Sequence[object]) -> str:
+    """Short, and yet different for different lists."""
+    text = str(list(values))
+    return text if len(text) <= _MOST_LISTED else f"{text[:_MOST_LISTED]}... (checksum {zlib.crc32(text.encode()):08x})"
 
 
 def rows_of(shape: Shape, name: str) -> int:
@@ -69,7 +86,7 @@ def shards(
         text, length = str(list(shape)), rows_of(shape, name)
         rows = (length,) * size if gathers else equal_counts(length, size, name) * (size if name == "alltoall" else 1)
     else:
-        text = f"[{', '.join(['counts', *map(str, shape[1:])])}] with the counts {brief(list(rows))}"
+        text = f"[{', '.join(['counts', *map(str, shape[1:])])}] with the counts {listed(rows)}"
         if gathers or name == "reducescatter" or own == root:
             require_rows(shape, rows[own] if gathers else sum(rows), name)
     result = sum(rows) if gathers else sum(rows[own::size]) if name == "alltoall" else rows[own]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -11,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from synth.comm import arguments
-from synth.comm.folds import Op, Reduction, kind_of, reduction
+from synth.comm.folds import Op, Reduction, key_of, reduction
 from synth.comm.plans import PlanSource, Request
 from synth.comm.routine import Routine, Shape, check_out, describe, routine
 from synth.comm.scripts import Scripts
 from synth.errors import CheckError
+from synth.runtime.operations import kind_of
 from synth.runtime.transport import Array, Transport
 
 _MOST_ROUTINES = 512
@@ -82,7 +82,9 @@ class Communicator:
         """Other ranks' `x` gives only the type, and the shape beyond the first axis."""
         x, root, counts = np.asarray(x), self._rank(root), arguments.counts(counts, self.size)
         if counts is None:
-            rows = int(self.broadcast(arguments.rows_of(x.shape, "scatter"), root=root))
+            rows = int(
+                self._move("broadcast", np.array(arguments.rows_of(x.shape, "scatter")), root, None, None, "scatter")
+            )
             counts = arguments.equal_counts(rows, self.size, "scatter")
         return self._move("scatter", x, root, counts, out)
 
@@ -91,7 +93,7 @@ class Communicator:
         x, counts = np.asarray(x), arguments.counts(counts, self.size)
         if counts is not None:
             arguments.require_rows(x.shape, sum(counts), "alltoall")
-            counts = tuple(self.allgather(np.array(counts, np.int64)).tolist())
+            counts = tuple(self._exchange(counts, "alltoall with counts"))
         return self._move("alltoall", x, None, counts, out)
 
     def permute(self, x: ArrayLike, pairs: Iterable[tuple[int, int]], *, out: Array | None = None) -> Array:
@@ -103,7 +105,7 @@ class Communicator:
             check_out(out, x.shape, x.dtype)
         if pairs:
             key, given = ("permute", x.shape, x.dtype, pairs), (copies, *x.shape)
-            text = f"permute of {describe(x.shape, x.dtype)} by {list(pairs)}"
+            text = f"permute of {describe(x.shape, x.dtype)} by {arguments.listed(pairs)}"
             known = self._routines.get(key) or self._prepare(
                 key, Request("permute", x.nbytes, None, pairs), [x.size] * len(pairs), x.dtype, _MOVE, text, given,
                 x.shape if receives else None,
@@ -119,8 +121,7 @@ class Communicator:
 
     def split(self, color: int | None, key: int = 0) -> Communicator | None:
         """The ranks of one color, in the order of their keys and then of their ranks. None for a color of None."""
-        own = [color is None, operator.index(color or 0), operator.index(key)]
-        table = self.allgather(np.array([own], np.int64)).tolist()
+        table = self._exchange([arguments.color_and_key(color, key)], "split")
         groups: dict[tuple[int, int], list[int]] = {}
         for rank in sorted(range(self.size), key=lambda rank: table[rank][2]):
             absent, its_color, _ = table[rank]
@@ -128,7 +129,7 @@ class Communicator:
         layout = frozenset((absent, *members) for (absent, _), members in groups.items())
         if layout not in self._groups:
             members = next(members for members in groups.values() if self.rank in members)
-            transport = self._transport.group(members, lambda number: self.allgather(np.int64(number)).tolist())
+            transport = self._transport.group(members, lambda number: self._exchange([number], "split"))
             group = None if color is None else Communicator(transport, self._scripts.source.among(members))
             self._groups[layout] = group
         return self._groups[layout]
@@ -136,13 +137,20 @@ class Communicator:
     def _rank(self, root: int) -> int:
         return arguments.rank(root, self.size)
 
-    def _move(self, name: str, x: Array, root: int | None, counts: Hashable, out: Array | None) -> Array:
-        key = name, x.shape, x.dtype, root, counts
-        return (self._routines.get(key) or self._standard(key, name, x, _MOVE, root, counts))(x, out)
+    def _exchange(self, numbers: ArrayLike, purpose: str) -> Any:
+        return self._move("allgather", np.array(numbers, np.int64), None, None, None, purpose).tolist()
+
+    def _move(
+        self, name: str, x: Array, root: int | None, counts: Hashable, out: Array | None, purpose: str = ""
+    ) -> Array:
+        """`purpose` is the call that this one is a part of, so that it cannot meet a user's own."""
+        key = (name, x.shape, x.dtype, root, counts, purpose) if purpose else (name, x.shape, x.dtype, root, counts)
+        return (self._routines.get(key) or self._standard(key, name, x, _MOVE, root, counts, purpose))(x, out)
 
     def _reduce(self, name: str, x: Array, op: Op, root: int | None, counts: Any, out: Array | None) -> Array:
-        key = (x.shape, x.dtype, op) if name == "allreduce" else (name, x.shape, x.dtype, op, root, counts)
-        if isinstance(op, Hashable) and key in self._routines:
+        key: Hashable = x.shape, x.dtype, key_of(op)
+        key = key if name == "allreduce" else (name, key, root, counts)
+        if key in self._routines:
             return self._routines[key](x, out)
         how = reduction(op, x.dtype)
         if how.in_rank_order:
@@ -151,39 +159,48 @@ class Communicator:
         if how.name == "mean":
             self._routines[key] = lambda x, out: _divided(plain(x, out), self.size)
         elif how.name in ("land", "lor", "lxor") and self.size == 1:
-            self._routines[key] = lambda x, out: plain(x != 0, out)
+            self._routines[key] = lambda x, out: plain(np.asarray(x != 0, x.dtype), out)
         return self._routines[key](x, out)
 
     def _fold_in_order(
         self, name: str, x: Array, how: Reduction, root: int | None, counts: Any, out: Array | None
     ) -> Array:
         """Each rank gathers all contributions to its own share, and folds them from the left."""
-        self._guarded(self._scripts.meet, self._scripts.call(f"{name} by {how.name}", root, counts))
+        _, shape, purpose = self._described(name, x, how, root, counts)
+        if out is not None and shape is not None:
+            check_out(out, shape, x.dtype)
         if name == "reducescatter":
             rows, counts = x, counts or arguments.equal_counts(arguments.rows_of(x.shape, name), self.size, name)
-            arguments.require_rows(x.shape, sum(counts), name)
         else:
             rows, (each, extra) = x.reshape(-1), divmod(x.size, self.size)
             counts = tuple(each + (rank < extra) for rank in range(self.size))
         share = (counts[self.rank], *rows.shape[1:])
-        parts = self._move("alltoall", rows, None, counts * self.size, None)
+        parts = self._move("alltoall", rows, None, counts * self.size, None, purpose)
         parts = parts.reshape(self.size, math.prod(share))
         total: Array = parts[0].copy()
         for part in parts[1:]:
             self._guarded(how.fold, total, part, total)
         if name != "reducescatter":
-            total, share = self._move("allgather" if root is None else "gather", total, root, counts, None), x.shape
-        if root not in (None, self.rank):
+            total = self._move("allgather" if root is None else "gather", total, root, counts, None, purpose)
+        if shape is None:
             return total
-        if out is not None:
-            check_out(out, share, x.dtype)
-            out[...] = total.reshape(share)
-        return total.reshape(share) if out is None else out
+        if out is None:
+            return total.reshape(shape)
+        out[...] = total.reshape(shape)
+        return out
 
-    def _standard(self, key: Hashable, name: str, x: Array, how: Reduction, root: int | None, counts: Any) -> Routine:
+    def _described(
+        self, name: str, x: Array, how: Reduction, root: int | None, counts: Any
+    ) -> tuple[list[int], Shape | None, str]:
         lengths, shape, text = arguments.shards(name, x.shape, self.rank, self.size, root, counts)
         text = f"{name} of {x.dtype}{text}" + f" by {how.name}" * bool(how.name)
-        text += f" with root {root}" * (root is not None)
+        return lengths, shape, text + f" with root {root}" * (root is not None)
+
+    def _standard(
+        self, key: Hashable, name: str, x: Array, how: Reduction, root: int | None, counts: Any, purpose: str = ""
+    ) -> Routine:
+        lengths, shape, text = self._described(name, x, how, root, counts)
+        text = f"{purpose} (at its {text})" if purpose else text
         size = sum(lengths) * x.itemsize // (self.size if name == "alltoall" else 1)
         return self._prepare(key, Request(name, size, root), lengths, x.dtype, how, text, x.shape, shape)
 

@@ -1,31 +1,17 @@
-"""The operations that a reduction may use, and the element types that each takes."""
+"""The fold of a reduction: a named operation, or a user's function."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from synth.errors import InputError
-from synth.files.documents import brief, suggestion
+from synth.files.documents import brief
+from synth.runtime.operations import OPERATIONS, operation_named
 from synth.runtime.transport import Array, Fold
-
-# By name: the function, and NumPy's kinds of element that it takes.
-_NAMED = {
-    "sum": (np.add, "biufc"),
-    "prod": (np.multiply, "biufc"),
-    "min": (np.minimum, "biuf"),
-    "max": (np.maximum, "biuf"),
-    "mean": (np.add, "fc"),
-    "land": (np.logical_and, "biu"),
-    "lor": (np.logical_or, "biu"),
-    "lxor": (np.logical_xor, "biu"),
-    "band": (np.bitwise_and, "biu"),
-    "bor": (np.bitwise_or, "biu"),
-    "bxor": (np.bitwise_xor, "biu"),
-}
 
 
 @dataclass(frozen=True)
@@ -45,22 +31,19 @@ class Reduction(NamedTuple):
     in_rank_order: bool = False
 
 
-def kind_of(dtype: np.dtype[Any]) -> str:
-    kind = "f" if dtype.name == "bfloat16" else dtype.kind
-    if kind not in "biufc":
-        raise InputError(f"arrays of {dtype} cannot be sent: use bool, integers, floats or complex numbers")
-    return kind
+def key_of(op: Op) -> Hashable:
+    """A function that cannot be hashed goes by its identity. The routine under this key keeps it alive."""
+    try:
+        hash(op)
+    except TypeError:
+        return (id(op.function), op.commutative) if isinstance(op, Operation) else (id(op), True)
+    return op
 
 
 def reduction(op: Op, dtype: np.dtype[Any]) -> Reduction:
     if isinstance(op, str):
-        name = op.strip().lower()
-        if name not in _NAMED:
-            raise InputError(f"unknown operation {brief(op)}: {suggestion(name, _NAMED)}")
-        ufunc, kinds = _NAMED[name]
-        if kind_of(dtype) not in kinds:
-            raise InputError(f"{name} is not defined on {dtype}: convert the array first")
-        return Reduction(name, ufunc)
+        name = operation_named(op, dtype)
+        return Reduction(name, OPERATIONS[name][0])
     operation = op if isinstance(op, Operation) else Operation(op)
     if not callable(function := operation.function):
         raise InputError(f"{brief(op)} is no operation: give a name such as 'sum', or a function of two arrays")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import pickle
 import signal
@@ -15,10 +16,14 @@ from typing import IO, Any, NoReturn
 from synth.errors import CheckError, InputError
 from synth.files.documents import brief
 from synth.runtime.children import fork
+from synth.runtime.transport import Array
+from synth.runtime.transports.diagnosis import PeerError
 from synth.runtime.transports.segment import MOST_PROCESSES, Segment, create_segment
 from synth.runtime.transports.shared_memory import world_block
 
-_PATROL_SECONDS = 0.005
+_PATROL_SECONDS = 0.002, 0.05  # at first, and in a long job, whose ranks need the cores
+_CAUSE_SECONDS = 2.0  # to wait for the rank that failed first, once another has echoed it
+_ECHO = 75  # the exit status of such another
 
 
 def run_ranks(work: Callable[[int, int], Any], ranks: int) -> list[Any]:
@@ -29,43 +34,65 @@ def run_ranks(work: Callable[[int, int], Any], ranks: int) -> list[Any]:
         descriptor = create_segment(ranks)
         stack.callback(os.close, descriptor)
         block = world_block(Segment(descriptor, ranks)).initialise()
-        answers = [stack.enter_context(os.fdopen(os.memfd_create("synth-answer"), "w+b")) for _ in range(ranks)]
+        answers: list[IO[bytes]] = [
+            stack.enter_context(os.fdopen(os.memfd_create("synth-answer"), "w+b")) for _ in range(ranks)
+        ]
         children: dict[int, int] = {}  # ranks by process id
         stack.callback(_end, children)
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # no exit status would be kept
+            stack.callback(signal.signal, signal.SIGCHLD, signal.signal(signal.SIGCHLD, signal.SIG_DFL))
         _flush()
-        for rank in range(ranks):
-            try:
-                child = fork()
-            except OSError as error:
-                raise CheckError(f"rank {rank} cannot be started: {error.strerror}") from None
-            if child == 0:
-                _serve(work, rank, descriptor, answers[rank])
-            children[child] = rank
-        while children:
-            time.sleep(_PATROL_SECONDS)
-            for child in list(children):
-                ended, status = os.waitpid(child, os.WNOHANG)
-                if ended:
-                    rank = children.pop(child)
-                    _raise_if_failed(rank, os.waitstatus_to_exitcode(status), answers[rank])
-                    block.left[rank] = 1
+        # Ctrl-C must not reach a child before it can no longer return into the caller's code.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            for rank in range(ranks):
+                if (child := fork()) == 0:
+                    _serve(work, rank, descriptor, answers[rank], mask)
+                children[child] = rank
+        except OSError as error:
+            raise CheckError(f"rank {len(children)} cannot be started: {error.strerror}") from None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        _watch(children, answers, block.left)
         return list(map(_read, answers))
 
 
-def _serve(work: Callable[[int, int], Any], rank: int, descriptor: int, answer: IO[bytes]) -> NoReturn:
+def _watch(children: dict[int, int], answers: list[IO[bytes]], left: Array) -> None:
+    (pause, longest), echoes, deadline = _PATROL_SECONDS, [], math.inf
+    while children and time.monotonic() < deadline:
+        time.sleep(pause := min(1.1 * pause, longest))
+        for child in list(children):
+            ended, status = os.waitpid(child, os.WNOHANG)
+            if not ended:
+                continue
+            rank, code = children.pop(child), os.waitstatus_to_exitcode(status)
+            if code == _ECHO and _read(answers[rank]):
+                echoes.append(rank)
+                deadline = min(deadline, time.monotonic() + _CAUSE_SECONDS)
+            else:
+                _raise_if_failed(rank, code, answers[rank])
+                left[rank] = 1
+    for rank in echoes:
+        _raise_if_failed(rank, _ECHO, answers[rank])
+
+
+def _serve(work: Callable[[int, int], Any], rank: int, descriptor: int, answer: IO[bytes], mask: set[Any]) -> NoReturn:
     """Never returns into the caller's code, of which this process has a copy."""
     status = 1
     try:
         try:
-            message, status = pickle.dumps(work(rank, descriptor)), 0
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            message, outcome = pickle.dumps(work(rank, descriptor)), 0
         except SystemExit as stop:
-            message, status = pickle.dumps(stop.code and f"exit status {stop.code}"), int(bool(stop.code))
+            message, outcome = pickle.dumps(f"exit status {stop.code}" if stop.code else None), int(bool(stop.code))
         except BaseException as error:
             trace = "".join(traceback.format_exception(error))
             message = pickle.dumps(f"{type(error).__name__}: {error}\n\n{trace}")
+            outcome = _ECHO if isinstance(error, PeerError) else 1
         answer.write(message)
         answer.flush()
         _flush()
+        status = outcome
     finally:
         os._exit(status)
 
@@ -86,9 +113,11 @@ def _read(answer: IO[bytes]) -> Any:
 
 def _end(children: dict[int, int]) -> None:
     for child in children:
-        os.kill(child, signal.SIGKILL)
+        with suppress(ProcessLookupError):  # Ctrl-C came just as it was collected
+            os.kill(child, signal.SIGKILL)
     for child in children:
-        os.waitpid(child, 0)
+        with suppress(ChildProcessError):
+            os.waitpid(child, 0)
 
 
 def _flush() -> None:

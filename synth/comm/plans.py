@@ -9,21 +9,21 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from synth import api
+from synth.collective.collective import Collective
+from synth.collective.standard import standard
 from synth.errors import InputError, SynthError
 from synth.hardware.fabric import Fabric
 from synth.hardware.flat import from_flat, to_flat
 from synth.plan.lower import lower
 from synth.plan.plan import Plan
 from synth.schedule.schedule import Schedule
-from synth.tuning.table import Table, read_tables
+from synth.tuning.table import Table, as_processes_see, read_tables
 
 _CACHE_VERSION = 1
 _SIZE_STEP = 32  # between the sizes that share no plan
@@ -84,7 +84,7 @@ class PlanSource:
         with _locked(path):
             with suppress(SynthError):  # none yet, or a damaged one
                 found = api.load(path)
-                if isinstance(found, Plan) and len(found.programs) == self.ranks:
+                if isinstance(found, Plan) and len(found.programs) == self.ranks and self._serves(found, request):
                     api.check(found)
                     return found
             plan = lower(self._solve(fabric, request))
@@ -104,12 +104,21 @@ class PlanSource:
         plan = lower(schedule)
         if len(plan.programs) != self.ranks:
             raise InputError(f"{path} needs {len(plan.programs)} processes and the job has {self.ranks}: tune for it")
+        if not self._serves(plan, request):
+            raise InputError(f"{path} is for another root or for some ranks only: tune for root 0 and all ranks")
         return plan
+
+    def _serves(self, plan: Plan, request: Request) -> bool:
+        """A correct plan may still be one for another collective."""
+        if request.pairs:
+            return _ends(plan.collective) == [([source], [destination]) for source, destination in request.pairs]
+        return _ends(plan.collective) == _ends(
+            standard(request.collective, self.ranks, request.size, request.root or 0)
+        )
 
     def _model(self) -> Fabric:
         if self.fabric:
-            is_rank = np.arange(self.fabric.node_count) < self.ranks  # no process stands for a switch
-            return replace(self.fabric, can_multicast=is_rank, can_reduce=is_rank)
+            return as_processes_see(self.fabric)
         ranks = [f"rank{rank}" for rank in range(self.ranks)]
         links = [{"src": rank, "dst": "memory", **_UNIFORM} for rank in ranks]
         return from_flat({"ranks": ranks, "switches": [{"name": "memory"}], "links": links}, "the default model")
@@ -129,6 +138,11 @@ class PlanSource:
 def cache_folder() -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
     return Path(os.environ.get("SYNTH_CACHE") or Path(base, "synth"))
+
+
+def _ends(collective: Collective) -> list[tuple[list[int], list[int]]]:
+    shards = range(collective.shard_count)
+    return [(collective.sources_of(shard).tolist(), collective.sinks_of(shard).tolist()) for shard in shards]
 
 
 def _digest(value: object) -> str:

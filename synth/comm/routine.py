@@ -31,7 +31,7 @@ def routine(
         else:
             check_out(out, shape, dtype)
         source = np.ascontiguousarray(x).reshape(-1) if gives else np.empty(0, dtype)
-        result = out.reshape(-1) if out.flags.c_contiguous else np.empty(out.size, dtype)
+        result = np.asarray(out).reshape(-1) if out.flags.c_contiguous else np.empty(out.size, dtype)
         shift = None
         if np.may_share_memory(source, result):
             shift = _shift(interpreter, source, result)
@@ -51,7 +51,9 @@ def routine(
 
     def replayed(x: Array, out: Array | None) -> Array:
         """As `Interpreter.run`, with the shapes worked out beforehand: every 100 ns counts here."""
-        if out is not None and (type(out) is not np.ndarray or out.shape != shape or out.dtype is not dtype):
+        if out is not None and not (
+            type(out) is np.ndarray and out.shape == shape and out.dtype is dtype and out.flags.writeable
+        ):
             check_out(out, shape, dtype)
         first, actions, last = turns[transport.rounds & 1]
         first[...] = x
@@ -73,6 +75,7 @@ def routine(
 def check_out(out: object, shape: Shape, dtype: np.dtype[Any]) -> None:
     if not isinstance(out, np.ndarray) or out.shape != shape or out.dtype != dtype or not out.flags.writeable:
         found = describe(out.shape, out.dtype) if isinstance(out, np.ndarray) else type(out).__name__
+        found += " that is read-only" * (isinstance(out, np.ndarray) and not out.flags.writeable)
         raise InputError(f"`out` must be a writable array of {describe(shape, dtype)}, not {found}")
 
 

@@ -15,7 +15,8 @@ from synth.device.program import INPUT, OUTPUT, Move, Signal, Wait
 from synth.device.strands import Action, Collect, Enter, Refill, Strand
 from synth.errors import CheckError
 from synth.runtime.inherited import Inbox, shared_array
-from synth.runtime.reference import FOLDS, Sample, poison
+from synth.runtime.operations import FOLDS, element_type
+from synth.runtime.reference import Sample, poison
 from synth.runtime.transport import Array
 
 Turns = Iterator[tuple[int, int, int]]  # a running strand, which yields its call, counter and step when it must wait
@@ -51,7 +52,7 @@ class DeviceJob:
 
 class _Scene:
     def __init__(self, job: DeviceJob) -> None:
-        self.job, cells, program, dtype = job, job.cells, job.cells.program, np.dtype(job.dtype)
+        self.job, cells, program, dtype = job, job.cells, job.cells.program, element_type(job.dtype)
         self.memory = poison(shared_array(cells.count * job.cell_length, dtype)).reshape(-1, job.cell_length)
         self.counters = SharedCounters(job.strands, job.counters, job.process_count)
         ranks, calls = range(job.process_count), range(len(program.calls))

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
+
 from synth.plan.plan import INPUT, OUTPUT
 from synth.runtime.instructions import MIRROR, Compiler, Instruction, Kind, Placement
 from synth.runtime.script import Script
@@ -97,6 +99,8 @@ class Interpreter:
             views = [areas[p, area][(at := start + tile * stride) : at + length] for p, area, start, stride in places]
             if kind is Kind.COPY:
                 actions.append(partial(views[0].__setitem__, ..., views[1]))
+            elif kind is Kind.FOLD and length == 1 and _overlap(views):
+                actions.append(partial(_fold_copies, self._fold, *views))
             elif kind is Kind.FOLD:
                 actions.append(partial(self._fold, views[1], views[2], out=views[0]))
             elif kind is Kind.WAIT:
@@ -106,6 +110,15 @@ class Interpreter:
             else:
                 actions.append(transport.receiver(peer, views[0]))
         return actions
+
+
+def _overlap(views: list[Array]) -> bool:
+    return isinstance(views[0], np.ndarray) and any(np.may_share_memory(views[0], view) for view in views[1:])
+
+
+def _fold_copies(fold: Fold, result: Array, first: Array, second: Array) -> None:
+    """NumPy folds one element in place by another loop, which may round otherwise than a peer's."""
+    fold(first.copy(), second.copy(), out=result)
 
 
 class _Areas(dict[tuple[int, int], Array]):

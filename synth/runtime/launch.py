@@ -13,13 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from synth.errors import CheckError, InputError
-from synth.files.documents import brief, suggestion
 from synth.files.units import format_size
 from synth.runtime.job import Job
-from synth.runtime.reference import DTYPES, FOLDS
+from synth.runtime.operations import FOLDS, element_type, operation_named
 from synth.runtime.transports.segment import MOST_PROCESSES
 
 DEFAULT_SIZE = 1 << 20
@@ -41,8 +38,9 @@ class RunResult:
 
 def checked_options(processes: int, size: int | None, dtype: str, op: str, timeout: float) -> tuple[int, str, str]:
     """The size in elements, and the proper names of the element type and the operation."""
-    dtype, op = _one_of(DTYPES, dtype, "element type"), _one_of(tuple(FOLDS), op, "operation")
-    size, item_bytes = DEFAULT_SIZE if size is None else size, np.dtype(dtype).itemsize
+    element = element_type(dtype)
+    dtype, op = element.name, operation_named(op, element, FOLDS)
+    size, item_bytes = DEFAULT_SIZE if size is None else size, element.itemsize
     if processes > MOST_PROCESSES:
         raise InputError(
             f"this plan needs {processes:,} processes, and a run starts at most {MOST_PROCESSES}: "
@@ -54,13 +52,6 @@ def checked_options(processes: int, size: int | None, dtype: str, op: str, timeo
         raise InputError(f"the timeout must be a positive number of seconds, not {timeout}")
     check_memory(size)
     return size // item_bytes, dtype, op
-
-
-def _one_of(valid: tuple[str, ...], word: str, what: str) -> str:
-    name = str(word).strip().lower()
-    if name not in valid:
-        raise InputError(f"unknown {what} {brief(word)}: {suggestion(name, valid)}")
-    return name
 
 
 def check_memory(needed: float) -> None:

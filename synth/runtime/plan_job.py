@@ -6,13 +6,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from synth.plan.plan import OUTPUT
 from synth.runtime.inherited import shared_array
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.layout import Layout
-from synth.runtime.reference import FOLDS, Reference, poison
+from synth.runtime.operations import FOLDS, element_type
+from synth.runtime.reference import Reference, poison
 from synth.runtime.script import Script
 from synth.runtime.transport import Call
 from synth.runtime.transports.segment import Segment
@@ -40,7 +39,7 @@ class PlanJob:
 
 class _Scene:
     def __init__(self, job: PlanJob) -> None:
-        self.job, dtype = job, np.dtype(job.dtype)
+        self.job, dtype = job, element_type(job.dtype)
         self.script, self.reference = Script(job.layout.plan), Reference(job.layout, dtype, job.op)
         self.outputs = [shared_array(job.layout.buffer_length(p, OUTPUT), dtype) for p in range(job.process_count)]
         self.segment = Segment(job.segment, job.process_count)
@@ -60,7 +59,7 @@ class _Process:
         self._buffers = scene.reference.inputs[process], poison(scene.outputs[process])
         # The supervisor sees every process, so it judges hangs.
         transport = join_world(scene.segment, process, math.inf, lambda: self._watch())
-        lengths, dtype, fold = scene.job.layout.shard_lengths.tolist(), np.dtype(scene.job.dtype), FOLDS[scene.job.op]
+        lengths, dtype, fold = scene.job.layout.shard_lengths.tolist(), scene.reference.dtype, FOLDS[scene.job.op]
         self._interpreter = Interpreter(scene.script, transport, lengths, dtype, fold, Call.of("the run"))
 
     def run(self, watch: Callable[[], None]) -> None:

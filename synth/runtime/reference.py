@@ -11,20 +11,17 @@ from synth.collective.collective import Collective
 from synth.errors import CheckError
 from synth.plan.plan import INPUT, OUTPUT, cell_at
 from synth.runtime.layout import Layout
+from synth.runtime.operations import FOLDS, kind_of
 from synth.runtime.transport import Array
 
-FOLDS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
-DTYPES = (
-    *(f"float{bits}" for bits in (16, 32, 64)),
-    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
-)
-_HALF_EXACT = 2048  # float16 holds every whole number up to this
+_HALF_EXACT = {"float16": 2048, "bfloat16": 256}  # each holds every whole number up to this
 _HALF_FACTORS = 12  # and the product of this many doublings or halvings
+_CONJUNCTIONS = ("land", "band", "prod", "min")  # of truth values
 
 
 def poison(buffer: Array) -> Array:
     """Fill a buffer with what no input holds."""
-    buffer.fill(np.nan if buffer.dtype.kind == "f" else 0)
+    buffer.fill(np.nan if kind_of(buffer.dtype) in "fc" else 0)
     return buffer
 
 
@@ -42,7 +39,7 @@ class Sample:
     ) -> None:
         self.collective, self.dtype, self.op = collective, dtype, op
         # Rounding is left in where precision allows, so that another order of folds shows as other bits.
-        self._rounds = dtype.kind == "f" and dtype.itemsize > 2 and op in ("sum", "prod")
+        self._rounds = dtype.kind in "fc" and dtype.itemsize > 2 and op in ("sum", "prod")
         self._random = np.random.default_rng(seed)
         self.inputs = [np.empty(length, dtype) for length in input_lengths]
         filled = [0] * len(self.inputs)
@@ -54,18 +51,36 @@ class Sample:
                 part[:] = self._contribution(length, place, len(sources))
                 filled[rank] += length
                 if place == 0:
-                    self.results.append(part.astype(np.float64 if self._rounds else dtype))
+                    self.results.append(part.astype(np.promote_types(dtype, np.float64) if self._rounds else dtype))
                 else:
                     FOLDS[op](self.results[shard], part, out=self.results[shard])
         for buffer in self.inputs:
             buffer.flags.writeable = False
 
     def _contribution(self, length: int, place: int, source_count: int) -> Array:
-        """Random, and never the fold's identity; no fold of them overflows a float."""
+        """Random, and such that the fold shows its loss; no fold of them overflows a float."""
+        if kind_of(self.dtype) in "biu":
+            return self._whole(length, source_count)
+        real = self._real(length, place, source_count)
+        if self.dtype.kind == "c":
+            return np.asarray(real * np.exp(1j * self._random.uniform(0.1, 1.0, length)))
+        return real
+
+    def _whole(self, length: int, source_count: int) -> Array:
+        random, op, is_logical = self._random, self.op, self.dtype.kind == "b" or self.op in ("land", "lor", "lxor")
+        if is_logical and op in ("lxor", "bxor"):
+            return random.random(length) < 0.5
+        # A few operands would saturate an "and" or an "or", so about one source decides each element.
+        if is_logical:
+            return np.asarray((random.random(length) < 1 / (source_count + 1)) ^ (op in _CONJUNCTIONS))
+        bits = np.frombuffer(random.bytes(length * self.dtype.itemsize), self.dtype)
+        if op in ("band", "bor"):
+            bits = bits * (random.random(length) < 1 / source_count)
+            return ~bits if op == "band" else bits
+        return np.asarray(bits | 1)  # odd, so that no product is 0
+
+    def _real(self, length: int, place: int, source_count: int) -> Array:
         random = self._random
-        if self.dtype.kind != "f":
-            bits = np.frombuffer(random.bytes(length * self.dtype.itemsize), self.dtype)
-            return np.asarray(bits | 1)  # odd, so that no product is 0
         if self.op == "prod" and source_count > 1:
             direction = random.choice([-1.0, 1.0], length)
             if self._rounds:
@@ -73,7 +88,8 @@ class Sample:
             takes_turn = (np.arange(length) + place) % -(-source_count // _HALF_FACTORS) == 0
             return np.asarray(random.choice([-1.0, 1.0], length) * np.exp2(direction * takes_turn))
         if self.dtype.itemsize == 2:
-            return random.integers(1, _HALF_EXACT // (source_count if self.op == "sum" else 1), length, endpoint=True)
+            most = _HALF_EXACT[self.dtype.name] // (source_count if self.op == "sum" else 1)
+            return random.integers(1, most, length, endpoint=True)
         return random.random(length) + 1
 
     def matches(self, found: Array, shard: int) -> Array:
@@ -82,7 +98,8 @@ class Sample:
         folds = int(self.collective.source_counts[shard]) - 1
         if not (self._rounds and folds):
             return np.asarray(found == expected)
-        return np.isclose(found, expected, rtol=2 * folds * float(np.finfo(self.dtype).eps), atol=0)
+        roundings = folds * (4 if self.dtype.kind == "c" else 2)
+        return np.isclose(found, expected, rtol=roundings * float(np.finfo(self.dtype).eps), atol=0)
 
 
 class Reference(Sample):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from synth.errors import CheckError
-from synth.plan.plan import BUFFERS, INPUT, NO_CELL, OUTPUT, RECEIVES, SCRATCH, Op, Plan, cell_at
+from synth.plan.plan import BUFFERS, INPUT, NO_CELL, OUTPUT, RECEIVES, SCRATCH, Op, Plan, cell_at, cell_name
 
 
 class Value(NamedTuple):
@@ -44,8 +44,13 @@ class Script:
         self.shards = [[plan.shards_in(each, buffer).tolist() for buffer in (INPUT, OUTPUT)] for each in range(count)]
         self._mail: dict[tuple[int, int], deque[tuple[list[Row], int]]] = defaultdict(deque)
         self._heard = [1 << process for process in range(count)]  # bits: the processes known to have begun
+        # The same by value. A send waits only for the values in it, so it vouches for no other message.
+        self._vouched: dict[Value, int] = {}
         self._follow([_Cursor(plan, process) for process in range(count)])
         self.synchronises = all(heard == (1 << count) - 1 for heard in self._heard)
+        folds = sum(len(row.operands) == 2 for steps in self.steps for step in steps for row in step.rows)
+        # Ranks that make the same fold must cut it alike: which of two NaNs NumPy keeps depends on the place.
+        self.repeats_folds = folds > int((plan.collective.source_counts - 1).sum()) * plan.chunks_per_shard
 
     def _follow(self, cursors: list[_Cursor]) -> None:
         """In the order of the programs, and out of it only when no process can go on."""
@@ -74,9 +79,8 @@ class Script:
         """Returns the processes that may now go on."""
         process, op, peer = cursor.process, Op(cursor.ops[number]), cursor.peers[number]
         pieces = list(cursor.take(number))
-        operands = [
-            [self._read(cursor, chunk, cell) for cell in cells if cell != NO_CELL] for chunk, *cells, _ in pieces
-        ]
+        operands = [[self._read(cursor, number, cell) for cell in cells if cell != NO_CELL] for _, *cells, _ in pieces]
+        heard = 1 << process
         if op in RECEIVES:
             message, heard = self._mail[peer, process].popleft()
             if len(message) != len(pieces):
@@ -84,21 +88,28 @@ class Script:
             self._heard[process] |= heard
             for values, row in zip(operands, message, strict=True):
                 values += row.operands
+        for values in operands:
+            for value in values:
+                heard |= self._vouched.get(value, 0)
         rows = []
         for (chunk, *_, dst), values in zip(pieces, operands, strict=True):
             values.sort(key=lambda value: value.first_rank)
+            if op != Op.SEND and dst % BUFFERS == INPUT:
+                raise CheckError(f"{self.plan.describe(process, number)} writes the input, which is read-only")
             result = None if op == Op.SEND else self._write(cursor, chunk, dst, values[0].first_rank)
+            if result:
+                self._vouched[result] = heard
             rows.append(Row(chunk, result, tuple(values)))
         self.steps[process].append(Step(number, op, peer, rows))
         if op == Op.SEND:
-            self._mail[process, peer].append((rows, self._heard[process]))
+            self._mail[process, peer].append((rows, heard))
         return [peer] * (op == Op.SEND)
 
-    def _read(self, cursor: _Cursor, chunk: int, cell: int) -> Value:
+    def _read(self, cursor: _Cursor, number: int, cell: int) -> Value:
         if cell % BUFFERS == INPUT:
             return Value(cursor.process, cell, cursor.process)
         if cell not in cursor.values:
-            raise CheckError(f"{self.plan.describe(cursor.process)} reads chunk {chunk} from a cell never written")
+            raise CheckError(f"{self.plan.describe(cursor.process, number)} reads {cell_name(cell)}, never written")
         return cursor.values[cell]
 
     def _write(self, cursor: _Cursor, chunk: int, cell: int, first_rank: int) -> Value:

@@ -7,20 +7,22 @@ from synth.collective.standard import standard
 from synth.errors import CheckError
 from synth.plan.lower import lower
 from synth.runtime.layout import Layout
-from synth.runtime.reference import DTYPES, FOLDS, Reference
+from synth.runtime.operations import DTYPES, FOLDS, OPERATIONS, element_type, kind_of
+from synth.runtime.reference import Reference
 from tests.plan.schedules import custom, through_hubs
 
 PLAN = lower(through_hubs(standard("reduce", 40, 8), 1))
 
 
-@pytest.mark.parametrize("op", FOLDS)
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("dtype", "op"), [(name, op) for name in DTYPES for op in FOLDS if kind_of(element_type(name)) in OPERATIONS[op][1]]
+)
 def test_any_order_passes_but_no_lost_doubled_or_shifted_part(dtype, op):
-    reference = Reference(Layout(PLAN, 2000), np.dtype(dtype), op)
+    reference = Reference(Layout(PLAN, 2000), element_type(dtype), op)
     parts = reference.inputs[::-1]
     assert reference.compare([reduce(FOLDS[op], parts)]) == 2000
     wrong = [reduce(FOLDS[op], parts[1:]), np.roll(reduce(FOLDS[op], parts), 1)]
-    if op in ("sum", "prod"):
+    if op.endswith("xor") or (op in ("sum", "prod") and dtype != "bool"):
         wrong.append(reduce(FOLDS[op], [*parts, parts[0]]))
     for output in wrong:
         with pytest.raises(CheckError, match="rank 0 has a wrong result in chunk 0"):

@@ -11,7 +11,7 @@ from synth.plan.lower import lower
 from synth.plan.plan import Plan
 from synth.runtime.run import run_plan
 from tests.plan import schedules as hand
-from tests.plan.mutants import MUTANTS, both_send_first, load
+from tests.plan.mutants import MUTANTS, load
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -31,7 +31,7 @@ def test_standard_collectives_on_a_count_that_chunks_do_not_divide(name):
         (hand.through_hubs(standard("allreduce", 1, 8), 2), 1),
     ],
 )
-def test_messages_larger_than_their_connections(schedule, processes):
+def test_messages_larger_than_a_tile(schedule, processes):
     result = run_plan(lower(schedule), size=(3 << 20) + 4)
     assert (result.processes, result.bytes) == (processes, (3 << 20) + 4)
 
@@ -50,17 +50,25 @@ def test_the_default_size():
     assert run_plan(lower(hand.ring_allreduce(3))).bytes == 1 << 20
 
 
-@pytest.mark.parametrize("mutant", MUTANTS)
+@pytest.mark.parametrize(
+    ("dtype", "op"), [("bool", "lxor"), ("bfloat16", "sum"), ("complex64", "prod"), ("int8", "band")]
+)
+def test_other_types_and_operations(dtype, op):
+    result = run_plan(lower(hand.ring_allreduce(3)), size=4800, dtype=dtype, op=op)
+    assert (result.dtype, result.op, result.bytes) == (dtype, op, 4800)
+
+
+@pytest.mark.parametrize("mutant", [mutant for mutant in MUTANTS if MUTANTS[mutant][1]])
 def test_the_executor_catches_broken_plans_by_itself(mutant):
-    hangs = MUTANTS[mutant][1].startswith("hangs")
     with pytest.raises(CheckError, match=MUTANTS[mutant][1]):
-        run_plan(load(mutant()), size=3 << 20, timeout=0.7 if hangs else 10, check=False)
+        run_plan(load(mutant()), size=3 << 20, check=False)
 
 
-def test_a_plan_that_hangs_only_when_large_is_refused_when_small():
-    assert run_plan(load(both_send_first()), size=64, check=False).elements == 32
-    with pytest.raises(CheckError, match="deadlock"):
-        run_plan(load(both_send_first()), size=64)
+@pytest.mark.parametrize("mutant", [mutant for mutant in MUTANTS if not MUTANTS[mutant][1]])
+def test_a_plan_that_only_this_executor_survives_is_refused(mutant):
+    assert run_plan(load(mutant()), size=3 << 20, check=False).elements > 0
+    with pytest.raises(CheckError, match=MUTANTS[mutant][0]):
+        run_plan(load(mutant()))
 
 
 @pytest.mark.parametrize(
@@ -68,6 +76,7 @@ def test_a_plan_that_hangs_only_when_large_is_refused_when_small():
     [
         ({"dtype": "flaot32"}, "did you mean 'float32'"),
         ({"op": "xor"}, "unknown operation"),
+        ({"op": "band"}, "not defined on float32"),
         ({"size": 3}, "at least 4"),
         ({"size": 1 << 50}, "smaller size"),
         ({"timeout": float("nan")}, "positive"),

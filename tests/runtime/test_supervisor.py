@@ -1,7 +1,5 @@
-"""Faults. Each run is started by a script with no main guard, on a plan in which rank 2 waits for ever."""
+"""Faults. Each run is started by a script with no main guard, and its rank 2 waits for ever in step 0."""
 
-import errno
-import json
 import os
 import signal
 import subprocess
@@ -12,20 +10,18 @@ from pathlib import Path
 
 import pytest
 
-from synth.errors import CheckError
-from synth.plan.lower import lower
-from synth.runtime.run import run_plan
-from tests.plan.mutants import dropped_send
-from tests.plan.schedules import ring_allreduce
-
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 SCRIPT = """
-import json, signal, sys
-from synth.plan.storage import plan_from_document
-from synth.runtime.run import run_plan
+import signal, sys
+from synth.collective.standard import standard
+from synth.plan.lower import lower
+from synth.runtime import run
+from tests.plan.schedules import through_hubs
+from tests.runtime.held import HeldJob
 signal.signal(signal.SIGINT, signal.default_int_handler)
-run_plan(plan_from_document(json.loads(sys.argv[1]), "plan"), timeout=float(sys.argv[2]), check=False)
+run.PlanJob = HeldJob
+run.run_plan(lower(through_hubs(standard("broadcast", 3, 8), 1)), timeout=float(sys.argv[1]))
 """
 
 
@@ -56,8 +52,11 @@ def naps(pid):
 class Run:
     def __init__(self, folder, timeout):
         (folder / "script.py").write_text(SCRIPT)
-        command = [sys.executable, folder / "script.py", json.dumps(dropped_send()), str(timeout)]
-        self.launcher = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+        command = [sys.executable, folder / "script.py", str(timeout)]
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        self.launcher = subprocess.Popen(
+            command, env=environment, stderr=subprocess.PIPE, text=True, start_new_session=True
+        )
         (self.supervisor,) = eventually(lambda: children(self.launcher.pid))
         self.rank = eventually(self.waiting_rank)
 
@@ -95,7 +94,7 @@ def test_a_stopped_rank_is_named(start):
 
 def test_a_killed_launcher_leaves_nothing_not_even_a_stopped_rank(start):
     run = start()
-    segments = [line for line in Path(f"/proc/{run.rank}/maps").read_text().splitlines() if "/dev/shm" in line]
+    segments = [line for line in Path(f"/proc/{run.rank}/maps").read_text().splitlines() if "memfd:synth" in line]
     assert segments and all(line.endswith("(deleted)") for line in segments)
     os.kill(run.rank, signal.SIGSTOP)
     run.launcher.kill()
@@ -124,13 +123,11 @@ def test_a_waiting_rank_sleeps(start):
     assert run.outcome() == ""
 
 
-def test_full_shared_memory_is_named_before_any_process_starts(monkeypatch):
-    def claim(segment, offset, length):
-        if offset:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+def test_a_hang_names_the_step_that_waits(start):
+    assert "nothing moved for 1.5 s. rank 2 step 0 (recv of chunk 0 from rank 0) waits" in start(1.5).outcome()
 
-    monkeypatch.setattr(os, "posix_fallocate", claim)
-    plan, descriptors = lower(ring_allreduce(3)), len(list(Path("/proc/self/fd").iterdir()))
-    with pytest.raises(CheckError, match=r"rank 0 step 1 .* No space left on device.*needs 3 MiB in /dev/shm"):
-        run_plan(plan)
-    assert len(list(Path("/proc/self/fd").iterdir())) == descriptors
+
+def test_too_little_room_for_the_segment_is_named_before_any_process_starts():
+    script = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 24, 1 << 24))" + SCRIPT
+    done = subprocess.run([sys.executable, "-c", script, "1"], cwd=Path(__file__).parents[2], capture_output=True)
+    assert b"cannot get shared memory before step 0" in done.stderr and b"ulimit" in done.stderr

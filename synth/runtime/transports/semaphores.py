@@ -27,7 +27,7 @@ def poster(address: int) -> Callable[[], object]:
 
 
 def waiter(address: int, crowded: bool, after_nap: Callable[[Callable[[], bool], float], None]) -> Callable[[], None]:
-    """`crowded`: there are more processes than cores. `after_nap` gets a last try, and the seconds waited."""
+    """`crowded`: there are more processes than cores. `after_nap` gets a last try, and when it began."""
     pointer = _pointer(address)
     is_empty = partial(_quick.sem_trywait, pointer)
     patience, pause = range(_YIELDS if crowded else _SPINS), os.sched_yield
@@ -40,7 +40,7 @@ def waiter(address: int, crowded: bool, after_nap: Callable[[Callable[[], bool],
                 pause()
         began = time.monotonic()
         while _blocking.sem_timedwait(pointer, _deadline()):
-            after_nap(lambda: not is_empty() and not _quick.sem_post(pointer), time.monotonic() - began)
+            after_nap(lambda: not is_empty() and not _quick.sem_post(pointer), began)
 
     return wait
 

@@ -7,51 +7,21 @@ no acknowledgements, and one look at the board at a round's end shows whether al
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from synth.errors import CheckError
 from synth.runtime.transport import Action, Array, Call
 from synth.runtime.transports import semaphores
+from synth.runtime.transports.block import Block
+from synth.runtime.transports.diagnosis import Diagnosis
 from synth.runtime.transports.segment import Heap, Segment
 
 MIRROR_BYTES = 8 << 20  # twice for each process of each group
 _RADIX = 8  # a meeting takes one stage for each power of this
-_NOTE_BYTES = 256
-_NOTE_SECONDS = 1.0  # to wait for a peer's account of a disagreement
-_PAGE = 1 << 16
-
-
-class Block:
-    """Where a group's things lie in the segment."""
-
-    def __init__(self, segment: Segment, offset: int, size: int) -> None:
-        self.size, self._segment, self._semaphores = size, segment, segment.address + offset
-        self.end = offset + size * size * semaphores.BYTES
-        self.boards = [self._take(size, np.int64) for _ in (0, 1)]  # by turn: each process's signature
-        self.buffers = self._take(4 * size, np.int64).reshape(2, 2, size)  # by turn, buffer and process: an offset
-        self.stalled = self._take(size, np.int64)  # the last round in which each process napped
-        self.left = self._take(size, np.int64)  # of the whole world only
-        self.notes = self._take(size, f"S{_NOTE_BYTES}")  # why a process gave up
-        self.end = -(-self.end // _PAGE) * _PAGE
-
-    def _take(self, length: int, dtype: Any) -> Array:
-        array = self._segment.array(self.end, length, dtype)
-        self.end += -(-array.nbytes // semaphores.BYTES) * semaphores.BYTES
-        return array
-
-    def semaphore(self, sender: int, receiver: int) -> int:
-        return self._semaphores + (receiver * self.size + sender) * semaphores.BYTES
-
-    def initialise(self) -> Block:
-        for sender in range(self.size):
-            for receiver in range(self.size):
-                semaphores.initialise(self.semaphore(sender, receiver))
-        return self
+_MOST_TEXTS = 4096
 
 
 def world_block(segment: Segment) -> Block:
@@ -69,7 +39,7 @@ def join_world(segment: Segment, rank: int, timeout: float, on_nap: Action = lam
 
 class _World:
     def __init__(self, segment: Segment, heap: Heap, block: Block, timeout: float, on_nap: Action) -> None:
-        self.segment, self.heap, self.left, self.timeout, self.on_nap = segment, heap, block.left, timeout, on_nap
+        self.segment, self.heap, self.block, self.timeout, self.on_nap = segment, heap, block, timeout, on_nap
         self.crowded = block.size > len(os.sched_getaffinity(0))
 
 
@@ -89,6 +59,7 @@ class SharedMemoryTransport:
             for peer in range(self.size)
         ]
         self._meeting = self._plan_meeting()
+        self._diagnosis = Diagnosis(world.block, block, members, rank, world.timeout)
         self._texts: dict[int, str] = {}  # of recent calls, by signature
 
     def mirror(self, process: int, turn: int, dtype: Any, length: int) -> Array:
@@ -109,7 +80,7 @@ class SharedMemoryTransport:
 
         def check() -> None:
             if read() != agreed:
-                self._disagree(call.text, int(np.flatnonzero(np.asarray(board) != call.signature)[0]))
+                self._diagnosis.give_up(call)
 
         self._remember(call)
         return [partial(board.__setitem__, self.rank, call.signature), *self._meeting * meet], [check]
@@ -143,8 +114,7 @@ class SharedMemoryTransport:
         return SharedMemoryTransport(world, block, [self._members[member] for member in members], rank, mirrors)
 
     def abandon(self, reason: str) -> None:
-        if not self._block.notes[self.rank]:
-            self._block.notes[self.rank] = reason.encode()[:_NOTE_BYTES]
+        self._diagnosis.abandon(reason)
 
     def _plan_meeting(self) -> list[Action]:
         actions, reach = [], 1
@@ -156,35 +126,13 @@ class SharedMemoryTransport:
         return actions
 
     def _remember(self, call: Call) -> None:
+        self._texts.pop(call.signature, None)
         self._texts[call.signature] = call.text
-        if len(self._texts) > 4096:
+        if len(self._texts) > _MOST_TEXTS:
             del self._texts[next(iter(self._texts))]
 
-    def _after_nap(self, peer: int, has_come: Callable[[], bool], waited: float) -> None:
-        """Find out whether the peer's message can still come."""
-        block, world, turn = self._block, self._world, (self.rounds - 1) % 2
-        world.on_nap()
-        signature = int(block.boards[turn][self.rank])
-        text = self._texts.get(signature, "a call")
-        for other in np.flatnonzero(block.notes).tolist():
-            if not has_come():
-                self._disagree(text, other)
-        if world.left[self._members[peer]] and not has_come():
-            raise CheckError(f"rank {self._members[peer]} has ended, and rank {self._own} waits for it in {text}")
-        block.stalled[self.rank] = self.rounds
-        for other in np.flatnonzero((block.stalled == self.rounds) & (block.boards[turn] != signature)).tolist():
-            self._disagree(text, other)
-        if waited > world.timeout:
-            raise CheckError(f"rank {self._own} has waited {waited:.0f} s for rank {self._members[peer]} in {text}")
-
-    @property
-    def _own(self) -> int:
-        return self._members[self.rank]
-
-    def _disagree(self, text: str, other: int) -> NoReturn:
-        self.abandon(f"calls {text}")
-        deadline = time.monotonic() + _NOTE_SECONDS
-        while not (note := self._block.notes[other]) and time.monotonic() < deadline:
-            time.sleep(0.005)
-        account = note.decode(errors="replace") or "is in another call"
-        raise CheckError(f"rank {self._own} calls {text}, but rank {self._members[other]} {account}")
+    def _after_nap(self, peer: int, has_come: Callable[[], bool], began: float) -> None:
+        self._world.on_nap()
+        signature = self._boards[(self.rounds - 1) % 2][self.rank]
+        call = Call(self._texts.get(signature, "a call"), signature)
+        self._diagnosis.after_nap(call, self.rounds, peer, has_come, began)

@@ -1,0 +1,64 @@
+"""The named operations of a reduction, and the element types that each takes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from synth.errors import InputError
+from synth.files.documents import brief, suggestion
+
+# By name: the fold, and NumPy's kinds of element that it takes.
+OPERATIONS: dict[str, tuple[np.ufunc, str]] = {
+    "sum": (np.add, "biufc"),
+    "prod": (np.multiply, "biufc"),
+    "min": (np.minimum, "biuf"),
+    "max": (np.maximum, "biuf"),
+    "mean": (np.add, "fc"),
+    "land": (np.logical_and, "biu"),
+    "lor": (np.logical_or, "biu"),
+    "lxor": (np.logical_xor, "biu"),
+    "band": (np.bitwise_and, "biu"),
+    "bor": (np.bitwise_or, "biu"),
+    "bxor": (np.bitwise_xor, "biu"),
+}
+FOLDS = {name: fold for name, (fold, _) in OPERATIONS.items() if name != "mean"}  # those that a plan alone computes
+DTYPES = (
+    "bool",
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *("bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
+)
+
+
+def kind_of(dtype: np.dtype[Any]) -> str:
+    kind = "f" if dtype.name == "bfloat16" else dtype.kind
+    if kind not in "biufc":
+        raise InputError(f"arrays of {dtype} cannot be sent: use bool, integers, floats or complex numbers")
+    return kind
+
+
+def element_type(word: str) -> np.dtype[Any]:
+    name = _one_of(DTYPES, word, "element type")
+    if name == "bfloat16":
+        try:
+            import ml_dtypes  # noqa: F401  (teaches NumPy the name)
+        except ImportError:
+            raise InputError("NumPy has no bfloat16 of its own: install ml_dtypes") from None
+    return np.dtype(name)
+
+
+def operation_named(word: str, dtype: np.dtype[Any], valid: Collection[str] = OPERATIONS) -> str:
+    """Its proper name, if it is defined on the type."""
+    name = _one_of(valid, word, "operation")
+    if kind_of(dtype) not in OPERATIONS[name][1]:
+        raise InputError(f"{name} is not defined on {dtype}: use another element type")
+    return name
+
+
+def _one_of(valid: Collection[str], word: str, what: str) -> str:
+    name = str(word).strip().lower()
+    if name not in valid:
+        raise InputError(f"unknown {what} {brief(word)}: {suggestion(name, valid)}")
+    return name

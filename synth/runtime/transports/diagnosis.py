@@ -1,0 +1,86 @@
+"""Finds out why a round in shared memory cannot end, and says it in the words of both sides."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from synth.errors import CheckError
+from synth.runtime.transport import Call
+from synth.runtime.transports.block import NOTE_BYTES, Block
+
+_FAILED, _FOLLOWED = -1, -2  # in `gave_up`: by its own fault, or by another's
+_NOTE_SECONDS = 2.0  # to wait for a peer's account of a disagreement
+
+
+class PeerError(CheckError):
+    """Only the echo of another rank's failure."""
+
+
+class Diagnosis:
+    """One process's, in one group. Messages name ranks of the world."""
+
+    def __init__(self, world: Block, block: Block, members: Sequence[int], rank: int, timeout: float) -> None:
+        self._world, self._block, self._members, self._rank, self._timeout = world, block, members, rank, timeout
+        self._own = members[rank]
+        self._ring: dict[tuple[int, float], int] = {}
+
+    def abandon(self, note: str, mark: int = _FAILED) -> None:
+        if not self._block.gave_up[self._rank]:
+            self._block.notes[self._rank] = _encoded(note)
+            self._block.gave_up[self._rank] = mark
+
+    def after_nap(self, call: Call, round_: int, peer: int, has_come: Callable[[], bool], began: float) -> None:
+        """Raise if the peer's message can no longer come."""
+        block, awaited = self._block, self._members[peer]
+        has_left, has_given_up = self._world.left[awaited], block.gave_up.any()
+        if has_come():
+            return
+        block.stalled[self._rank] = round_
+        if has_given_up or ((block.stalled == round_) & (block.boards[(round_ - 1) % 2] != call.signature)).any():
+            self.give_up(call)
+        if has_left:
+            raise CheckError(f"rank {awaited} has ended, and rank {self._own} waits for it in {call.text}")
+        self._refuse_ring(call, awaited, began)
+        if (waited := time.monotonic() - began) > self._timeout:
+            raise CheckError(f"rank {self._own} has waited {waited:.3g} s for rank {awaited} in {call.text}")
+
+    def give_up(self, call: Call) -> NoReturn:
+        """Some process has failed or is in another call. Those in this call may have given up too, and tell nothing."""
+        marks, deadline = self._block.gave_up, time.monotonic() + _NOTE_SECONDS
+        self.abandon(f"calls {call.text}", _FOLLOWED if (marks == _FAILED).any() else call.signature)
+        while time.monotonic() < deadline:
+            for other in np.flatnonzero(marks == _FAILED).tolist():
+                raise PeerError(f"rank {self._own} calls {call.text}, but {self._account(other)}")
+            for other in np.flatnonzero((marks > 0) & (marks != call.signature)).tolist():
+                raise CheckError(", but ".join(map(self._account, sorted((self._rank, other)))))
+            time.sleep(0.005)
+        raise CheckError(f"rank {self._own} calls {call.text}, but a rank that does not answer is in another call")
+
+    def _account(self, rank: int) -> str:
+        return f"rank {self._members[rank]} {self._block.notes[rank].decode(errors='replace')}"
+
+    def _refuse_ring(self, call: Call, awaited: int, began: float) -> None:
+        """Processes in different groups may wait for each other.
+
+        A record outlives its wait. So a ring is real only once each member has since slept a whole nap in that wait.
+        """
+        waits, group = self._world.waits, "all ranks" if self._block is self._world else list(self._members)
+        waits[self._own] = awaited, began, waits["naps"][self._own] + 1, _encoded(f"{call.text} among {group}")
+        records, path = waits.tolist(), [self._own]
+        while records[path[-1]][2] and (following := records[path[-1]][0]) not in path:
+            path.append(following)
+        is_ring = records[path[-1]][2] and records[path[-1]][0] == self._own
+        ring = {(rank, records[rank][1]): records[rank][2] for rank in path} if is_ring else {}
+        if ring.keys() != self._ring.keys():
+            self._ring = ring
+        elif ring and all(naps >= self._ring[wait] + 2 for wait, naps in ring.items()):
+            accounts = (f"rank {rank} calls {records[rank][3].decode(errors='replace')}" for rank in sorted(path))
+            raise CheckError(f"ranks wait for each other: {'; '.join(accounts)}")
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")[:NOTE_BYTES]
