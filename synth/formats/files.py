@@ -17,7 +17,7 @@ from synth.files.text import write_atomically
 from synth.files.units import format_size
 from synth.formats.loaded import RuntimeFile
 from synth.formats.targets import Exported, ExportOptions, LimitError, Target
-from synth.formats.turns import sender_turns
+from synth.formats.turns import previous_on_links, sender_turns
 from synth.hardware.fabric import NO_HOST, Fabric
 from synth.plan.pacing import by_clock, by_sharing, time_in_order
 from synth.problem.routes import Routes, find_routes
@@ -207,16 +207,21 @@ def runtime_of(target: Target, options: ExportOptions, ranks: int) -> Runtime:
     def lower(schedule: Schedule, full_speed: bool) -> None:
         write(schedule, target, replace(trial, full_speed=full_speed))
 
-    return Runtime(target.name, lower, steps, _xml_time if xml else None)
+    return Runtime(target.name, lower, steps, _xml_time if xml else _mscclpp_time)
 
 
 def _xml_time(schedule: Schedule) -> float:
     """An estimate, for the better of two windows. XML cannot make one rank's send wait for another's."""
     order = by_clock(schedule).order
-    strict = time_in_order(schedule, sender_turns(schedule, order, 1))
+    strict = time_in_order(schedule, sender_turns(schedule, order, 1)[:, None].tolist())
     if strict <= _CLOSE * schedule.time:
         return strict
-    return min(strict, time_in_order(schedule, sender_turns(schedule, order, 3)))
+    return min(strict, time_in_order(schedule, sender_turns(schedule, order, 3)[:, None].tolist()))
+
+
+def _mscclpp_time(schedule: Schedule) -> float:
+    """An estimate. Turns do not hold apart transfers that take a link at less than its rate."""
+    return time_in_order(schedule, previous_on_links(schedule))
 
 
 @_without_collecting()

@@ -45,15 +45,15 @@ def by_sharing(schedule: Schedule) -> Pacing:
     return min(tries, key=lambda pacing: pacing.end.max(initial=0.0))
 
 
-def time_in_order(schedule: Schedule, turns: Ints) -> float:
-    """Predicted seconds if each connection keeps the schedule's order, and each transfer waits for its turn (or -1).
+def time_in_order(schedule: Schedule, turns: list[list[int]]) -> float:
+    """Predicted seconds if each connection keeps the schedule's order, and each transfer waits for its `turns`.
 
     It ignores latency and what a runtime adds, and is many times quicker to find than a lowered plan's own time.
     """
     network, (_, start, end) = _Network(schedule), by_clock(schedule)
     needs, latest = _needs(schedule, start, end), dict[int, int]()
-    for transfer, (connection, turn) in enumerate(zip(network.connection, turns.tolist(), strict=True)):
-        needs[transfer] += [other for other in (latest.get(connection, -1), turn) if other >= 0]
+    for transfer, (connection, earlier) in enumerate(zip(network.connection, turns, strict=True)):
+        needs[transfer] += [other for other in (latest.get(connection, -1), *earlier) if other >= 0]
         latest[connection] = transfer
     return float(network.play(needs, _reversed(needs), start).end.max(initial=0.0))
 

@@ -16,7 +16,7 @@ class Runtime:
     # Raises InputError, with the limit, for a schedule that does not fit. Told whether it must fit at full speed.
     lower: Callable[[Schedule, bool], object]
     most_transfers: int
-    unclocked_time: Callable[[Schedule], float] | None = None  # for one that cannot keep turns on a link
+    unclocked_time: Callable[[Schedule], float]  # an estimate of the time once lowered
 
 
 @dataclass(frozen=True)

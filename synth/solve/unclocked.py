@@ -1,4 +1,4 @@
-"""A last stage for runtimes that cannot keep the schedule's turns on a link: rank drafts by their time without them.
+"""A last stage for a runtime, which has no clock to keep transfers apart: rank drafts by their time without one.
 
 Behind a switch, ports that serve many partners hold each other up. A draft with few connections is often a little
 slower by the clock, and much faster once lowered.

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from hypothesis import given, settings
 
@@ -26,4 +25,4 @@ def test_exchanges_keep_their_folds(schedule):
 def test_transfers_that_share_a_port_end_together():
     schedule = synth.synthesize(star(4), "gather", "64MiB", chunks=1, algorithm="all-pairs").schedule
     assert by_sharing(schedule).end == pytest.approx([schedule.time] * 3, rel=0.01)
-    assert time_in_order(schedule, np.full(3, -1)) == pytest.approx(schedule.time, rel=0.01)
+    assert time_in_order(schedule, [[], [], []]) == pytest.approx(schedule.time, rel=0.01)
