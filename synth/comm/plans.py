@@ -66,7 +66,8 @@ class PlanSource:
             if self.fabric:
                 names = [self.fabric.nodes[member] for member in members]
                 kept = api.load_hardware(self.fabric, faults="keep " + ",".join(map(str, sorted(members))))
-                return PlanSource(len(members), from_flat(to_flat(kept) | {"ranks": names}, self.fabric.name))
+                if _is_connected(kept):
+                    return PlanSource(len(members), from_flat(to_flat(kept) | {"ranks": names}, self.fabric.name))
         return PlanSource(len(members))
 
     def standing_for(self, request: Request) -> Request:
@@ -138,6 +139,13 @@ class PlanSource:
 def cache_folder() -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
     return Path(os.environ.get("SYNTH_CACHE") or Path(base, "synth"))
+
+
+def _is_connected(fabric: Fabric) -> bool:
+    import networkx as nx
+
+    graph = nx.DiGraph(list(zip(fabric.link_src.tolist(), fabric.link_dst.tolist(), strict=True)))
+    return any(part >= set(range(fabric.rank_count)) for part in nx.strongly_connected_components(graph))
 
 
 def _ends(collective: Collective) -> list[tuple[list[int], list[int]]]:

@@ -76,7 +76,7 @@ class Sample:
         bits = np.frombuffer(random.bytes(length * self.dtype.itemsize), self.dtype)
         if op in ("band", "bor"):
             bits = bits * (random.random(length) < 1 / source_count)
-            return ~bits if op == "band" else bits
+            return np.asarray(~bits if op == "band" else bits)
         return np.asarray(bits | 1)  # odd, so that no product is 0
 
     def _real(self, length: int, place: int, source_count: int) -> Array:

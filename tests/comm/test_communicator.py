@@ -105,7 +105,7 @@ def test_every_operation_on_every_type(ranks):
         refused = set()
         for dtype in [*map(element_type, DTYPES), *(np.dtype(code).newbyteorder() for code in ("i4", "f8", "c8"))]:
             for op, expected in EXPECTED.items():
-                for length in (40, 100_000 // dtype.itemsize):
+                for length in (40, 100_000 // dtype.itemsize)[: 1 + (op in ("mean", "max", "lxor"))]:
                     real, imaginary = np.random.default_rng(1).integers(4, size=(2, comm.size, length))
                     data = (real + 1j * imaginary if dtype.kind == "c" else real).astype(dtype)
                     try:

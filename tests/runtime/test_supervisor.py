@@ -21,7 +21,7 @@ from tests.plan.schedules import through_hubs
 from tests.runtime.held import HeldJob
 signal.signal(signal.SIGINT, signal.default_int_handler)
 run.PlanJob = HeldJob
-run.run_plan(lower(through_hubs(standard("broadcast", 3, 8), 1)), timeout=float(sys.argv[1]))
+run.run_plan(lower(through_hubs(standard("broadcast", 3, 8), 1)), size=64, timeout=float(sys.argv[1]))
 """
 
 
