@@ -1,4 +1,7 @@
-"""Starts jobs under mpiexec and torchrun, on loopback."""
+"""Starts jobs under mpiexec and torchrun, whose ranks talk over shared memory or loopback.
+
+Open MPI's launcher refuses to start when it is limited to loopback, so only its ranks are.
+"""
 
 import os
 import subprocess

@@ -10,7 +10,7 @@ from synth.files.documents import brief
 
 if TYPE_CHECKING:
     from torch import Tensor
-    from torch.distributed import GradBucket
+    from torch._C._distributed_c10d import GradBucket
     from torch.futures import Future
 
 

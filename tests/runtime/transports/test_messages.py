@@ -10,10 +10,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from synth.arrays import Ragged
 from synth.collective.standard import NAMES, standard
 from synth.errors import CheckError
+from synth.plan.check import check_plan
 from synth.plan.lower import lower
-from synth.plan.plan import INPUT, OUTPUT
+from synth.plan.plan import INPUT, NO_CELL, OUTPUT, Op, Plan, Program, cell_at
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.reference import Sample
 from synth.runtime.script import Script
@@ -74,7 +76,7 @@ def on_threads(size, work, manner="late"):
 
 
 def check(schedule, lengths, manner, piece, in_place=lambda rank: False, tensors=False):
-    plan = lower(schedule)
+    plan = schedule if isinstance(schedule, Plan) else lower(schedule)
     script, size = Script(plan), len(plan.programs)
     shards = [[plan.shards_in(rank, buffer).tolist() for buffer in (INPUT, OUTPUT)] for rank in range(size)]
     given_lengths = [sum(lengths[shard] for shard in each[INPUT]) for each in shards]
@@ -129,8 +131,19 @@ def test_standard_collectives_in_place_on_any_ranks(name, ranks, count, manner, 
 @pytest.mark.parametrize(
     "schedule", [hand.ring_allreduce(5, 2), hand.recursive_doubling(4), hand.all_pairs(4), hand.in_network(3)]
 )
-def test_plans_in_which_all_ranks_send_first(schedule, manner):
+def test_allreduce_in_place(schedule, manner):
     check(schedule, [101], manner, 4, lambda rank: rank < 3)
+
+
+def test_ranks_that_both_send_first_do_not_hang_an_engine_that_blocks():
+    def program(rank):
+        given, result = cell_at(INPUT, 0), cell_at(OUTPUT, 0)
+        rows = [(Op.SEND, 0, 1 - rank, given, NO_CELL, NO_CELL), (Op.RECV_REDUCE, 1, 1 - rank, given, NO_CELL, result)]
+        op, lane, peer, *cells = np.array(rows, np.int64).T
+        return Program(str(rank), 0, op, lane, peer, Ragged.from_rows([(), ()]), Ragged.from_rows([[0], [0]]), *cells)
+
+    check_plan(plan := Plan(standard("allreduce", 2, 8), 1, (program(0), program(1))))
+    check(plan, [9], "blocking", 4)
 
 
 @pytest.mark.parametrize(("size", "odd"), [(2, 0), (3, 2), (7, 4)])
