@@ -1,6 +1,8 @@
 """Soak the communicator on shared memory: mixed calls with delays, random kills, and many ranks."""
 
 import argparse
+import ctypes
+import gc
 import json
 import os
 import select
@@ -15,7 +17,7 @@ import numpy as np
 import synth
 
 ROWS = (0, 1, 7, 300, 5000, 40_000)  # for each rank
-MOST_GROWTH = 4 << 20
+MOST_GROWTH = 2 << 20  # room for the allocator's scatter
 HANG_SECONDS = 10
 
 
@@ -46,27 +48,35 @@ def one_call(comm, kind, rows, dtype, shared, in_place, salt):
 
 
 def resident_bytes():
+    """Without the free memory that glibc keeps, which swings by megabytes."""
+    gc.collect()
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def mixed_calls(comm, calls, rows):
-    """Memory is compared with that at half time, when nearly every kind of call has been prepared."""
-    common, own, wrong = np.random.default_rng(0), np.random.default_rng([1, comm.rank]), 0
-    groups = comm, comm.split(comm.rank % 2)
+    """The second half makes the first's calls again on new data, so it has nothing to prepare and must not grow."""
+    groups, wrong = (comm, comm.split(comm.rank % 2)), 0
     for call in range(calls):
-        if call == calls // 2:
-            before = resident_bytes()
+        if call in (0, calls // 2):
+            common, own = np.random.default_rng(0), np.random.default_rng([1, comm.rank])
+            before = resident_bytes(), sys.getallocatedblocks()
         if own.random() < 0.1:
             time.sleep(0.15 if own.random() < 0.005 else own.exponential(0.001))
         group, dtype = groups[common.integers(2)], ("int32", "float64")[common.integers(2)]
         shared = own.random() < common.choice([0, 0.5, 1])
         wrong += one_call(group, common.integers(10), int(common.choice(rows)), dtype, shared, own.random() < 0.3, call)
-    return wrong, resident_bytes() - before
+    return wrong, resident_bytes() - before[0], sys.getallocatedblocks() - before[1]
 
 
 def soak(calls, ranks=4, rows=ROWS):
-    wrong, growth = zip(*synth.launch(mixed_calls, ranks, calls, rows), strict=True)
-    return {"calls": calls, "wrong_elements": sum(wrong), "most_growth_bytes": max(growth)}
+    wrong, growth, objects = zip(*synth.launch(mixed_calls, ranks, calls, rows), strict=True)
+    return {
+        "calls": calls,
+        "wrong_elements": sum(wrong),
+        "most_growth_bytes": max(growth),
+        "most_new_objects": max(objects),
+    }
 
 
 def until_killed(comm, pipe):

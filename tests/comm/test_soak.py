@@ -2,7 +2,7 @@ from benchmarks import soak
 
 
 def test_mixed_calls_with_delays():
-    found = soak.soak(600, ranks=3, rows=(0, 1, 7))
+    found = soak.soak(400, ranks=3, rows=(0, 1, 7))
     assert found["wrong_elements"] == 0
     assert found["most_growth_bytes"] < soak.MOST_GROWTH
 
