@@ -1,11 +1,13 @@
 """Starts jobs under mpiexec and torchrun, whose ranks talk over shared memory or loopback.
 
-Open MPI's launcher refuses to start when it is limited to loopback, so only its ranks are.
+Both launchers listen on every interface, so where the system allows it, a job gets a network with only loopback.
 """
 
 import os
+import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -19,6 +21,20 @@ LOOPBACK = {
     "OMP_NUM_THREADS": "1",
 }
 
+RAISE_LOOPBACK = """
+import fcntl, os, socket, struct, sys
+set_flags, up = 0x8914, 1
+fcntl.ioctl(socket.socket(), set_flags, struct.pack("16sH22x", b"lo", up))
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+
+
+@cache
+def private_network():
+    prefix = ["unshare", "--map-root-user", "--net", sys.executable, "-c", RAISE_LOOPBACK]
+    allowed = shutil.which("unshare") and subprocess.run([*prefix, "true"], capture_output=True).returncode == 0
+    return prefix if allowed else []
+
 
 def launcher(backend, ranks):
     """To be followed by Python's arguments."""
@@ -29,7 +45,7 @@ def launcher(backend, ranks):
 
 
 def run_job(backend, ranks, *arguments):
-    command = [*launcher(backend, ranks), *map(str, arguments)]
+    command = [*private_network(), *launcher(backend, ranks), *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=os.environ | LOOPBACK, **pipes) as job:
         try:

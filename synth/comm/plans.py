@@ -28,6 +28,7 @@ from synth.tuning.table import Table, as_processes_see, read_tables
 _CACHE_VERSION = 1
 _SIZE_STEP = 32  # between the sizes that share no plan
 _SMALLEST, _LARGEST = 1 << 10, 1 << 25
+_DIRECT, _MOST_DIRECT = ("allreduce", "allgather", "reducescatter", "alltoall"), 16
 _WORK_LIMIT, _TIME_LIMIT = 1.0, 120.0
 # With no model, every two ranks are alike. These are about the figures of Python processes in shared memory.
 _UNIFORM = {"bandwidth": "8 GB/s", "overhead": "1 us", "latency": "0.5 us"}
@@ -126,13 +127,16 @@ class PlanSource:
 
     def _solve(self, fabric: Fabric, request: Request) -> Schedule:
         traffic: Any = {"collective": "permute", "pairs": list(map(list, request.pairs))} if request.pairs else None
-        chunks = None
+        chunks, algorithm = None, None
         if not self.fabric:  # tiles pipeline a plan, so more chunks would only add steps
             divides = request.collective in ("allreduce", "reduce") and request.size > _SMALLEST * _SIZE_STEP
             chunks = self.ranks if divides else 1
+            # Every relay costs a copy, which the model does not count, and going direct is as fast by the model.
+            if request.collective in _DIRECT and request.size > _SMALLEST * _SIZE_STEP and self.ranks <= _MOST_DIRECT:
+                algorithm = "all-pairs"
         return api.synthesize(
             fabric, traffic or request.collective, request.size, root=request.root, chunks=chunks, gap=5,
-            work_limit=_WORK_LIMIT if self.fabric else _WORK_LIMIT / 10, time_limit=_TIME_LIMIT,
+            algorithm=algorithm, work_limit=_WORK_LIMIT if self.fabric else _WORK_LIMIT / 10, time_limit=_TIME_LIMIT,
         ).schedule  # fmt: skip
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from enum import Enum, auto
 from itertools import pairwise
@@ -58,10 +58,11 @@ class Compiler:
         own_order = (place for place, step in enumerate(self._steps) if step.peer != NO_PEER)
         self._messages = list(own_order) if reads_peers else message_order(script)[process]
         self._last_send = {r.operands[0]: s.number for s in self._steps if s.op == Op.SEND for r in s.rows}
+        self._reads = Counter(value for step in self._steps for row in step.rows for value in row.operands)
         self._shard_starts: dict[tuple[int, int], list[int]] = {}
         self._staged: dict[Value, int] = {}  # inputs to copy to the mirror first, and their lengths
         self._overwritten: set[int] = set()  # starts in the caller's output
-        self._elsewhere: dict[Value, Place] = {}  # received values that are used where they lie
+        self._elsewhere: dict[Value, Place] = {}  # values that lie in a message, or over a spent operand
         self._landings: dict[int, list[Place]] = {}  # by step
         self.mirror_length = tile.mirror_length(process)
         self._made: list[Instruction] = []
@@ -119,10 +120,18 @@ class Compiler:
                 else self._for_peers(value)
                 for value in operands
             ]  # fmt: skip
-            if step.op == Op.RECV and result.cell % BUFFERS == SCRATCH and result not in self._last_send:
+            if step.op == Op.RECV and self._is_private(result):
                 self._elsewhere[result] = sources[0]
-            else:
-                yield length, [self._target(result), *sources]
+                continue
+            # A running sum stays in one place, and so in the cache.
+            for value, source in zip(operands, sources, strict=True):
+                spent = self._is_private(value) and self._reads[value] == 1 and source[:2] == (self._process, MIRROR)
+                if spent and len(operands) == 2 and self._is_private(result):
+                    self._elsewhere[result] = source
+            yield length, [self._elsewhere.get(result) or self._target(result), *sources]
+
+    def _is_private(self, value: Value) -> bool:
+        return value.process == self._process and value.cell % BUFFERS == SCRATCH and value not in self._last_send
 
     def _local(self, step: int, rows: Iterable[tuple[int, list[Place]]]) -> None:
         """Copies or folds, one for each stretch over which all places go on without a gap."""

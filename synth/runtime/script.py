@@ -47,6 +47,7 @@ class Script:
         # The same by value. A send waits only for the values in it, so it vouches for no other message.
         self._vouched: dict[Value, int] = {}
         self._follow([_Cursor(plan, process) for process in range(count)])
+        self.folds = bool(plan.collective.source_counts.max(initial=0) > 1)
         self.synchronises = all(heard == (1 << count) - 1 for heard in self._heard)
         folds = sum(len(row.operands) == 2 for steps in self.steps for step in steps for row in step.rows)
         # Ranks that make the same fold must cut it alike: which of two NaNs NumPy keeps depends on the place.

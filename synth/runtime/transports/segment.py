@@ -57,6 +57,8 @@ class Segment:
 
     def offset_of(self, array: Array) -> int:
         """Or -1, for an array that lies elsewhere."""
+        if isinstance(array.base, np.ndarray) and array.base.base is None:  # quicker than asking for its address
+            return -1
         offset: int = array.__array_interface__["data"][0] - self.address
         return offset if 0 <= offset < len(self._map) else -1
 

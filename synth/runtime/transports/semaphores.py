@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 BYTES = 64  # a cache line each
-_SPINS = 2000  # about half a millisecond
+_SPINS = 50  # about 10 us: the peer may be waiting for this very core
 _YIELDS = 200
 _NAP_SECONDS = 0.1
 
@@ -30,14 +30,18 @@ def waiter(address: int, crowded: bool, after_nap: Callable[[Callable[[], bool],
     """`crowded`: there are more processes than cores. `after_nap` gets a last try, and when it began."""
     pointer = _pointer(address)
     is_empty = partial(_quick.sem_trywait, pointer)
-    patience, pause = range(_YIELDS if crowded else _SPINS), os.sched_yield
+    spins, yields = range(0 if crowded else _SPINS), range(_YIELDS if crowded else 5 * _YIELDS)
 
     def wait() -> None:
-        for _ in patience:
+        if not is_empty():
+            return
+        for _ in spins:
             if not is_empty():
                 return
-            if crowded:
-                pause()
+        for _ in yields:
+            os.sched_yield()
+            if not is_empty():
+                return
         began = time.monotonic()
         while _blocking.sem_timedwait(pointer, _deadline()):
             after_nap(lambda: not is_empty() and not _quick.sem_post(pointer), began)

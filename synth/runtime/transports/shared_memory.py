@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ from synth.runtime.transports.diagnosis import Diagnosis
 from synth.runtime.transports.segment import Heap, Segment
 
 MIRROR_BYTES = 8 << 20  # twice for each process of each group
+# Large NumPy arrays begin 16 bytes into a page. Some CPUs copy 15 times slower to just past the source's place in one.
+_SKEW = 2048
 _RADIX = 8  # a meeting takes one stage for each power of this
 _MOST_TEXTS = 4096
 
@@ -45,14 +47,15 @@ class _World:
 
 class SharedMemoryTransport:
     reads_peers = True
-    mirror_bytes = MIRROR_BYTES
-    piece_bytes = 256 << 10
+    mirror_bytes = MIRROR_BYTES - _SKEW
+    piece_bytes = 512 << 10
 
     def __init__(self, world: _World, block: Block, members: Sequence[int], rank: int, mirrors: list[int]) -> None:
         """`members` are ranks of the world."""
         self.rank, self.size, self.rounds = rank, len(members), 0
         self._world, self._block, self._members, self._mirrors = world, block, members, mirrors
         self._boards = [board.data for board in block.boards]
+        self._offsets = [[row.data for row in rows] for rows in block.buffers]
         self._posts = [semaphores.poster(block.semaphore(rank, peer)) for peer in range(self.size)]
         self._waits = [
             semaphores.waiter(block.semaphore(peer, rank), world.crowded, partial(self._after_nap, peer))
@@ -60,10 +63,12 @@ class SharedMemoryTransport:
         ]
         self._meeting = self._plan_meeting()
         self._diagnosis = Diagnosis(world.block, block, members, rank, world.timeout)
+        self._frames = lru_cache(16)(self._frame)
+        self._views = lru_cache(16)(self._view)
         self._texts: dict[int, str] = {}  # of recent calls, by signature
 
     def mirror(self, process: int, turn: int, dtype: Any, length: int) -> Array:
-        return self._world.segment.array(self._mirrors[process] + turn * MIRROR_BYTES, length, dtype)
+        return self._world.segment.array(self._mirrors[process] + turn * MIRROR_BYTES + _SKEW, length, dtype)
 
     def sender(self, peer: int, data: Array | None) -> Action:
         return self._posts[peer]
@@ -75,6 +80,9 @@ class SharedMemoryTransport:
         return self._waits[peer]
 
     def frame(self, call: Call, turn: int, meet: bool) -> tuple[list[Action], list[Action]]:
+        return self._frames(call, turn, meet)
+
+    def _frame(self, call: Call, turn: int, meet: bool) -> tuple[list[Action], list[Action]]:
         board, agreed = self._boards[turn], np.full(self.size, call.signature).tobytes()
         read = board.tobytes
 
@@ -86,18 +94,24 @@ class SharedMemoryTransport:
         return [partial(board.__setitem__, self.rank, call.signature), *self._meeting * meet], [check]
 
     def share(self, call: Call, buffers: Sequence[Array | None]) -> list[Sequence[Array] | None]:
-        segment, offsets = self._world.segment, self._block.buffers[self.rounds % 2, : len(buffers)]
-        for row, buffer in zip(offsets, buffers, strict=True):
-            row[self.rank] = -1 if buffer is None else segment.offset_of(buffer) if len(buffer) else 0
-        opening, closing = self.frame(call, self.rounds % 2, True)
+        turn = self.rounds % 2
+        offset_of, rows = self._world.segment.offset_of, self._offsets[turn]
+        for row, buffer in zip(rows, buffers, strict=False):
+            row[self.rank] = -1 if buffer is None else offset_of(buffer) if len(buffer) else 0
+        opening, closing = self._frames(call, turn, True)
         self.rounds += 1
         for action in opening + closing:
             action()
         return [
-            None if buffer is None or -1 in row
-            else [segment.array(at, (len(segment.bytes) - at) // buffer.itemsize, buffer.dtype) for at in row]
-            for row, buffer in zip(offsets.tolist(), buffers, strict=True)
-        ]  # fmt: skip
+            None if buffer is None else self._views(row.tobytes(), buffer.dtype)
+            for row, buffer in zip(rows, buffers, strict=False)
+        ]
+
+    def _view(self, offsets: bytes, dtype: Any) -> list[Array] | None:
+        segment, starts = self._world.segment, np.frombuffer(offsets, np.int64).tolist()
+        if -1 in starts:
+            return None
+        return [segment.array(start, (len(segment.bytes) - start) // dtype.itemsize, dtype) for start in starts]
 
     def empty(self, length: int, dtype: Any) -> Array:
         return self._world.heap.empty(length, dtype)
