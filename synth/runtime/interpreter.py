@@ -65,8 +65,8 @@ class Interpreter:
         # In place, a peer might still be reading a part of the input when its place in the output is written.
         inputs, outputs = transport.share(self._call, (source if shift is None else None, result))
         turn = transport.rounds % 2
-        if (last := self._last[turn]) and last[0] is inputs and last[1] is outputs and not observer:
-            self._take(last[2])
+        if (kept := self._last[turn]) and kept[0] is inputs and kept[1] is outputs and not observer:
+            self._take(kept[2])
         elif inputs and outputs and transport.reads_peers:
             # These are the transport's own views, so keeping them keeps none of the caller's arrays alive.
             actions = self._run_tiles(self._direct_tiling, inputs, outputs, {}, None, observer)

@@ -1,0 +1,1 @@
+"""Questions about schedules and clusters: how much faster, why, and what if."""

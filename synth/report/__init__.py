@@ -1,0 +1,1 @@
+"""A schedule as one self-contained HTML page."""
