@@ -47,7 +47,7 @@ def synthesize(
     budget = Budget(options.time_limit, options.work_limit)
     if options.algorithm is not None and options.algorithm not in baselines.NAMES:
         raise InputError(f"unknown algorithm {options.algorithm!r}: use one of {', '.join(baselines.NAMES)}")
-    if not _moves_data(collective):
+    if not moves_data(collective):
         return Outcome(_empty_schedule(fabric, collective, rules, options.chunks), None, {}, interrupted=False)
     with _ctrl_c_ends(budget):
         compiling = warmup.start()
@@ -76,6 +76,14 @@ def bound_for(fabric: Fabric, collective: Collective) -> Bound:
     return lower_bound(fabric, collective, chunks_per_shard=None, rules=Rules())
 
 
+def textbook_schedule(name: str, setting: Setting, options: Options, to_beat: float = np.inf) -> Schedule | None:
+    """An algorithm as `--algorithm` gives it, with no bound. None where it is not defined or not below `to_beat`."""
+    budget = Budget(options.time_limit)
+    incumbent = Incumbent(Bound(0.0, "not worked out"), 0.0, budget, None, setting.chunks)
+    search = _Search(replace(setting, round_counts=options.runtime is not None), incumbent, budget, options)
+    return search.outcome().schedule if search.textbook(name, to_beat) else None
+
+
 class _Search:
     def __init__(self, setting: Setting, incumbent: Incumbent, budget: Budget, options: Options) -> None:
         self._setting, self._incumbent, self._budget = setting, incumbent, budget
@@ -91,7 +99,7 @@ class _Search:
     def await_compiler(self) -> bool:
         """Find some schedule without machine code, in case the time runs out first. True if it did not."""
         with interpreted():
-            if not any(self._textbook(name, np.inf) for name in ("ring", "pairwise", "binomial-tree")):
+            if not any(self.textbook(name, np.inf) for name in ("ring", "pairwise", "binomial-tree")):
                 Breeder(self._setting, self._incumbent, self._budget, self._rng).climb(until=0.0)
         if self._incumbent.time == np.inf:
             return warmup.wait(None)
@@ -129,7 +137,7 @@ class _Search:
         self._stage_times["cp-sat"] = incumbent.time
 
     def textbook_only(self, name: str) -> None:
-        if self._textbook(name, np.inf) is None:
+        if self.textbook(name, np.inf) is None:
             self._refuse_if_nothing_fits()
             setting = self._setting
             raise InputError(
@@ -156,9 +164,9 @@ class _Search:
     def _textbooks(self, names: Sequence[str]) -> None:
         for name in names:
             if self._budget.seconds_left or self._incumbent.time == np.inf:
-                self._textbook(name, np.inf if name == "ring" else self._incumbent.near_tie)
+                self.textbook(name, np.inf if name == "ring" else self._incumbent.near_tie)
 
-    def _textbook(self, name: str, to_beat: float) -> Draft | None:
+    def textbook(self, name: str, to_beat: float) -> Draft | None:
         """Its best variant or, where the runtime cannot take that, the best with ever fewer chunks."""
         setting, chunks = self._setting, self._setting.chunks
         while draft := baselines.best_baseline(
@@ -180,7 +188,7 @@ class _Search:
         return None
 
 
-def _moves_data(collective: Collective) -> bool:
+def moves_data(collective: Collective) -> bool:
     groups = collective.groups
     first = groups.values[groups.offsets[:-1]]
     alone = (collective.source_counts == 1) & (collective.sink_counts == 1)

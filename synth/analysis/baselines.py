@@ -1,0 +1,44 @@
+"""Every textbook algorithm on one problem, within a time limit."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from time import monotonic
+
+from synth.problem.setting import Setting
+from synth.schedule.schedule import Schedule
+from synth.solve.baselines import NAMES
+from synth.solve.options import Options
+from synth.solve.search import textbook_schedule
+
+_ALWAYS = ("hierarchical", "ring")  # timed even when no time is left: the usual winner, and the yardstick
+_SHARE = 1 / 3  # of the time left, that one algorithm may take. Most need far less
+
+
+@dataclass
+class Survey:
+    times: dict[str, float] = field(default_factory=dict)
+    best: Schedule | None = None
+    cut_short: list[str] = field(default_factory=list)
+    untimed: list[str] = field(default_factory=list)
+
+
+def survey_baselines(setting: Setting, options: Options, *, only_best: bool = False) -> Survey:
+    """With `only_best`, an algorithm other than `ring` is dropped as soon as it cannot beat those before it."""
+    survey, deadline = Survey(), monotonic() + options.time_limit
+    for name in dict.fromkeys((*_ALWAYS, *NAMES)):
+        began = monotonic()
+        if began >= deadline and survey.best and name not in _ALWAYS:
+            survey.untimed.append(name)
+            continue
+        allowed = _SHARE * max(deadline - began, 0.0)
+        best = survey.best.time if survey.best else math.inf
+        to_beat = best if only_best and name != "ring" else math.inf
+        schedule = textbook_schedule(name, setting, replace(options, time_limit=allowed), to_beat)
+        if monotonic() - began >= allowed and (schedule or to_beat < math.inf):
+            survey.cut_short.append(name)
+        if schedule:
+            survey.times[name] = schedule.time
+            survey.best = schedule if schedule.time < best else survey.best
+    return survey

@@ -1,0 +1,182 @@
+"""Ours, the textbook algorithms, a user's files and the bound, side by side under the same options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import monotonic
+
+from synth import api
+from synth.analysis.baselines import survey_baselines
+from synth.analysis.comparison import Comparison, FileTime, Row
+from synth.analysis.entrants import Entrant, read_entrant
+from synth.bounds.best import lower_bound
+from synth.collective.collective import Collective
+from synth.errors import InputError
+from synth.files.units import format_size, format_time, parse_size
+from synth.formats import files
+from synth.formats.targets import ExportOptions, Target, target_named
+from synth.hardware.fabric import Fabric
+from synth.problem.setting import Setting
+from synth.schedule.arrivals import SLACK
+from synth.schedule.schedule import Schedule
+from synth.sketch.rules import Rules
+from synth.solve import search, warmup
+from synth.solve.options import Options
+from synth.traffic.load import Traffic, load_traffic
+
+MOST_SIZES = 64
+
+
+def compare(
+    hardware: str | Path | Fabric,
+    collective: Traffic | Collective,
+    sizes: int | str | Iterable[int | str] | None,
+    *,
+    with_files: str | Path | Sequence[str | Path] = (),
+    solve: bool = True,
+    sketch: str | Path | Rules | None = None,
+    chunks: int | None = None,
+    root: int | None = None,
+    target: str | None = None,
+    time_limit: float = 10.0,
+    seed: int = 0,
+    on_size: Callable[[int], None] = lambda _: None,
+) -> Comparison:
+    """`time_limit` is for each size. A schedule's own `fabric`, `collective` and `rules` may be passed."""
+    time_limit, seed = api._amount("the time limit", time_limit), api._count("the seed", seed, 0)
+    chunks = None if chunks is None else api._count("the chunk count", chunks, 1)
+    fabric = api.load_hardware(hardware)
+    listed = _parse_sizes(sizes)
+    if sketch is None or isinstance(sketch, Rules):
+        rules = replace(sketch or Rules(), size=None)
+    else:
+        rules = api._load_rules(sketch, fabric, listed[0] if listed else None, chunks)
+    if not isinstance(collective, Collective):
+        collective = load_traffic(collective, fabric, listed[0] if listed else rules.size, root=root)
+    listed = listed or [collective.size]
+    if not search.moves_data(collective):
+        raise InputError(f"this {collective.name} moves no data, so there is nothing to compare: use more ranks")
+    runtime = None if target is None else target_named(target)
+    question = _Question.of(fabric, collective, rules, Options(chunks or rules.chunks, time_limit, seed=seed), runtime)
+    paths = dict.fromkeys(map(str, [with_files] if isinstance(with_files, str | Path) else with_files))
+    entrants = [read_entrant(path, fabric, collective, listed, runtime) for path in paths]
+    if warmup.start():  # or the first size's baselines would spend their time on the compiler
+        warmup.wait(None)
+
+    rows, notes = [], [note for entrant in entrants for note in entrant.notes]
+    for size in listed:
+        on_size(size)
+        rows.append(_row(question.at(size), solve, entrants, notes))
+    notes += _caveats(rows)
+    return Comparison(fabric, replace(collective, size=listed[0]), tuple(rows), tuple(paths), tuple(notes))
+
+
+def _parse_sizes(sizes: int | str | Iterable[int | str] | None) -> list[int]:
+    if sizes is None:
+        return []
+    listed = sorted(
+        set(map(parse_size, [sizes] if isinstance(sizes, str) or not isinstance(sizes, Iterable) else sizes))
+    )
+    if not 0 < len(listed) <= MOST_SIZES:
+        raise InputError(f"give from 1 to {MOST_SIZES} sizes, not {len(listed)}")
+    return listed
+
+
+@dataclass(frozen=True)
+class _Question:
+    """What all sides of a comparison are asked."""
+
+    hardware: Fabric  # with all its abilities; the setting has those that the target can use
+    setting: Setting
+    options: Options
+    target: Target | None
+
+    @classmethod
+    def of(
+        cls, hardware: Fabric, collective: Collective, rules: Rules, options: Options, target: Target | None
+    ) -> _Question:
+        fabric = hardware
+        if target:
+            target.check_collective(collective.name)
+            fabric = files.as_seen_by(target, fabric, collective.name)
+            options = replace(options, runtime=files.runtime_of(target, ExportOptions(), fabric.rank_count))
+        return cls(hardware, Setting.prepare(fabric, collective, rules, options.chunks), options, target)
+
+    def at(self, size: int) -> _Question:
+        return replace(self, setting=replace(self.setting, collective=replace(self.setting.collective, size=size)))
+
+    def within(self, seconds: float) -> Options:
+        return replace(self.options, time_limit=seconds)
+
+    def solve(self, seconds: float) -> Schedule:
+        setting = self.setting
+        outcome = search.synthesize(setting.fabric, setting.collective, setting.rules, self.within(seconds))
+        if outcome.interrupted:
+            raise KeyboardInterrupt
+        api.check(outcome.schedule)
+        return outcome.schedule
+
+
+def _row(question: _Question, solve: bool, entrants: Sequence[Entrant], notes: list[str]) -> Row:
+    setting, limit, began = question.setting, question.options.time_limit, monotonic()
+    size = setting.collective.size
+    survey = survey_baselines(setting, question.within(limit / 2 if solve else limit))
+    leader, search_time = survey.best, None
+    if solve:
+        leader = question.solve(max(limit - (monotonic() - began), limit / 2))
+        bound = leader.bound
+        if survey.best and survey.best.time < leader.time * (1 - SLACK):
+            leader, search_time = survey.best, leader.time
+            api.check(leader)
+    else:
+        bound = lower_bound(
+            setting.fabric, setting.collective, chunks_per_shard=setting.chunks, rules=setting.rules,
+            symmetry=setting.networks[0].symmetry, seconds=min(5.0, limit / 2),
+        )  # fmt: skip
+    references: dict[Target | None, float | None] = {None: leader.time if leader else None}
+    timed = {}
+    for entrant in entrants:
+        if (time := entrant.time_at(size)) is None:
+            continue
+        if entrant.runtime and entrant.runtime not in references:
+            try:
+                references[entrant.runtime] = _self_timed(question, entrant.runtime, leader, solve)
+            except InputError as error:
+                references[entrant.runtime] = None
+                notes.append(f"At {format_size(size)} nothing could be exported for {entrant.runtime.name}: {error}")
+        timed[entrant.name] = FileTime(time, entrant.runtime is not None, references[entrant.runtime])
+    ours, found_by = (leader.time, leader.stage) if solve and leader else (None, None)
+    cut_short, untimed = tuple(survey.cut_short), tuple(survey.untimed)
+    return Row(size, bound.seconds, ours, found_by, survey.times, timed, cut_short, untimed, search_time)
+
+
+def _self_timed(question: _Question, target: Target, leader: Schedule | None, solve: bool) -> float:
+    """What would run in a file's place: a schedule chosen for its runtime, exported, and timed as the file is."""
+    setting, seconds = question.setting, question.options.time_limit / 2
+    if question.target != target:
+        its = _Question.of(question.hardware, setting.collective, setting.rules, question.options, target)
+        leader = (
+            its.solve(seconds) if solve else survey_baselines(its.setting, its.within(seconds), only_best=True).best
+        )
+    if leader is None:
+        raise InputError("no baseline fits its limits")
+    _, file = files.write_fastest(leader, target, ExportOptions(), "the export")
+    return files.times(file, question.hardware, setting.collective.size).links_only
+
+
+def _caveats(rows: Sequence[Row]) -> list[str]:
+    notes = [
+        f"At {format_size(row.size)} the search gave {format_time(row.search_time)}, behind {row.found_by}, "
+        "whose schedule therefore stands as ours."
+        for row in rows
+        if row.search_time
+    ]
+    if hurried := [row for row in rows if row.cut_short or row.untimed]:
+        names = dict.fromkeys(name for row in hurried for name in row.cut_short + row.untimed)
+        notes.append(
+            f"At {', '.join(format_size(row.size) for row in hurried)} time ran out for {', '.join(names)}, "
+            "which may be faster than shown: raise --time-limit."
+        )
+    return notes

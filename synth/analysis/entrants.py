@@ -1,0 +1,173 @@
+"""A user's own files in a comparison: read, verified, and timed at each size that they take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from synth import api
+from synth.collective.collective import Collective
+from synth.errors import CheckError, InputError
+from synth.files.documents import parse_json, validate
+from synth.files.text import read_text
+from synth.files.units import format_size
+from synth.formats import files
+from synth.formats.targets import Target, target_named
+from synth.hardware.fabric import Fabric
+from synth.schedule.arrivals import links_used, transfer_bytes
+from synth.schedule.bound import Bound
+from synth.schedule.schedule import Schedule
+from synth.schedule.symmetry import Symmetry
+from synth.schedule.transfer_list import transfer_list_from_document
+from synth.tuning.resize import times_at
+from synth.verify.links import timeline_of
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    time_at: Callable[[int], float | None]  # None outside its range
+    runtime: Target | None  # what loads it, if it is self-timed
+    notes: tuple[str, ...]
+
+
+def read_entrant(
+    path: str | Path, fabric: Fabric, collective: Collective, sizes: Sequence[int], target: Target | None
+) -> Entrant:
+    name, text = str(path), read_text(path)
+    if files.recognises(text):
+        return _runtime_file(name, text, fabric, collective, sizes, target)
+    document = parse_json(text, path)
+    if isinstance(document, Mapping) and "transfers" in document and document.get("format") != "synth-schedule":
+        schedule = _transfer_list(name, document, fabric, collective, sizes)
+    else:
+        loaded = api.load(path)
+        if not isinstance(loaded, Schedule):
+            raise InputError(f"{name} is a plan, which has no times: give the schedule that it came from")
+        _check_collective(name, loaded.collective, collective)
+        _check_hardware(name, loaded.fabric, fabric)
+        _verify(name, schedule := loaded)
+    own = schedule.collective.size
+    times, others = {own: schedule.time}, [size for size in sizes if size != own]
+    if not others:
+        return Entrant(name, times.get, None, ())
+    times |= zip(others, times_at(schedule, np.array(others, float)).tolist(), strict=True)
+    note = f"{name} was made for {format_size(own)}. At other sizes it keeps its routes, messages and order."
+    return Entrant(name, times.get, None, (note,))
+
+
+def _verify(name: str, schedule: Schedule) -> None:
+    try:
+        api.check(schedule)
+    except CheckError as error:
+        task = f"{schedule.collective.name} of {format_size(schedule.collective.size)}"
+        raise CheckError(f"{name}, as {task}: {error}") from None
+
+
+def _check_collective(name: str, its: Collective, wanted: Collective) -> None:
+    def described(collective: Collective) -> str:
+        root = "" if collective.root is None else f" with root {collective.root}"
+        return f"{collective.name}{root} on {collective.rank_count} ranks"
+
+    def columns(collective: Collective) -> list[Any]:
+        groups = collective.groups
+        return [groups.offsets, groups.values, collective.sources, collective.sinks, collective.weights]
+
+    if described(its) != described(wanted):
+        raise InputError(f"{name} is for {described(its)}, not {described(wanted)}: compare it on its own problem")
+    if not all(map(np.array_equal, columns(its), columns(wanted))):
+        raise InputError(f"{name} is for other ranks or shard lengths: compare it on its own traffic")
+
+
+def _check_hardware(name: str, its: Fabric, fabric: Fabric) -> None:
+    same = (its.node_count, its.link_count) == (fabric.node_count, fabric.link_count)
+    if same:
+        links = fabric.links_between(its.link_src, its.link_dst)
+        same = bool((links >= 0).all()) and all(
+            np.allclose(getattr(its, figure), getattr(fabric, figure)[links], rtol=1e-9, atol=0)
+            for figure in ("bandwidth", "latency", "overhead")
+        )
+    if not same or (its.can_reduce > fabric.can_reduce).any() or (its.can_multicast > fabric.can_multicast).any():
+        raise InputError(
+            f"{name} was timed on a model ({its.name}) whose links or switches differ from this one's: "
+            "give its own model and faults, or export it for a runtime and compare that file"
+        )
+
+
+def _transfer_list(
+    name: str, document: Mapping[str, Any], fabric: Fabric, collective: Collective, sizes: Sequence[int]
+) -> Schedule:
+    """Its starts suit one size: that which gives the time it states or else the largest at which it is correct."""
+    chunks, transfers = transfer_list_from_document(document, fabric, collective, name)
+    unproven = Bound(0.0, "not worked out")
+    listed = Schedule(fabric, collective, chunks, transfers, Symmetry.none(fabric.node_count), 0.0, unproven, "import")
+
+    def at(size: int) -> Schedule:
+        schedule = replace(listed, collective=replace(collective, size=size))
+        try:
+            schedule = replace(schedule, time=timeline_of(schedule).time)
+        except CheckError as error:
+            raise CheckError(f"{name}: {error}") from None
+        _verify(name, schedule)
+        return schedule
+
+    for size in (*_size_giving(document.get("time"), listed), *sizes[:0:-1]):
+        with suppress(CheckError):
+            return at(size)
+    return at(sizes[0])
+
+
+def _size_giving(time: object, schedule: Schedule) -> list[int]:
+    if not isinstance(time, int | float) or not 0 < time < 1e9 or not len(schedule.orbit):
+        return []
+    fabric, routes = schedule.fabric, links_used(schedule)
+    link, row = routes.values, routes.row_of_value
+    spare = (time - schedule.transfers.start - np.bincount(row, fabric.latency[link]))[row] - fabric.overhead[link]
+    size = schedule.collective.size * (spare * fabric.bandwidth[link] / transfer_bytes(schedule)[row]).min()
+    return [round(size)] if 1 <= size < 2**62 else []
+
+
+def _runtime_file(
+    name: str, text: str, fabric: Fabric, collective: Collective, sizes: Sequence[int], target: Target | None
+) -> Entrant:
+    file = files.read(text, name, target, collective.root or 0)
+    file.check_limits()
+    _check_collective(name, file.programs(file.telling_sizes()[0], 1, 1)[0].collective, collective)
+    files.check(file)
+    runtime, taken = _sizes_taken(name, text, target)
+    notes = [
+        f"{name} has no clock to follow, so it is self-timed, with free local work; the other times are by the clock. "
+        f"Its speed-up sets it against an export for {runtime.name}, self-timed in the same way."
+    ]
+    if outside := [size for size in sizes if not taken.start <= size < taken.stop]:
+        notes.append(f"{name} is left out at {', '.join(map(format_size, outside))}: outside its size range.")
+    if any(size % taken.step for size in sizes if size not in outside):
+        notes.append(f"{name} runs only at multiples of {taken.step:,} bytes: other sizes would need padding.")
+
+    def time_at(size: int) -> float | None:
+        return None if size in outside else files.times(file, fabric, size).links_only
+
+    return Entrant(name, time_at, runtime, tuple(notes))
+
+
+def _sizes_taken(name: str, text: str, target: Target | None) -> tuple[Target, range]:
+    """The runtime of a verified file, and its least size, its greatest and what each must be a multiple of."""
+    if text.lstrip().startswith("{"):
+        from synth.formats.mscclpp.schema import Document
+
+        plan = validate(Document, parse_json(text, name), name)
+        granule = max(plan.gpus[0].input_chunks, plan.gpus[0].output_chunks) * plan.buffer_alignment
+        return target_named("mscclpp"), range(plan.min_message_size, plan.max_message_size + 1, granule)
+    from synth.formats.msccl.algo import parse_algo
+    from synth.formats.msccl.limits import byte_range, target_faults
+    from synth.formats.msccl.runtimes import XML_TARGETS, loops_per_buffer
+
+    algo = parse_algo(text, name)
+    runtime = target or next(each for each in XML_TARGETS if not any(target_faults(algo, each)))
+    (least, most), loops = byte_range(algo, runtime), loops_per_buffer(algo.collective, algo.rank_count)
+    return runtime, range(least * loops, 2**63 if most is None else most * loops + 1, algo.chunks_per_loop * loops)

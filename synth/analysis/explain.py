@@ -1,0 +1,138 @@
+"""Why a schedule takes the time that it does. Every figure is predicted."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from synth import api
+from synth.analysis.critical_path import PathStep, critical_path
+from synth.analysis.link_use import LinkGroup, LinkUse, group_links, link_name
+from synth.arrays import Floats, Ragged
+from synth.errors import InputError
+from synth.schedule.arrivals import SLACK, arrival_times, links_used, transfer_bytes
+from synth.schedule.schedule import Schedule
+
+_BANDWIDTH_PROOFS = ("cut", "partition", "flow")
+_ON_A_LINK = {
+    "bytes": "carrying data",
+    "overheads": "the cost of each message",
+    "ramp": "before its first message",
+    "idle": "gaps between its messages",
+    "tail": "from its last message to the last arrival",
+}
+_ALONG_THE_PATH = {
+    "latency": "on the wire",
+    "overheads": "the cost of each message",
+    "bytes": "carrying data",
+    "queueing": "waiting for a link that another transfer holds",
+    "idle": "starting later than data and links allow",
+}
+
+
+@dataclass(frozen=True)
+class GapPart:
+    name: str
+    meaning: str
+    seconds: float  # beyond the bound. These sum to the schedule's time less its bound
+    total: float  # these sum to the schedule's time
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    schedule: Schedule
+    links: LinkUse
+    groups: tuple[LinkGroup, ...]  # of all links, busiest first
+    critical_path: tuple[PathStep, ...]
+    gap: tuple[GapPart, ...]
+    gap_link: int | None  # the link on which the gap is split, or None if that is done along the critical path
+
+    @property
+    def bottlenecks(self) -> tuple[LinkGroup, ...]:
+        return tuple(group for group in self.groups if group.bottleneck)
+
+    @property
+    def gap_place(self) -> str:
+        if self.gap_link is None:
+            return "along the critical path"
+        return f"on the busiest link, {link_name(self.schedule.fabric, self.gap_link)}"
+
+
+def explain(schedule: Schedule | str | Path) -> Explanation:
+    """Verify a schedule, and find its links' use, its critical path and the parts of its gap to the bound."""
+    subject = api.load(schedule) if isinstance(schedule, str | Path) else schedule
+    if not isinstance(subject, Schedule):
+        raise InputError("a plan or a runtime's file has no times to explain: give the schedule that it came from")
+    api.check(subject)
+    fabric, routes, size = subject.fabric, links_used(subject), transfer_bytes(subject)
+    link, carried = routes.values, size[routes.row_of_value]
+    held = fabric.overhead[link] + carried / fabric.bandwidth[link]
+    busy, volume = (np.bincount(link, each, fabric.link_count).astype(float) for each in (held, carried))
+    use = LinkUse(busy, volume, np.bincount(link, minlength=fabric.link_count), busy / (subject.time or 1.0))
+    path = critical_path(subject.transfers, routes, held, arrival_times(subject))
+    tight = _binding_link(subject, use)
+    gap = _gap_along(path, subject, routes, held) if tight is None else _gap_on(tight, subject, routes, held, use)
+    return Explanation(subject, use, group_links(fabric, use), path, gap, tight)
+
+
+def _binding_link(schedule: Schedule, use: LinkUse) -> int | None:
+    """The busiest link, if bandwidth is what the bound is about."""
+    bound = schedule.bound
+    if not len(schedule.orbit) or (bound.certificate or {}).get("kind") not in _BANDWIDTH_PROOFS:
+        return None
+    link = int(np.argmax(use.busy >= use.busy.max() * (1 - SLACK)))
+    return link if use.busy[link] >= bound.seconds / 2 else None
+
+
+def _gap_on(link: int, schedule: Schedule, routes: Ragged, held: Floats, use: LinkUse) -> tuple[GapPart, ...]:
+    fabric, places = schedule.fabric, np.flatnonzero(routes.values == link)
+    rows = routes.offsets.searchsorted(places, "right") - 1
+    start = schedule.transfers.start[rows]
+    end = start + held[places]
+    totals = {
+        "bytes": use.bytes[link] / fabric.bandwidth[link],
+        "overheads": len(rows) * fabric.overhead[link],
+        "ramp": start[0],
+        "idle": (start[1:] - end[:-1]).sum(),
+        "tail": schedule.time - end[-1],
+    }
+    # A bandwidth bound allows for one overhead and one route's latency.
+    allowed = [("overheads", fabric.overhead[link]), ("tail", fabric.latency[routes[rows[-1]]].sum())]
+    return _beyond_bound(schedule, totals, _ON_A_LINK, allowed)
+
+
+def _gap_along(path: Sequence[PathStep], schedule: Schedule, routes: Ragged, held: Floats) -> tuple[GapPart, ...]:
+    fabric, totals = schedule.fabric, dict.fromkeys(_ALONG_THE_PATH, 0.0)
+    for step, after in zip_longest(path, path[1:]):
+        totals["idle"] += step.slack
+        if after and after.waited_for == "link":
+            totals["queueing"] += after.start - after.slack - step.start
+            continue
+        links, times = routes[step.transfer], held[routes.offsets[step.transfer] : routes.offsets[step.transfer + 1]]
+        overhead = fabric.overhead[links[times.argmax()]]
+        totals["latency"] += fabric.latency[links].sum()
+        totals["overheads"] += overhead
+        totals["bytes"] += times.max() - overhead
+    return _beyond_bound(schedule, totals, _ALONG_THE_PATH, [])
+
+
+def _beyond_bound(
+    schedule: Schedule, totals: dict[str, float], meanings: dict[str, str], allowed: list[tuple[str, float]]
+) -> tuple[GapPart, ...]:
+    """Take the bound out of the parts: first what it is known to allow for, then from each in order."""
+    noise = SLACK * schedule.time
+    totals = {name: float(seconds) if seconds > noise else 0.0 for name, seconds in totals.items()}
+    beyond, left = dict(totals), schedule.bound.seconds
+    for name, most in [*allowed, *totals.items()]:
+        taken = min(float(most), beyond[name], left)
+        beyond[name], left = beyond[name] - taken, left - taken
+    beyond = {name: seconds if seconds > noise else 0.0 for name, seconds in beyond.items()}
+    gap = schedule.time - schedule.bound.seconds
+    if gap > noise:  # rounding goes to the largest part
+        beyond[max(beyond, key=beyond.__getitem__)] += gap - math.fsum(beyond.values())
+    return tuple(GapPart(name, meanings[name], beyond[name], totals[name]) for name in totals)
