@@ -6,13 +6,14 @@ import math
 from dataclasses import dataclass, field, replace
 from time import monotonic
 
+from synth.analysis.comparison import RINGS
 from synth.problem.setting import Setting
 from synth.schedule.schedule import Schedule
 from synth.solve.baselines import NAMES
 from synth.solve.options import Options
 from synth.solve.search import textbook_schedule
 
-_ALWAYS = ("hierarchical", "ring")  # timed even when no time is left: the usual winner, and the yardstick
+_ALWAYS = ("hierarchical", *RINGS)  # timed even when no time is left: the usual winner, and the yardstick
 _SHARE = 1 / 3  # of the time left, that one algorithm may take. Most need far less
 
 
@@ -25,7 +26,7 @@ class Survey:
 
 
 def survey_baselines(setting: Setting, options: Options, *, only_best: bool = False) -> Survey:
-    """With `only_best`, an algorithm other than `ring` is dropped as soon as it cannot beat those before it."""
+    """With `only_best`, an algorithm other than the rings is dropped as soon as it cannot beat those before it."""
     survey, deadline = Survey(), monotonic() + options.time_limit
     for name in dict.fromkeys((*_ALWAYS, *NAMES)):
         began = monotonic()
@@ -34,7 +35,7 @@ def survey_baselines(setting: Setting, options: Options, *, only_best: bool = Fa
             continue
         allowed = _SHARE * max(deadline - began, 0.0)
         best = survey.best.time if survey.best else math.inf
-        to_beat = best if only_best and name != "ring" else math.inf
+        to_beat = best if only_best and name not in RINGS else math.inf
         schedule = textbook_schedule(name, setting, replace(options, time_limit=allowed), to_beat)
         if monotonic() - began >= allowed and (schedule or to_beat < math.inf):
             survey.cut_short.append(name)

@@ -12,6 +12,7 @@ from synth.hardware.fabric import Fabric
 
 TIE = 1e-6  # times that differ by less than this fraction are equal
 OURS = "ours"
+RINGS = ("multi-ring", "ring")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,11 @@ class FileTime:
     self_timed: bool  # a runtime's file, which has no clock to follow
     # Ours, or with no solving the best baseline, timed as the file is. None where the file's runtime takes none.
     reference: float | None
+
+    @property
+    def speedup(self) -> float | None:
+        """Of the reference over the file."""
+        return self.time / self.reference if self.reference else None
 
 
 @dataclass(frozen=True)
@@ -49,9 +55,14 @@ class Row:
         return self.best_time / self.ours if self.best_time and self.ours else None
 
     @property
+    def ring_time(self) -> float | None:
+        """Of one ring or several, whichever is faster: NCCL lays several, so one alone would be a straw man."""
+        return min((self.baselines[name] for name in RINGS if name in self.baselines), default=None)
+
+    @property
     def speedup_over_ring(self) -> float | None:
         """Of ours or, with no solving, of the best baseline."""
-        ring, time = self.baselines.get("ring"), self.ours or self.best_time
+        ring, time = self.ring_time, self.ours or self.best_time
         return ring / time if ring and time else None
 
 
@@ -99,5 +110,5 @@ class Comparison:
     def _leaders_against(self, name: str) -> Iterator[tuple[int, str]]:
         for row in self.rows:
             file = row.files.get(name)
-            if file and file.reference and abs(file.time / file.reference - 1) > TIE:
-                yield row.size, name if file.time < file.reference else OURS if row.ours else "the best baseline"
+            if file and file.speedup and abs(file.speedup - 1) > TIE:
+                yield row.size, name if file.speedup < 1 else OURS if row.ours else "the best baseline"
