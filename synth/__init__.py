@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from synth.errors import CheckError, InputError, SynthError
 
 if TYPE_CHECKING:
+    from synth.analysis.training_step import training_step
+    from synth.analysis.what_if import what_if
     from synth.api import (
         check,
         export,
@@ -44,7 +46,9 @@ __all__ = [
     "run",
     "save",
     "synthesize",
+    "training_step",
     "tune",
+    "what_if",
 ]
 # Where a name is, if not in `synth.api`.
 _HOMES = {
@@ -55,6 +59,8 @@ _HOMES = {
     "ddp_hook": "comm.ddp",
     "launch": "comm.start",
     "reproducible_sum": "comm.reproducible",
+    "training_step": "analysis.training_step",
+    "what_if": "analysis.what_if",
 }
 
 

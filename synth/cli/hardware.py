@@ -27,7 +27,7 @@ def register(commands: options.Commands) -> None:
     hardware_import.register(actions)
     calibrate.register(actions)
     schema = options.add_command(actions, "schema", "print a JSON Schema, for an editor to complete from", print_schema)
-    schema.add_argument("kind", choices=("model", "sketch", "traffic"), help="the kind of file")
+    schema.add_argument("kind", choices=("model", "sketch", "traffic", "step"), help="the kind of file")
 
 
 def list_catalogue(_: Namespace) -> Report:
@@ -77,6 +77,7 @@ def _ceilings(fabric: Fabric) -> list[str]:
 
 
 def print_schema(arguments: Namespace) -> Report:
+    from synth.analysis.step_file import StepFile
     from synth.files.json_schema import json_schema
     from synth.hardware.flat import FlatModel
     from synth.hardware.schema import CompactModel, LatticeModel
@@ -87,6 +88,7 @@ def print_schema(arguments: Namespace) -> Report:
         "model": CompactModel | LatticeModel | FlatModel,
         "sketch": Sketch,
         "traffic": TrafficFile | SingleTrafficFile,
+        "step": StepFile,
     }
     schema = json_schema(kinds[arguments.kind], f"synth {arguments.kind}")
     return Report(schema, json.dumps(schema, indent=2))

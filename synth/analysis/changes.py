@@ -1,0 +1,127 @@
+"""The faults and upgrades that a what-if study tries: one part of each kind in turn."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from synth.analysis.kinds import kinds_of
+from synth.arrays import Floats, Ints
+from synth.errors import InputError
+from synth.hardware.fabric import NO_HOST, Fabric
+from synth.tuning.resize import rates_on
+
+MOST_KINDS = 256
+
+
+class Change(NamedTuple):
+    line: str  # a fault as `--fault` takes it, or an upgrade in words
+    action: str  # drop, slow, double (one part) or double all
+    part: str  # link, nic, rank or all
+    alike: int  # the parts of its kind
+    fabric: Fabric
+    worse: str | None = None  # the line of a change whose schedules also run on this fabric, no slower
+
+
+class Changes:
+    def __init__(self, fabric: Fabric, with_fault: Callable[[str], Fabric], slow_percent: float) -> None:
+        """`with_fault` reads the model again with one more line, so that a row is exactly what that line does."""
+        self._fabric, self._with_fault, self._percent = fabric, with_fault, slow_percent
+        self._nics: dict[int, dict[int, list[str]]] = {}
+
+    def all(self, root: int | None) -> Iterator[Change]:
+        fabric = self._fabric
+        ranks, links = kinds_of(fabric, root)
+        if len(ranks) + len(links) > MOST_KINDS:
+            raise InputError(
+                f"{fabric.name} has {len(ranks) + len(links):,} kinds of rank and link, past the limit of "
+                f"{MOST_KINDS}: give parts that are alike the same figures, or study some hosts with --fault 'keep ...'"
+            )
+        for kind in links:
+            yield from self._of_link(kind)
+        for kind in ranks:
+            touched = np.flatnonzero((fabric.link_src == kind[0]) | (fabric.link_dst == kind[0]))
+            name = self._word(kind[0])
+            drop = self._drop(name, "rank", len(kind), touched)
+            yield drop
+            yield self._slow(name, drop)._replace(worse=None)
+        if len(links) > 1:
+            cables = sum(map(len, links))
+            yield Change("double every link and NIC", "double all", "all", cables, self._raised(fabric.bandwidth))
+
+    def _of_link(self, kind: Ints) -> Iterator[Change]:
+        fabric, link = self._fabric, int(kind[0])
+        nics = self._nics_on(link)
+        name = nics[0] if nics else f"{self._word(fabric.link_src[link])} {self._word(fabric.link_dst[link])}"
+        part, alike = "nic" if nics else "link", len(kind) * max(len(nics), 1)
+        drop = self._drop(name, part, alike, self._both_ways(kind[:1]))
+        yield drop
+        yield self._slow(name, drop)
+        single = Change(f"double {name}", "double", part, alike, self._raised(self._lost(drop.fabric)))
+        yield single
+        if alike > 1:
+            whole = self._raised(fabric.bandwidth * np.isin(np.arange(fabric.link_count), self._both_ways(kind)))
+            yield Change(f"double all like {name}", "double all", part, alike, whole, single.line)
+
+    def _drop(self, name: str, part: str, alike: int, links: Ints) -> Change:
+        line = f"drop {name}"
+        damaged = self._with_fault(line)
+        # A host's last rank takes the host's switches with it.
+        exact = part == "rank" or np.array_equal(np.flatnonzero(self._lost(damaged)), links)
+        if not exact or self._fabric.rank_count - damaged.rank_count != (part == "rank"):
+            raise InputError(f"{self._fabric.name}: `{line}` would hit other parts too: give that part a plainer name")
+        return Change(line, "drop", part, alike, damaged)
+
+    def _slow(self, name: str, drop: Change) -> Change:
+        """A percentage is of the healthy rate, so a part that is that slow already is slowed by the factor again."""
+        percent = self._percent
+        while True:
+            line = f"slow {name} to {np.format_float_positional(percent, 6, trim='-')}%"
+            damaged, percent = self._with_fault(line), percent * self._percent / 100
+            if self._lost(damaged).any() or percent < 0.01:
+                return Change(line, "slow", drop.part, drop.alike, damaged, drop.line)
+
+    def _nics_on(self, link: int) -> list[str]:
+        """The NICs that make up a link from a host to the network. Several may be striped."""
+        fabric = self._fabric
+        ends = sorted((fabric.link_src[link], fabric.link_dst[link]), key=lambda end: fabric.host_of[end] != NO_HOST)
+        outside, host = (int(fabric.host_of[end]) for end in ends)
+        if outside != NO_HOST or host == NO_HOST or ends[0] < fabric.rank_count:
+            return []
+        if host not in self._nics:
+            self._nics[host] = self._nics_of(host)
+        return self._nics[host][link]
+
+    def _nics_of(self, host: int) -> dict[int, list[str]]:
+        """By link. A fabric does not keep its NICs, so each is found by what dropping it does."""
+        found = defaultdict(list)
+        for number in count():
+            name = f"{self._fabric.hosts[host]}.nic{number}"
+            try:
+                damaged = self._with_fault(f"drop {name}")
+            except InputError:
+                break
+            if damaged.node_count == self._fabric.node_count:
+                for link in np.flatnonzero(self._lost(damaged)).tolist():
+                    found[link].append(name)
+        return found
+
+    def _word(self, node: int) -> str:
+        """A fault is split at spaces and arrows, for which a wildcard stands in."""
+        return re.sub(r"\s+|<?->", "*", self._fabric.nodes[node])
+
+    def _both_ways(self, links: Ints) -> Ints:
+        back = self._fabric.links_between(self._fabric.link_dst[links], self._fabric.link_src[links])
+        return np.union1d(links, back[back >= 0])
+
+    def _lost(self, damaged: Fabric) -> Floats:
+        return self._fabric.bandwidth - rates_on(self._fabric, damaged)
+
+    def _raised(self, extra: Floats) -> Fabric:
+        return replace(self._fabric, bandwidth=self._fabric.bandwidth + extra)

@@ -1,0 +1,114 @@
+"""A what-if study's rows, their ranking, and the CSV file from which a study resumes."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, fields, replace
+from pathlib import Path
+
+from synth.errors import InputError
+from synth.files.csv_table import write_csv
+from synth.files.documents import check_format
+from synth.files.text import read_text
+
+VERSION = 1
+NOISE = 0.01  # a solve stops this close to its bound, so a smaller difference means nothing
+TIMES = ("old", "ring", "multi_ring", "fresh", "bound")
+PENDING, SOLVED, CUT_APART, RANK_LOST, ROOT_LOST = "pending", "solved", "cut apart", "rank lost", "root lost"
+_MOST_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Row:
+    """Times are predicted seconds, or None where there is no such schedule."""
+
+    change: str
+    action: str
+    part: str
+    alike: int
+    status: str
+    old: float | None = None
+    ring: float | None = None
+    multi_ring: float | None = None
+    fresh: float | None = None
+    bound: float | None = None
+    proven: bool = False  # the best possible time differs from the starting point's by more than the noise
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    start: Row
+    faults: tuple[Row, ...]  # the worst first
+    upgrades: tuple[Row, ...]  # the best first
+
+    @classmethod
+    def ranked(cls, start: Row, rows: Iterable[Row]) -> WhatIf:
+        """Faults go by the damage that bounds prove, and only then by what was found, which an unlucky search adds to.
+
+        A lost rank leaves another collective, whose time says nothing of damage: those come last.
+        """
+
+        def harm(row: Row) -> tuple[bool, bool, float, float]:
+            proven = round((row.bound or 0) / start.fresh, 3) if row.proven and start.fresh else 0.0
+            return row.status in (RANK_LOST, ROOT_LOST), row.status != CUT_APART, -proven, -(row.fresh or 0)
+
+        rows = list(rows)
+        faults = sorted((row for row in rows if row.action in ("drop", "slow")), key=harm)
+        upgrades = [row for row in rows if row.action.startswith("double")]
+        upgrades.sort(key=lambda row: (row.fresh or math.inf, row.action != "double", row.alike))
+        return cls(start, tuple(faults), tuple(upgrades))
+
+    def by(self, schedule: str) -> WhatIf:
+        """With the faults ranked by the time of `old`, `ring` or `multi_ring`. They come ranked for `fresh`."""
+
+        def harm(row: Row) -> tuple[bool, float]:
+            return row.status in (RANK_LOST, ROOT_LOST), -(getattr(row, schedule) or math.inf)
+
+        return self if schedule == "fresh" else replace(self, faults=tuple(sorted(self.faults, key=harm)))
+
+    @property
+    def rows(self) -> tuple[Row, ...]:
+        return self.start, *self.faults, *self.upgrades
+
+
+_HEADER = (*(field.name for field in fields(Row)), "format", "version", "question")
+
+
+def save_rows(path: str | Path, study: WhatIf, question: str) -> None:
+    write_csv(path, _HEADER, ([*astuple(row), "synth-whatif", VERSION, question] for row in study.rows))
+
+
+def saved_rows(path: str | Path, question: str) -> dict[str, Row]:
+    """By change, the rows of an earlier run that was asked the same."""
+    if not Path(path).is_file() or not (text := read_text(path, _MOST_BYTES).strip()):
+        return {}
+    advice = "write to another file, or delete it to start again"
+    reader = csv.DictReader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count), restval="")
+    rows = {}
+    try:
+        reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
+        for written in reader:
+            cells = {name: cell.strip() for name, cell in written.items() if name}
+            if any(cells.values()):
+                check_format({**cells, "version": int(cells["version"])}, "whatif", VERSION, str(path))
+                if cells["question"] != question:
+                    raise InputError(f"{path} answers another question ({cells['question']}): {advice}")
+                rows[cells["change"]] = _row_of(cells)
+    except (KeyError, ValueError, csv.Error):
+        raise InputError(f"{path}, line {reader.line_num}: this is no row of `synth whatif`: {advice}") from None
+    if not rows:
+        raise InputError(f"{path} holds no row of `synth whatif`: {advice}")
+    return rows
+
+
+def _row_of(cells: dict[str, str]) -> Row:
+    times = {name: float(cells[name]) if cells[name] else None for name in TIMES}
+    known = cells["status"] in (PENDING, SOLVED, CUT_APART, RANK_LOST, ROOT_LOST)
+    whole = cells["status"] != SOLVED or (times["fresh"] and times["bound"] is not None)
+    if not known or not whole or not all(0 <= (time or 0) < math.inf for time in times.values()):
+        raise ValueError
+    labels = cells["change"], cells["action"], cells["part"], int(cells["alike"]), cells["status"]
+    return Row(*labels, times["old"], times["ring"], times["multi_ring"], times["fresh"], times["bound"])

@@ -1,0 +1,46 @@
+"""Which ranks and links of a fabric are alike, from its graph and figures alone."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from synth.arrays import Ints, Ragged
+from synth.bounds.colours import blend, refine
+from synth.hardware.fabric import NO_HOST, Fabric
+from synth.problem.feasibility import hops_from
+
+_MOST_DISTANCES = 20_000_000  # links times nodes
+
+
+def kinds_of(fabric: Fabric, root: int | None) -> tuple[list[Ints], list[Ints]]:
+    """The ranks of each kind, and the links of each kind. A link that runs both ways is listed once."""
+    src, dst, nodes = fabric.link_src, fabric.link_dst, np.arange(fabric.node_count)
+    links = blend(fabric.bandwidth, fabric.latency, fabric.overhead, fabric.host_of[src] == fabric.host_of[dst])
+    traits = nodes < fabric.rank_count, nodes == root, fabric.host_of == NO_HOST
+    colours = refine(blend(*traits, fabric.can_multicast, fabric.can_reduce), src, dst, links)
+    if fabric.link_count * fabric.node_count <= _MOST_DISTANCES:
+        links = blend(links, _views(fabric, colours))
+        colours = refine(colours, src, dst, links)
+    links, back = blend(links, colours[src], colours[dst]), fabric.links_between(dst, src)
+    other = np.where(back < 0, 0, links[back])
+    once = np.flatnonzero((back < 0) | (src < dst))
+    cables = blend(np.minimum(links, other), np.maximum(links, other))[once]
+    return _classes(colours[: fabric.rank_count]), [once[kind] for kind in _classes(cables)]
+
+
+def _views(fabric: Fabric, colours: Ints) -> Ints:
+    """How far each link's ends are from everything. Refinement alone takes a torus's long and short rings for one."""
+    joined = np.zeros((fabric.node_count, fabric.node_count), bool)
+    joined[fabric.link_src, fabric.link_dst] = True
+    views = np.zeros(fabric.link_count, np.int64)
+    for node in range(fabric.node_count):
+        hops = hops_from(joined, node)
+        views += blend(colours[[node]], hops[fabric.link_src], hops[fabric.link_dst])
+    return views
+
+
+def _classes(colours: Ints) -> list[Ints]:
+    """In the order of their first members."""
+    values, kind = np.unique(colours, return_inverse=True)
+    members = Ragged.group(kind, len(values))
+    return sorted((members[row] for row in range(len(values))), key=min)

@@ -1,0 +1,166 @@
+"""What each kind of fault would cost a collective, and what each upgrade would gain."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from pathlib import Path
+
+from synth import api
+from synth.analysis import findings
+from synth.analysis.changes import Change, Changes
+from synth.analysis.effort import Effort, general_bound
+from synth.analysis.findings import CUT_APART, NOISE, PENDING, RANK_LOST, ROOT_LOST, SOLVED, Row, WhatIf
+from synth.collective.collective import Collective
+from synth.collective.standard import standard
+from synth.errors import InputError
+from synth.files.documents import brief
+from synth.files.text import check_writable
+from synth.files.units import parse_size
+from synth.hardware.fabric import Fabric
+from synth.hardware.flat import to_flat
+from synth.problem.feasibility import check_feasible
+from synth.problem.routes import find_routes
+from synth.schedule.schedule import Schedule
+from synth.sketch.rules import Rules
+from synth.tuning.resize import times_on
+
+_START = "none"
+
+
+def what_if(
+    hardware: str | Path | Fabric,
+    collective: str,
+    size: int | str,
+    *,
+    faults: str | Sequence[str] = (),
+    root: int | None = None,
+    slow_to: float = 50.0,
+    output: str | Path | None = None,
+    work_limit: float = 1.0,
+    time_limit: float = 30.0,
+    seed: int = 0,
+    on_progress: Callable[[str], None] = lambda _: None,
+) -> WhatIf:
+    """Drop, slow and double each kind of part in turn. `output` is a CSV file, whose finished rows are kept."""
+    if not isinstance(slow_to, Real) or not 1 <= slow_to <= 99:
+        raise InputError(f"--slow-to must be a percentage from 1 to 99, not {brief(slow_to)}")
+    if output is not None:
+        check_writable(output)
+    lines = [faults] if isinstance(faults, str) else list(faults)
+    fabric = api.load_hardware(hardware, faults=lines)
+    wanted = standard(collective, fabric.rank_count, parse_size(size), root or 0)
+    if fabric.rank_count < 2:
+        raise InputError(f"{fabric.name} has one rank, so nothing is sent: give a model with more")
+    changes = Changes(fabric, lambda line: api.load_hardware(hardware, faults=[*lines, line]), float(slow_to))
+    study = _Study(fabric, wanted, Effort(work_limit, time_limit, seed), list(changes.all(wanted.root)))
+    question = study.question(slow_to)
+
+    rows = {} if output is None else findings.saved_rows(output, question)
+    if _START not in rows or any(change.line not in rows for change in study.changes):
+        on_progress("solving the starting point")
+        rows = study.first_rows()
+    for done, change in enumerate(study.changes):
+        if rows[change.line].status == PENDING:
+            if output is not None and (Path(output).is_file() or not Path(output).exists()):  # a pipe is written once
+                findings.save_rows(output, study.ranked(rows), question)
+            on_progress(f"{done + 1} of {len(study.changes)}: {change.line}")
+            study.answer(change, rows)
+    result = study.ranked(rows)
+    if output is not None:
+        findings.save_rows(output, result, question)
+    return result
+
+
+@dataclass
+class _Study:
+    fabric: Fabric
+    collective: Collective
+    effort: Effort
+    changes: list[Change]
+
+    def question(self, slow_to: float) -> str:
+        model = hashlib.sha256(json.dumps(to_flat(self.fabric) | {"name": ""}).encode()).hexdigest()[:16]
+        wanted, effort = self.collective, self.effort
+        return (
+            f"{wanted.name} size={wanted.size} root={wanted.root or 0} slow-to={slow_to} "
+            f"work-limit={effort.work_limit} time-limit={effort.time_limit} seed={effort.seed} model={model} "
+        ).replace(".0 ", " ")[:-1]
+
+    @cached_property
+    def _old(self) -> Schedule:
+        return self.effort.solve(self.fabric, self.collective.name, self.collective.size, root=self.collective.root)
+
+    def first_rows(self) -> dict[str, Row]:
+        """Every row's `old` is filled now, so that all speak of one schedule however often the study is resumed."""
+        own, *times = times_on(self._old, [self.fabric, *(change.fabric for change in self.changes)]).tolist()
+        start = Row(_START, "start", "", 1, SOLVED, own)
+        rows = {_START: self._with_times(start, self._old, self.collective.root)}
+        for change, time in zip(self.changes, times, strict=True):
+            holds = time < math.inf and change.fabric.rank_count == self.fabric.rank_count
+            rows[change.line] = Row(*change[:4], PENDING, time if holds else None)
+        return rows
+
+    def answer(self, change: Change, rows: dict[str, Row]) -> None:
+        fabric, wanted, row = change.fabric, self.collective, rows[change.line]
+        root = None if wanted.root is None else fabric.node_index.get(self.fabric.nodes[wanted.root], -1)
+        if root == -1:
+            rows[change.line] = replace(row, status=ROOT_LOST)
+            return
+        if _is_cut_apart(fabric, standard(wanted.name, fabric.rank_count, wanted.size, root or 0)):
+            rows[change.line] = replace(row, status=CUT_APART)
+            return
+        same = fabric.rank_count == self.fabric.rank_count
+        fresh = self.effort.solve(fabric, wanted.name, wanted.size, root=root, start_from=self._old if same else None)
+        rows[change.line] = self._with_times(replace(row, status=SOLVED if same else RANK_LOST), fresh, root)
+        if same:  # a search that was luckier than the first must not pass for an effect of the change
+            undone = float(times_on(fresh, [self.fabric])[0])
+            rows[_START] = replace(rows[_START], fresh=_least(rows[_START].fresh, undone))
+
+    def _with_times(self, row: Row, fresh: Schedule, root: int | None) -> Row:
+        ring, rings = (self._ring_time(fresh.fabric, name, root) for name in ("ring", "multi-ring"))
+        rings = _least(ring, rings)
+        best = _least(fresh.time, row.old, rings)
+        return replace(row, ring=ring, multi_ring=rings, fresh=best, bound=general_bound(fresh))
+
+    def _ring_time(self, fabric: Fabric, name: str, root: int | None) -> float | None:
+        try:
+            return self.effort.solve(fabric, self.collective.name, self.collective.size, root=root, algorithm=name).time
+        except InputError:  # it is not defined here
+            return None
+
+    def ranked(self, rows: dict[str, Row]) -> WhatIf:
+        """A schedule for a worse fabric runs on a better one, and a bound for a better one holds on a worse."""
+        start = rows[_START]
+        best, floor = start.fresh or 0.0, start.bound or 0.0
+        settled: dict[str | None, Row] = {}
+        for change in self.changes:
+            row = rows[change.line]
+            if row.status == SOLVED:
+                fresh = _least(row.fresh, settled.get(change.worse, row).fresh) or 0.0
+                if change.action.startswith("double"):
+                    row = replace(row, fresh=min(fresh, best), proven=fresh * (1 + NOISE) < floor)
+                else:
+                    bound = max(row.bound or 0.0, floor)
+                    row = replace(row, fresh=fresh, bound=bound, proven=bound > best * (1 + NOISE))
+            settled[change.line] = replace(row, proven=True) if row.status == CUT_APART else row
+        return WhatIf.ranked(start, settled.values())
+
+
+def _least(*times: float | None) -> float | None:
+    return min((time for time in times if time is not None), default=None)
+
+
+def _is_cut_apart(fabric: Fabric, collective: Collective) -> bool:
+    if not fabric.link_count:
+        return fabric.rank_count > 1
+    try:
+        check_feasible(fabric, collective, Rules(), find_routes(fabric, Rules()))
+    except InputError:
+        return True
+    return False

@@ -1,0 +1,66 @@
+"""`synth step`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from synth.cli import options
+from synth.cli.output import Report, note
+from synth.cli.studies import add_effort, columns, effort
+
+if TYPE_CHECKING:
+    from synth.analysis.training_step import CallTime, Order, TrainingStep
+
+_MOST_ROWS = 24
+
+
+def register(commands: options.Commands) -> None:
+    parser = options.add_command(commands, "step", "find the best order for a training step's mesh axes", execute)
+    parser.add_argument("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
+    parser.add_argument("step", metavar="STEP", help="a YAML or JSON file of the axes and their collectives")
+    options.add_faults(parser)
+    add_effort(parser)
+
+
+def execute(arguments: Namespace) -> Report:
+    from synth import api
+    from synth.analysis.training_step import training_step
+
+    fabric = api.load_hardware(arguments.hardware, faults=arguments.fault)
+    step = training_step(fabric, arguments.step, on_progress=note, **effort(arguments))
+    return Report(asdict(step), _text(step, fabric.name))
+
+
+def _text(step: TrainingStep, hardware: str) -> str:
+    from synth.files.units import format_size, format_time
+
+    def times(of: Order | CallTime, count: int = 1) -> list[str]:
+        return [format_time(count * time) for time in (of.time, of.ring_time, of.bound)]
+
+    best, written, heads = step.orders[0], step.written, ["synthesized", "rings", "bound"]
+    shown = [order for place, order in enumerate(step.orders) if place < _MOST_ROWS or order is written]
+    orders = [["order (the last axis on consecutive ranks)", *heads, "over the best", ""]] + [
+        [", ".join(order.axes), *times(order), f"{order.time / best.time - 1:+.0%}", "as written" * (order is written)]
+        for order in shown
+    ]
+    calls = [["in the best order", "calls", *heads, ""]] + [
+        [
+            f"{call.axis}: {call.collective} of {format_size(call.size)}",
+            f"{call.count:,}",
+            *times(call, call.count),
+            "inside hosts" * call.inside_hosts,
+        ]
+        for call in best.calls
+    ]
+    hidden = len(step.orders) - len(shown)
+    return "\n\n".join(
+        [
+            f"A step's predicted communication time on {hardware}: one call after another, no overlap with compute",
+            columns(orders) + f"\nand {hidden} slower orders, which --json lists" * bool(hidden),
+            columns(calls),
+            f"The best order takes {format_time(best.time)}: {written.ring_time / best.time:.2f}x as fast as rings in "
+            f"the written order, and {best.ring_time / best.time:.2f}x as fast as rings in its own.",
+        ]
+    )

@@ -1,0 +1,106 @@
+"""`synth whatif`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from synth.cli import options
+from synth.cli.output import Report, note
+from synth.cli.studies import add_effort, columns, effort
+
+if TYPE_CHECKING:
+    from synth.analysis.findings import Row, WhatIf
+
+_SCHEDULES = {"old": "old schedule", "ring": "one ring", "multi_ring": "multi-ring", "fresh": "fresh"}
+
+
+def register(commands: options.Commands) -> None:
+    parser = options.add_command(
+        commands, "whatif", "rank what each kind of fault costs and each upgrade gains", execute
+    )
+    add = parser.add_argument
+    add("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
+    add("collective", metavar="COLLECTIVE", help="a standard collective, such as allreduce")
+    add("--size", required=True, metavar="BYTES", help=options.SIZE_HELP)
+    options.add_root(parser)
+    options.add_faults(parser)
+    add("--slow-to", type=float, default=50.0, metavar="PERCENT", help="the rate left to a slowed part (default 50)")
+    add("--by", choices=("old", "ring", "multi-ring", "fresh"), default="fresh", help="whose damage ranks the faults")
+    add_effort(parser)
+    add("-o", "--output", metavar="FILE", help="also write the rows as CSV; run the command again to resume")
+
+
+def execute(arguments: Namespace) -> Report:
+    from synth.analysis.what_if import what_if
+
+    if arguments.output is not None:
+        options.check_output(arguments.output, arguments.hardware)
+    study = what_if(
+        arguments.hardware, arguments.collective, arguments.size, faults=arguments.fault, root=arguments.root,
+        slow_to=arguments.slow_to, output=arguments.output, on_progress=note, **effort(arguments),
+    ).by(arguments.by.replace("-", "_"))  # fmt: skip
+    return Report(asdict(study), _text(study, arguments))
+
+
+def _text(study: WhatIf, arguments: Namespace) -> str:
+    from synth.analysis.findings import RANK_LOST, ROOT_LOST
+    from synth.files.units import format_size, format_time, parse_size
+
+    start = study.start
+    times = [getattr(start, name) for name in (*_SCHEDULES, "bound")]
+    rows = [
+        ["", "alike", *_SCHEDULES.values(), "bound", ""],
+        ["as it is", "", *("-" if time is None else format_time(time) for time in times), ""],
+    ]
+    lost = [row for row in study.faults if row.status in (RANK_LOST, ROOT_LOST)]
+    sections = {
+        "Faults, the worst first": [row for row in study.faults if row not in lost],
+        "Lost ranks: a smaller collective": lost,
+        "Upgrades, the best first": study.upgrades,
+    }
+    for title, members in sections.items():
+        rows += [[""] * 8, [title, *[""] * 7], *(_cells(row, start) for row in members)]
+    size = format_size(parse_size(arguments.size))
+    title = f"{arguments.collective} of {size} on {', '.join([arguments.hardware, *arguments.fault])}: predicted times"
+    key = "Percentages are changes from the first row. Only a proven one cannot come from the search's luck."
+    return "\n".join([title, "", columns(rows), "", key, *_advice(study)])
+
+
+def _cells(row: Row, start: Row) -> list[str]:
+    from synth.analysis.findings import SOLVED
+    from synth.files.units import format_time
+
+    def cell(name: str) -> str:
+        time, before = getattr(row, name), getattr(start, name)
+        if time is None:
+            return "breaks" if name == "old" else "-"
+        return format_time(time) + (f" {round(100 * (time / before - 1)):+}%" if before else "")
+
+    verdict = "proven" * row.proven if row.status == SOLVED else row.status
+    bound = "-" if row.bound is None else format_time(row.bound)
+    return [f"  {row.change}", f"{row.alike:,}", *map(cell, _SCHEDULES), bound, verdict]
+
+
+def _advice(study: WhatIf) -> list[str]:
+    from synth.analysis.findings import NOISE
+
+    def gain(row: Row) -> float:
+        return 1 - (row.fresh or 0) / (study.start.fresh or 1)
+
+    def saving(row: Row) -> str:
+        return f"{row.change}, which saves {gain(row):.0%} of the time"
+
+    single = next(row for row in study.upgrades if row.action == "double")
+    if single.proven:
+        return [f"The best single upgrade: {saving(single)}."]
+    lines = ["No single upgrade gains."]
+    if gain(single) > NOISE:
+        lines = [f"No single upgrade is proven to gain. The best found: {saving(single)}."]
+    wholes = [row for row in study.upgrades if row.action != "double" and row.proven]
+    if whole := next((row for row in wholes if row.part != "all"), None):
+        return [*lines, f"A whole kind does: {saving(whole)}."]
+    if wholes:
+        return [*lines, f"Nor is one whole kind proven to. All together do: {saving(wholes[0])}."]
+    return lines
