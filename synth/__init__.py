@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from synth.errors import CheckError, InputError, SynthError
 
 if TYPE_CHECKING:
+    from synth.analysis.compare import compare
+    from synth.analysis.explain import explain
     from synth.analysis.training_step import training_step
     from synth.analysis.what_if import what_if
     from synth.api import (
@@ -34,8 +36,10 @@ __all__ = [
     "Operation",
     "SynthError",
     "check",
+    "compare",
     "connect",
     "ddp_hook",
+    "explain",
     "export",
     "import_hardware",
     "import_transfers",
@@ -55,8 +59,10 @@ _HOMES = {
     "Communicator": "comm.communicator",
     "Mesh": "comm.mesh",
     "Operation": "comm.folds",
+    "compare": "analysis.compare",
     "connect": "comm.start",
     "ddp_hook": "comm.ddp",
+    "explain": "analysis.explain",
     "launch": "comm.start",
     "reproducible_sum": "comm.reproducible",
     "training_step": "analysis.training_step",

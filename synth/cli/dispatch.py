@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Sequence
 
-from synth.cli import bench, export, hardware, import_, launch, run, solve, step, tune, verify, whatif
+from synth.cli import bench, compare, explain, export, hardware, import_, launch, run, solve, step, tune, verify, whatif
 from synth.cli.output import note, show
 from synth.errors import CheckError, SynthError
 
@@ -25,7 +25,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(metavar="COMMAND")
-    for module in (solve, export, import_, verify, run, launch, bench, tune, whatif, step, hardware):
+    for module in (solve, export, import_, verify, run, launch, bench, tune, compare, explain, whatif, step, hardware):
         module.register(commands)
     return parser
 

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -35,6 +36,13 @@ def note(text: str, end: str = "\n") -> None:
 def table(title: str, rows: dict[str, str]) -> str:
     width = max(map(len, rows))
     return "\n".join([title, *(f"  {label:{width}}  {value}" for label, value in rows.items())])
+
+
+def columns(title: str, rows: Sequence[Sequence[str]], alignment: str) -> str:
+    """`alignment` has a `<` or a `>` for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{side}{width}" for side, width in zip(alignment, widths, strict=True)]
+    return "\n".join([title, *("  ".join(["", *map(format, row, formats)]).rstrip() for row in rows)])
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,0 +1,82 @@
+"""`synth compare`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+
+from synth.cli import options
+from synth.cli.output import Report, note
+from synth.errors import InputError
+
+_STEP = 4  # from one size of a sweep to the next
+
+
+def register(commands: options.Commands) -> None:
+    purpose = "set ours beside the textbook algorithms, your own files and the bound"
+    parser = options.add_command(commands, "compare", purpose, execute)
+    add = parser.add_argument
+    add("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
+    add("collective", metavar="COLLECTIVE", help=options.COLLECTIVE_HELP)
+    add("--size", action="append", metavar="BYTES", help=f"{options.SIZE_HELP}; repeatable")
+    add("--min-size", metavar="BYTES", help=f"sweep from here, in steps of {_STEP} times (default 1KiB)")
+    add("--max-size", metavar="BYTES", help="sweep up to here (default 1GiB)")
+    add("--with", dest="files", action="append", default=[], metavar="FILE",
+        help="a schedule, a transfer list, MSCCL XML or MSCCL++ JSON; repeatable")  # fmt: skip
+    add("--no-solve", action="store_true", help="search for nothing: only choose among the algorithms")
+    add("--sketch", metavar="FILE", help="a sketch that ours and the baselines keep to")
+    add("--chunks", type=int, metavar="K", help="chunks a shard (default: each algorithm's best)")
+    options.add_root(parser)
+    options.add_target(parser)
+    options.add_faults(parser)
+    add("--time-limit", type=float, default=10.0, metavar="SECONDS", help="for each size (default 10)")
+    add("--seed", type=int, default=0, metavar="N", help="for the search's random choices (default 0)")
+    add("--csv", metavar="FILE", help="also write a row for each size and contender")
+    add("--plot", metavar="FILE.svg", help="also draw bus bandwidth against size")
+
+
+def execute(arguments: Namespace) -> Report:
+    from synth import api
+    from synth.analysis.chart import bandwidth_chart
+    from synth.analysis.compare import compare
+    from synth.cli.comparison import comparison_report, write_comparison_csv
+    from synth.files.text import write_atomically
+    from synth.files.units import format_size
+
+    csv, plot = arguments.csv, arguments.plot
+    if plot and Path(plot).suffix.lower() != ".svg":
+        raise InputError(f"--plot writes SVG: give {plot} the ending .svg")
+    if csv and plot and Path(csv).resolve() == Path(plot).resolve():
+        raise InputError(f"--csv and --plot both name {csv}: give each its own file")
+    for output in filter(None, (csv, plot)):
+        options.check_output(output, arguments.hardware, arguments.collective, arguments.sketch, *arguments.files)
+    comparison = compare(
+        api.load_hardware(arguments.hardware, faults=arguments.fault), arguments.collective, _sizes(arguments),
+        with_files=arguments.files, solve=not arguments.no_solve, sketch=arguments.sketch, chunks=arguments.chunks,
+        root=arguments.root, target=arguments.target, time_limit=arguments.time_limit, seed=arguments.seed,
+        on_size=lambda size: note(f"comparing at {format_size(size)}"),
+    )  # fmt: skip
+    if csv:
+        write_comparison_csv(comparison, csv)
+        arguments.output = csv  # if that is standard output, the table goes to standard error
+    if plot:
+        write_atomically(plot, bandwidth_chart(comparison) + "\n")
+    return comparison_report(comparison)
+
+
+def _sizes(arguments: Namespace) -> list[int] | None:
+    from synth.files.units import parse_size
+
+    if (arguments.min_size, arguments.max_size) == (None, None):
+        return list(map(parse_size, arguments.size)) if arguments.size else None
+    if arguments.size:
+        raise InputError("--size names sizes, and --min-size and --max-size a sweep: give one or the other")
+    size = parse_size("1KiB" if arguments.min_size is None else arguments.min_size)
+    largest = parse_size("1GiB" if arguments.max_size is None else arguments.max_size)
+    if size > largest:
+        raise InputError("--min-size (default 1KiB) is above --max-size (default 1GiB): give both, the smaller first")
+    sizes = []
+    while size < largest:
+        sizes.append(size)
+        size *= _STEP
+    return [*sizes, largest]

@@ -1,0 +1,133 @@
+"""A comparison as a table, JSON and CSV."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from synth.analysis.comparison import OURS, TIE, Comparison, Row
+from synth.cli.output import Report, columns, counted
+from synth.collective.standard import bus_factor
+from synth.files.csv_table import write_csv
+from synth.files.units import format_rate, format_size, format_time
+
+_CSV_VERSION = 1
+
+
+class _Entry(NamedTuple):
+    kind: str
+    name: str
+    time: float
+    timing: str
+    ratio: float | None  # its time over that of ours or, with no solving, of the best baseline, timed the same way
+
+
+def comparison_report(comparison: Comparison) -> Report:
+    collective, rows = comparison.collective, comparison.rows
+    data = {
+        "hardware": comparison.fabric.name,
+        "collective": collective.name,
+        "ranks": collective.rank_count,
+        "rows": [_row_data(row, choice) for row, choice in zip(rows, comparison.choices, strict=True)],
+        "crossovers": list(map(asdict, comparison.crossovers)),
+        "notes": comparison.notes,
+    }
+    sized = f" of {format_size(rows[0].size)}" * (len(rows) == 1)
+    title = f"{collective.name}{sized} on {comparison.fabric.name} ({counted(collective.rank_count, 'rank')})"
+    body = _one_size if len(rows) == 1 else _sweep
+    sections = [*body(comparison, f"{title}; every time is predicted"), "\n".join(comparison.notes)]
+    return Report(data, "\n\n".join(filter(None, sections)))
+
+
+def write_comparison_csv(comparison: Comparison, path: str) -> None:
+    factor = bus_factor(comparison.collective)
+    header = "size", "kind", "name", "predicted_time", "timing", "ratio", "bus_bandwidth", "format_version"
+    lines = (
+        (row.size, *entry, factor * row.size / entry.time if entry.time else None, _CSV_VERSION)
+        for row in comparison.rows
+        for entry in _entries(row)
+    )
+    write_csv(path, header, lines)
+
+
+def _row_data(row: Row, choice: str | None) -> dict[str, Any]:
+    return asdict(row) | {
+        "files": {name: asdict(file) | {"speedup": file.speedup} for name, file in row.files.items()},
+        "best_baseline": choice,
+        "speedup_over_best": row.speedup_over_best,
+        "speedup_over_ring": row.speedup_over_ring,
+    }
+
+
+def _entries(row: Row) -> list[_Entry]:
+    """Fastest first."""
+    leader = row.ours or row.best_time
+    clocked = [("bound", "bound", row.bound), (OURS, OURS, row.ours)]
+    clocked += [("baseline", name, time) for name, time in row.baselines.items()]
+    entries = [_Entry(kind, name, time, "clock", leader and time / leader) for kind, name, time in clocked if time]
+    for name, file in row.files.items():
+        entries.append(_Entry("file", name, file.time, "self-timed" if file.self_timed else "clock", file.speedup))
+        if file.self_timed and file.reference:
+            label = f"{OURS if row.ours else 'the best baseline'}, exported like {name}"
+            entries.append(_Entry("export", label, file.reference, "self-timed", 1.0))
+    return sorted(entries, key=lambda entry: float(f"{entry.time:.8e}"))
+
+
+def _one_size(comparison: Comparison, title: str) -> Iterator[str]:
+    (row,), (choice,), moved = comparison.rows, comparison.choices, bus_factor(comparison.collective)
+    lines = [("", "time", "bus bandwidth", "times as long", "")]
+    for kind, name, time, timing, ratio in _entries(row):
+        remark = f"found by {row.found_by}" if kind == OURS else timing * (timing != "clock")
+        remark += "cut short" * (kind == "baseline" and name in row.cut_short)
+        lines.append(
+            (name, _time(time), format_rate(moved * row.size / time), f"{ratio:.3f}" if ratio else "-", remark)
+        )
+    yield columns(title, lines, "<>>><")
+    rivals = {f"the best baseline ({choice})": row.speedup_over_best, "rings": row.speedup_over_ring}
+    rivals |= {name: file.speedup for name, file in row.files.items()}
+    gains = ", ".join(f"{_speedup(ratio)} over {name}" for name, ratio in rivals.items() if ratio)
+    if gains:
+        yield f"speed-up of {OURS if row.ours else choice}: {gains}".replace("tie over", "a tie with")
+    if not choice:
+        yield "No baseline is defined for this problem with these options."
+
+
+def _sweep(comparison: Comparison, title: str) -> Iterator[str]:
+    rows = comparison.rows
+    cells = {
+        "size": [format_size(row.size) for row in rows],
+        "bound": [_time(row.bound) for row in rows],
+        OURS: [_time(row.ours) for row in rows],
+        "best baseline": [choice or "none" for choice in comparison.choices],
+        "its time": [_time(row.best_time) for row in rows],
+        "over it": [_speedup(row.speedup_over_best) for row in rows],
+        "rings": [_time(row.ring_time) for row in rows],
+        "over rings": [_speedup(row.speedup_over_ring) for row in rows],
+    }
+    if not rows[0].ours:
+        del cells[OURS], cells["over it"]
+    alignment = "".join("<" if name == "best baseline" else ">" for name in cells)
+    yield columns(title, [tuple(cells), *zip(*cells.values(), strict=True)], alignment)
+    leader = OURS if rows[0].ours else "best baseline"
+    for name in comparison.files:
+        timed = [(row.size, row.files[name]) for row in rows if name in row.files]
+        lines = [(format_size(size), _time(f.time), _time(f.reference), _speedup(f.speedup)) for size, f in timed]
+        if timed:
+            how = "both self-timed" if timed[0][1].self_timed else "both by the clock"
+            yield columns(f"against {name}, {how}", [("size", "the file", leader, "over it"), *lines], ">>>>")
+    changes = [
+        (f"between {format_size(each.low)} and {format_size(each.high)}", f"{each.after} overtakes {each.before}")
+        for each in comparison.crossovers
+    ]
+    yield columns("crossovers", changes, "<<") if changes else "no crossover among these sizes"
+
+
+def _time(seconds: float | None) -> str:
+    return "-" if seconds is None else format_time(seconds)
+
+
+def _speedup(ratio: float | None) -> str:
+    if ratio is None:
+        return "-"
+    return "tie" if abs(ratio - 1) <= TIE else f"{ratio:.{3 if abs(ratio - 1) < 0.01 else 2}f}x"
