@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from synth.comm.mesh import Mesh
     from synth.comm.reproducible import reproducible_sum
     from synth.comm.start import connect, launch
+    from synth.report.page import write_report
 
 __all__ = [
     "CheckError",
@@ -53,6 +54,7 @@ __all__ = [
     "training_step",
     "tune",
     "what_if",
+    "write_report",
 ]
 # Where a name is, if not in `synth.api`.
 _HOMES = {
@@ -67,6 +69,7 @@ _HOMES = {
     "reproducible_sum": "comm.reproducible",
     "training_step": "analysis.training_step",
     "what_if": "analysis.what_if",
+    "write_report": "report.page",
 }
 
 

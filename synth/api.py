@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from time import monotonic
@@ -333,7 +334,13 @@ def _export_plan(schedule: Schedule, path: str | Path) -> None:
     save(_plan_of(schedule), path)
 
 
-_EXPORTERS = {"transfers": _export_transfers, "plan": _export_plan}
+def _export_trace(schedule: Schedule, path: str | Path) -> None:
+    from synth.formats.trace import save_predicted_trace
+
+    save_predicted_trace(schedule, path)
+
+
+_EXPORTERS = {"transfers": _export_transfers, "plan": _export_plan, "trace": _export_trace}
 _FORMATS = (*_EXPORTERS, "msccl", "mscclpp")
 
 
@@ -362,16 +369,22 @@ def run(
     op: str = "sum",
     timeout: float = 10.0,
     backend: str = "shm",
+    trace: str | Path | None = None,
 ) -> RunResult:
     """Run on one process a rank, and raise `CheckError` unless every output is what NumPy gives.
 
     With the `mpi` or `torch` backend, every rank of the job calls it, and all get the same result or error.
+    `trace` is a file for the measured times of its steps.
     """
     from synth.runtime.run import run_plan
     from synth.runtime.transports.engines import check_backend, open_engine
 
     size, timeout = None if size is None else parse_size(size), _amount("the timeout", timeout)
     check_backend(backend)
+    if trace is not None:
+        if backend != "shm":
+            raise InputError(f"a trace is measured only over shared memory: drop --trace or --backend {backend}")
+        check_writable(trace)
     if backend != "shm":
         from synth.runtime.joined_run import run_joined
 
@@ -380,6 +393,17 @@ def run(
     if not isinstance(subject, Schedule | Plan):
         from synth.formats import files
 
+        if trace is not None:
+            raise InputError("a GPU runtime's file cannot be traced: give the schedule that it came from")
         return files.run(subject, size, dtype, op, timeout)
     plan = _plan_of(subject)
-    return run_plan(plan, size=size, dtype=dtype, op=op, timeout=timeout, check=plan not in _checked)
+    start = partial(run_plan, plan, size=size, dtype=dtype, op=op, timeout=timeout, check=plan not in _checked)
+    if trace is None:
+        return start()
+    from synth.formats.trace import MOST_SLICES, save_measured_trace
+    from synth.runtime.step_log import open_step_log
+
+    with open_step_log(len(plan.programs), MOST_SLICES) as log:
+        result = start(log=log)
+        save_measured_trace(plan, log, trace)
+    return result

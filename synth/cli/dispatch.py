@@ -9,7 +9,22 @@ import sys
 import time
 from collections.abc import Sequence
 
-from synth.cli import bench, compare, explain, export, hardware, import_, launch, run, solve, step, tune, verify, whatif
+from synth.cli import (
+    bench,
+    compare,
+    explain,
+    export,
+    hardware,
+    import_,
+    launch,
+    report,
+    run,
+    solve,
+    step,
+    tune,
+    verify,
+    whatif,
+)
 from synth.cli.output import note, show
 from synth.errors import CheckError, SynthError
 
@@ -25,7 +40,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(metavar="COMMAND")
-    for module in (solve, export, import_, verify, run, launch, bench, tune, compare, explain, whatif, step, hardware):
+    analyses = (compare, explain, whatif, step, report)
+    for module in (solve, export, import_, verify, run, launch, bench, tune, *analyses, hardware):
         module.register(commands)
     return parser
 
@@ -59,9 +75,9 @@ def _dispatch(argv: Sequence[str] | None, began: float) -> int:
         note(parser.format_help())
         return _BAD_INPUT
     try:
-        report = arguments.execute(arguments)
-        if not arguments.silent and (report.text or arguments.json):  # of a job's ranks, only the first speaks
-            show(report, arguments)
+        result = arguments.execute(arguments)
+        if not arguments.silent and (result.text or arguments.json):  # of a job's ranks, only the first speaks
+            show(result, arguments)
     except SynthError as error:
         failed = isinstance(error, CheckError)
         if not arguments.silent:

@@ -12,7 +12,9 @@ def register(commands: options.Commands) -> None:
     parser = options.add_command(commands, "export", "verify a schedule and write it in another format", execute)
     add = parser.add_argument
     add("schedule", metavar="SCHEDULE", help="a file from `synth solve` or `synth import`")
-    formats = "transfers (a timed list), plan (a program for each rank), msccl (XML) or mscclpp (JSON)"
+    formats = (
+        "transfers (a timed list), plan (a program for each rank), msccl (XML), mscclpp (JSON) or trace (Perfetto)"
+    )
     add("--format", required=True, type=str.lower, help=formats)
     options.add_target(parser)
     options.add_budgets(parser)

@@ -15,9 +15,10 @@ def register(commands: options.Commands) -> None:
     options.add_root(parser)
     add("--size", metavar="BYTES", help=f"{options.SIZE_HELP}; 1MiB by default, whatever was solved for")
     add("--dtype", default="float32", metavar="TYPE", help="the element type, by its NumPy name (default float32)")
-    add("--op", default="sum", metavar="OP", help="the fold: sum, prod, min or max (default sum)")
+    add("--op", default="sum", metavar="OP", help="the fold: sum (default), prod, min, max, [lb]and, [lb]or, [lb]xor")
     add("--timeout", type=float, default=10.0, metavar="SECONDS", help="without progress, before it fails (default 10)")
     add("--backend", choices=("shm", "mpi", "torch"), default="shm", help="mpi under mpiexec, torch under torchrun")
+    add("--trace", metavar="FILE", help="also write each rank's measured steps, for Perfetto (shm only)")
 
 
 def execute(arguments: Namespace) -> Report:
@@ -26,8 +27,11 @@ def execute(arguments: Namespace) -> Report:
     from synth.runtime.transports.engines import world_rank
 
     arguments.silent = arguments.backend != "shm" and world_rank(arguments.backend) > 0
+    if arguments.trace is not None:
+        options.check_output(arguments.trace, arguments.file)
+        arguments.output = arguments.trace  # it may be standard output
     subject = arguments.file if arguments.root is None else api.load(arguments.file, root=arguments.root)
-    given = {name: getattr(arguments, name) for name in ("size", "dtype", "op", "timeout", "backend")}
+    given = {name: getattr(arguments, name) for name in ("size", "dtype", "op", "timeout", "backend", "trace")}
     result = api.run(subject, **given)
     data = {
         "correct": True,

@@ -57,3 +57,9 @@ class Fabric:
     def ranks_of(self, host: int) -> Ints:
         """A host's ranks in rank order. A rank's place here is its position."""
         return np.flatnonzero(self.host_of[: self.rank_count] == host)
+
+    def _repr_svg_(self) -> str:
+        """What a notebook shows."""
+        from synth.hardware.picture import picture
+
+        return picture(self)

@@ -1,99 +1,171 @@
-"""A fabric as an SVG picture: hosts as boxes, outer switches in rows above them."""
+"""A fabric as an SVG picture, with its links coloured by their rates or by their loads."""
 
 from __future__ import annotations
 
-import math
 from html import escape
 
-import networkx as nx
 import numpy as np
 
-from synth.arrays import Floats
+from synth.arrays import Floats, Ints
 from synth.files.units import format_rate
-from synth.hardware.fabric import NO_HOST, Fabric
-from synth.hardware.faults import apply_faults
+from synth.hardware.fabric import Fabric
+from synth.hardware.placement import HIDDEN, Placement, place
 
-MOST_RANKS = 128  # more would be a blur
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#666666")
-_MARGIN, _ROW = 30, 80
-
-
-def picture(whole: Fabric) -> str:
-    fabric = whole
-    title = f"{whole.name}: {whole.rank_count:,} ranks"
-    if whole.rank_count > MOST_RANKS:
-        fabric = apply_faults(whole, [("the picture", f"keep 0-{MOST_RANKS - 1}")])
-        title += f", of which the first {MOST_RANKS} are shown"
-    at, boxes = _places(fabric)
-    rates = sorted(set(fabric.bandwidth.tolist()), reverse=True)
-    colours = {rate: _COLOURS[min(place, len(_COLOURS) - 1)] for place, rate in enumerate(rates)}
-    drawn = np.bincount(np.append(fabric.link_src, fabric.link_dst), minlength=fabric.node_count) > 0
-    drawn[: fabric.rank_count] = True
-    width, bottom = np.maximum(at[drawn].max(axis=0) + 2 * _MARGIN, (480, 0))
-    shapes = [f'<text x="{_MARGIN}" y="24" font-size="15" font-weight="bold">{escape(title)}</text>', *boxes]
-    shapes += _links(fabric, at, colours)
-    shapes += [_node(fabric, node, *at[node]) for node in np.flatnonzero(drawn).tolist()]
-    for row, rate in enumerate(rates[: len(_COLOURS)]):
-        y, more = bottom + 18 * row, " and slower" * (row == len(_COLOURS) - 1 < len(rates) - 1)
-        shapes.append(f'<path d="M{_MARGIN} {y:.0f}h30" stroke="{colours[rate]}" stroke-width="3"/>')
-        shapes.append(f'<text x="{_MARGIN + 38}" y="{y + 4:.0f}">{format_rate(rate)}{more}</text>')
-    size = f'width="{width:.0f}" height="{bottom + 18 * len(rates[: len(_COLOURS)]) + 10:.0f}"'
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="11">'
-    return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
+# Evenly spaced from idle to always busy. Darker is busier, so it also reads without colour.
+LOAD_COLOURS = ((221, 226, 233), (240, 208, 122), (240, 150, 62), (214, 72, 54), (128, 20, 66))
+_RATE_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#666666")
+_MARGIN, _LETTER = 24, 6.2
 
 
-def _places(fabric: Fabric) -> tuple[Floats, list[str]]:
-    graph: nx.Graph[int] = nx.empty_graph(fabric.node_count)
-    graph.add_edges_from(zip(fabric.link_src.tolist(), fabric.link_dst.tolist(), strict=True))
-    at = np.zeros((fabric.node_count, 2))
-    if (fabric.host_of[: fabric.rank_count] == NO_HOST).any():
-        shown = graph.subgraph([node for node in graph if node < fabric.rank_count or graph.degree[node]][:400])
-        side = 120 + 70 * math.sqrt(len(shown))
-        for node, place in nx.spring_layout(shown, seed=0, iterations=400).items():
-            at[node] = (np.asarray(place) + 1) / 2 * side + 2 * _MARGIN
-        return at, []
-    depth = nx.multi_source_dijkstra_path_length(graph, set(np.flatnonzero(fabric.host_of != NO_HOST).tolist()))
-    levels = max(depth.values())
-    side = 90 + 15 * min(int(np.bincount(fabric.host_of[fabric.host_of != NO_HOST]).max()), 50)
-    columns, boxes = min(len(fabric.hosts), max(4, math.isqrt(len(fabric.hosts)))), []
-    for host, name in enumerate(fabric.hosts):
-        row, column = divmod(host, columns)
-        x, y = _MARGIN + column * (side + 16), 50 + _ROW * levels + row * (side + 16)
-        boxes.append(f'<rect x="{x}" y="{y:.0f}" width="{side}" height="{side}" rx="8" fill="#f3f3f3"/>')
-        boxes.append(f'<text x="{x + 6}" y="{y + 14:.0f}">{escape(name)}</text>')
-        nodes = np.flatnonzero(fabric.host_of == host)
-        switches = nodes[nodes >= fabric.rank_count]
-        for ring, radius in ((fabric.ranks_of(host), 0.4), (switches, 0.22 * (len(switches) > 1))):
-            angle = 2 * np.pi * (np.arange(len(ring)) + 0.5) / max(len(ring), 1)
-            at[ring] = np.stack([np.sin(angle), -np.cos(angle)], axis=1) * radius * side + (x + side / 2, y + side / 2)
-    for level in range(1, int(levels) + 1):
-        tier = [node for node in sorted(depth) if depth[node] == level]
-        at[tier, 0] = _MARGIN + (np.arange(len(tier)) + 0.5) * columns * (side + 16) / len(tier)
-        at[tier, 1] = 70 + _ROW * (levels - level)
-    return at, boxes
+def load_colour(load: float) -> str:
+    stops = np.linspace(0, 1, len(LOAD_COLOURS))
+    return "#" + "".join(f"{round(np.interp(load, stops, channel)):02x}" for channel in np.transpose(LOAD_COLOURS))
 
 
-def _links(fabric: Fabric, at: Floats, colours: dict[float, str]) -> list[str]:
-    back, lines = fabric.links_between(fabric.link_dst, fabric.link_src), []
-    for link, (src, dst, rate) in enumerate(zip(fabric.link_src, fabric.link_dst, fabric.bandwidth, strict=True)):
-        duplex = back[link] >= 0 and fabric.bandwidth[back[link]] == rate
-        if not duplex or src < dst:
-            tip = escape(f"{fabric.nodes[src]} {'<->' if duplex else '->'} {fabric.nodes[dst]}: {format_rate(rate)}")
-            dashes = "" if duplex else ' stroke-dasharray="5 3"'
-            lines.append(
-                f'<path d="M{at[src, 0]:.0f} {at[src, 1]:.0f}L{at[dst, 0]:.0f} {at[dst, 1]:.0f}" '
-                f'stroke="{colours[rate]}" stroke-width="1.6" opacity="0.8"{dashes}><title>{tip}</title></path>'
-            )
-    return lines
+def link_name(fabric: Fabric, link: int) -> str:
+    return f"{fabric.nodes[fabric.link_src[link]]} -> {fabric.nodes[fabric.link_dst[link]]}"
 
 
-def _node(fabric: Fabric, node: int, x: float, y: float) -> str:
-    name = fabric.nodes[node]
-    if node < fabric.rank_count:
-        label, shape = str(node), '<circle r="11" fill="white" stroke="#222"/>'
+def picture(fabric: Fabric) -> str:
+    return draw(fabric, place(fabric), f"{fabric.name}: {fabric.rank_count:,} rank{'s' * (fabric.rank_count > 1)}")
+
+
+def draw(fabric: Fabric, placed: Placement, title: str = "", loads: Floats | None = None) -> str:
+    """`loads` is each link's busy share of the time. A line or a group shows its busiest link, or else its slowest."""
+    pen = _RatePen(fabric) if loads is None else _LoadPen(loads)
+    inside = np.where(placed.line_of == HIDDEN, placed.mark_of[fabric.link_src], HIDDEN)
+    sizes = np.bincount(placed.line_of[placed.line_of != HIDDEN], minlength=len(placed.lines))
+    back = fabric.links_between(fabric.link_dst, fabric.link_src)
+
+    def tip(link: int) -> str:
+        return f"{link_name(fabric, link)}: {format_rate(fabric.bandwidth[link])}{pen.remark(link)}"
+
+    shapes = [_box(*box) for box in placed.boxes]
+    corners = [placed.at + side * np.outer(placed.reach, (1, 0)) + side * placed.radius for side in (-1, 1)]
+    corners += [np.reshape(box[1:], (2, 2)) for box in placed.boxes]
+    width = 3 if len(placed.lines) <= 600 else 1.5
+    for line, link in sorted(_worst(placed.line_of, pen.stress).items(), key=lambda pair: pen.stress[pair[1]]):
+        path, middle = _path(placed, line)
+        corners.append(middle[None])
+        dashes = ' stroke-dasharray="6 3"' * bool(back[link] < 0)
+        among = f" (the {pen.worst} of {sizes[line]:,})" * bool(sizes[line] > 2)
+        shapes.append(
+            f'<path data-line="{line}" d="{path}" fill="none" stroke="{pen.colour(link)}" stroke-width="{width}"'
+            f"{dashes}><title>{escape(tip(link) + among)}</title></path>"
+        )
+    within = _worst(inside, pen.stress)
+    for mark, name in enumerate(placed.names):
+        if mark in within:
+            text = f"{name}; {pen.worst} inside: {tip(within[mark])}"
+            shapes.append(_mark(placed, mark, text, pen.colour(within[mark])))
+        else:
+            shapes.append(_mark(placed, mark, name, None))
+    note = f"Each square is a {placed.group}, numbered by its first rank and coloured by its {pen.worst} link."
+    return _framed(shapes, np.concatenate(corners), title, pen.legend(), note if placed.group else "")
+
+
+class _RatePen:
+    worst = "slowest"
+
+    def __init__(self, fabric: Fabric) -> None:
+        self.stress = -fabric.bandwidth
+        self._rates, self._places = np.unique(self.stress, return_inverse=True)
+
+    def colour(self, link: int) -> str:
+        return _RATE_COLOURS[min(int(self._places[link]), len(_RATE_COLOURS) - 1)]
+
+    def remark(self, link: int) -> str:
+        return ""
+
+    def legend(self) -> list[tuple[str, str]]:
+        keys = [(colour, format_rate(-rate)) for colour, rate in zip(_RATE_COLOURS, self._rates, strict=False)]
+        if len(self._rates) > len(keys):
+            keys[-1] = keys[-1][0], f"{keys[-1][1]} and slower"
+        return keys
+
+
+class _LoadPen:
+    worst = "busiest"
+
+    def __init__(self, loads: Floats) -> None:
+        self.stress = loads
+
+    def colour(self, link: int) -> str:
+        return load_colour(self.stress[link])
+
+    def remark(self, link: int) -> str:
+        return f", busy {self.stress[link]:.0%} of the time"
+
+    def legend(self) -> list[tuple[str, str]]:
+        words = ("idle", "25%", "50%", "75%", "always busy (predicted)")
+        return [(load_colour(step / 4), word) for step, word in enumerate(words)]
+
+
+def _worst(owner: Ints, stress: Floats) -> dict[int, int]:
+    """By owner, its link under most stress."""
+    order = np.argsort(-stress, kind="stable")
+    owners, first = np.unique(owner[order], return_index=True)
+    return {each: link for each, link in zip(owners.tolist(), order[first].tolist(), strict=True) if each != HIDDEN}
+
+
+def _path(placed: Placement, line: int) -> tuple[str, Floats]:
+    """A line's path, and its middle."""
+    (lower, upper), bend = placed.lines[line], placed.bend[line]
+    a, b = placed.at[lower].copy(), placed.at[upper].copy()
+    b[0] += np.clip(a[0] - b[0], -placed.reach[upper], placed.reach[upper])
+    a[0] += np.clip(b[0] - a[0], -placed.reach[lower], placed.reach[lower])
+    if not bend:
+        return f"M{a[0]:.0f} {a[1]:.0f}L{b[0]:.0f} {b[1]:.0f}", (a + b) / 2
+    bow = (b - a)[::-1] * (-1, 1) / np.hypot(*(b - a)) * bend
+    pull = (a + b) / 2 + 2 * bow
+    return f"M{a[0]:.0f} {a[1]:.0f}Q{pull[0]:.0f} {pull[1]:.0f} {b[0]:.0f} {b[1]:.0f}", pull - bow
+
+
+def _fitted(text: str, room: float) -> str:
+    letters = int(room / _LETTER)
+    return escape(text if len(text) <= letters else f"\u2026{text[len(text) - letters + 1 :]}")
+
+
+def _box(name: str, left: float, top: float, right: float, bottom: float) -> str:
+    size = f'x="{left:.0f}" y="{top:.0f}" width="{right - left:.0f}" height="{bottom - top:.0f}"'
+    label = f'<text x="{left + 8:.0f}" y="{bottom - 8:.0f}" fill="#5b6575">{_fitted(name, right - left - 8)}</text>'
+    return f'<rect {size} rx="9" fill="#f4f6f9"/>{label}'
+
+
+def _mark(placed: Placement, mark: int, tip: str, colour: str | None) -> str:
+    (x, y), radius, label, ink = placed.at[mark], placed.radius, placed.labels[mark], ""
+    if mark >= placed.end_count:
+        half = placed.reach[mark] + 12
+        shape = f'<rect x="{-half:.0f}" y="-10" width="{2 * half:.0f}" height="20" rx="5" fill="#dfe6f0"'
+        label = _fitted(label, 2 * half + 2)
+    elif placed.group:
+        shape = f'<rect x="{-radius}" y="{-radius}" width="{2 * radius}" height="{2 * radius}" rx="4" '
+        shape += f'fill="{colour or "white"}"'
+        ink = ' font-size="10"' + ' fill="white"' * bool(colour and int(colour[3:5], 16) < 130)
     else:
-        label = (name if fabric.host_of[node] == NO_HOST else name.rpartition(".")[2])[:16]
-        half = 5 + 3.2 * len(label)
-        shape = f'<rect x="{-half:.0f}" y="-9" width="{2 * half:.0f}" height="18" rx="3" fill="#ffe9b3" stroke="#222"/>'
-    text = f'<text y="4" text-anchor="middle">{escape(label)}</text>'
-    return f'<g transform="translate({x:.0f} {y:.0f})"><title>{escape(name)}</title>{shape}{text}</g>'
+        shape = f'<circle r="{radius}" fill="white"'
+    text = f'<text y="4" text-anchor="middle"{ink}>{label}</text>' if radius > 8 else ""
+    head = f'<g data-mark="{mark}" transform="translate({x:.0f} {y:.0f})"><title>{escape(tip)}</title>'
+    return f'{head}{shape} stroke="#465063"/>{text}</g>'
+
+
+def _framed(shapes: list[str], corners: Floats, title: str, legend: list[tuple[str, str]], note: str) -> str:
+    low, (wide, high) = corners.min(axis=0), np.ptp(corners, axis=0)
+    top, x, around = _MARGIN + 26 * bool(title), float(_MARGIN), []
+    y = top + high + 28
+    for colour, word in legend:
+        around.append(f'<path d="M{x:.0f} {y - 4:.0f}h22" stroke="{colour}" stroke-width="5"/>')
+        around.append(f'<text x="{x + 27:.0f}" y="{y:.0f}">{word}</text>')
+        x += 42 + _LETTER * len(word)
+    width = max(wide, x - _MARGIN, 5.6 * len(note), 8.2 * min(len(title), 110)) + 2 * _MARGIN
+    if title:
+        around.append(f'<text x="{_MARGIN}" y="28" font-size="14" font-weight="bold">{escape(title)}</text>')
+    if note:
+        y += 20
+        around.append(f'<text x="{_MARGIN}" y="{y:.0f}" fill="#5b6575">{note}</text>')
+    size = f'width="{width:.0f}" height="{y + 16:.0f}" viewBox="0 0 {width:.0f} {y + 16:.0f}"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="11" fill="#1c2330">'
+    shift = f'<g transform="translate({(width - wide) / 2 - low[0]:.0f} {top - low[1]:.0f})">'
+    return "\n".join(
+        [head, '<rect width="100%" height="100%" fill="white"/>', shift, *shapes, "</g>", *around, "</svg>\n"]
+    )

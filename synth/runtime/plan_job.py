@@ -13,6 +13,7 @@ from synth.runtime.layout import Layout
 from synth.runtime.operations import FOLDS, element_type
 from synth.runtime.reference import Reference, poison
 from synth.runtime.script import Script
+from synth.runtime.step_log import END, StepLog
 from synth.runtime.transport import Call
 from synth.runtime.transports.segment import Segment
 from synth.runtime.transports.shared_memory import join_world, world_block
@@ -24,6 +25,7 @@ class PlanJob:
     dtype: str
     op: str
     segment: int  # an inherited file descriptor
+    log: StepLog | None = None
 
     @property
     def process_count(self) -> int:
@@ -56,6 +58,7 @@ class _Process:
     def __init__(self, scene: _Scene, process: int) -> None:
         self.step = self.moves = 0
         self._watch: Callable[[], None] = lambda: None
+        self._note = scene.job.log.writer(process) if scene.job.log else lambda _: None
         self._buffers = scene.reference.inputs[process], poison(scene.outputs[process])
         # The supervisor sees every process, so it judges hangs.
         transport = join_world(scene.segment, process, math.inf, lambda: self._watch())
@@ -65,7 +68,9 @@ class _Process:
     def run(self, watch: Callable[[], None]) -> None:
         self._watch = watch
         self._interpreter.run(*self._buffers, observer=self._observe)
+        self._note(END)
 
     def _observe(self, step: int) -> None:
+        self._note(step)
         self.step, self.moves = step, self.moves + 1
         self._watch()

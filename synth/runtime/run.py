@@ -13,6 +13,7 @@ from synth.plan.plan import INPUT, OUTPUT, Plan
 from synth.runtime.launch import DEFAULT_TIMEOUT, REFERENCE_BYTES, RunResult, check_memory, checked_options, launch
 from synth.runtime.layout import Layout
 from synth.runtime.plan_job import PlanJob
+from synth.runtime.step_log import StepLog
 from synth.runtime.transports.segment import create_segment
 from synth.runtime.transports.shared_memory import MIRROR_BYTES
 
@@ -27,6 +28,7 @@ def run_plan(
     op: str = "sum",
     timeout: float = DEFAULT_TIMEOUT,
     check: bool = True,
+    log: StepLog | None = None,
 ) -> RunResult:
     """Raise CheckError on a wrong element, a dead process, or `timeout` seconds in which no process moves.
 
@@ -45,7 +47,8 @@ def run_plan(
     check_memory(mirrors + lengths.sum(dtype=float) * item_bytes + shards.sum() * 8 + shards.max() * REFERENCE_BYTES)
     segment = create_segment(len(lengths))
     try:
-        seconds, compared = launch(PlanJob(layout, dtype, op, segment), timeout, (segment,))
+        inherited = (segment, log.descriptor) if log else (segment,)
+        seconds, compared = launch(PlanJob(layout, dtype, op, segment, log), timeout, inherited)
     finally:
         os.close(segment)
     largest = int(lengths.max()) * item_bytes

@@ -84,3 +84,9 @@ class Schedule:
             np.tile(orbit.start, order),
         )
         return whole.take(np.argsort(whole.start, kind="stable"))
+
+    def _repr_svg_(self) -> str:
+        """What a notebook shows."""
+        from synth.schedule.picture import load_picture
+
+        return load_picture(self)

@@ -127,5 +127,5 @@ def test_a_picture_keeps_names_as_text():
     odd = make(["<script>", *names(1)], [("<script>", "r0", 1, 0, 0)])
     for fabric in (odd, load_hardware("leaf-spine:3"), load_hardware("torus:12x12")):
         svg = ElementTree.fromstring(picture(fabric))
-        assert len(svg.findall(".//{*}circle")) == min(fabric.rank_count, 128)
+        assert len(svg.findall(".//{*}circle")) == fabric.rank_count
         assert svg.find(".//{*}script") is None

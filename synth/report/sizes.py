@@ -1,0 +1,75 @@
+"""The page's chart: this schedule at other sizes, beside the baselines and the bound. Nothing is searched for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from time import monotonic
+
+import numpy as np
+
+from synth.analysis.chart import bandwidth_chart
+from synth.analysis.compare import compare
+from synth.analysis.comparison import Comparison, Row
+from synth.errors import InputError
+from synth.files.units import MAX_SIZE, format_size, format_time
+from synth.report.markup import paragraph
+from synth.schedule.schedule import Schedule
+from synth.tuning.resize import times_at
+
+SECONDS = 8.0  # for the baselines and bounds of all sizes
+_MOST_RETIMED = 500_000  # chunks carried, over all transfers
+
+
+def across_sizes(schedule: Schedule) -> str:
+    if not schedule.time:
+        return paragraph("Nothing has to move.")
+    own, retimes = schedule.collective.size, len(schedule.transfers.chunks.values) <= _MOST_RETIMED
+    sizes = _sizes(own) if retimes else [own]
+    try:
+        rows = _surveyed(schedule, sizes)
+    except InputError as error:
+        return paragraph(f"There is no chart, since the baselines cannot be timed: {error}")
+    times = times_at(schedule, np.array([row.size for row in rows], float)).tolist() if len(rows) > 1 else [0.0]
+    rows = [
+        replace(row, ours=schedule.time if row.size == own else time) for row, time in zip(rows, times, strict=True)
+    ]
+    chart = bandwidth_chart(Comparison(schedule.fabric, schedule.collective, tuple(sorted(rows, key=lambda r: r.size))))
+    notes = [_verdict(rows[0])]
+    if len(rows) > 1:
+        notes.append(
+            f"Ours is this one schedule, made for {format_size(own)} and retimed with its routes, messages and order "
+            "kept; each baseline is tuned for each size. The command synth compare solves at each size."
+        )
+    if not retimes:
+        notes.append("The schedule is too large to retime at other sizes.")
+    if len(rows) < len(sizes):
+        notes.append(f"There was time for {len(rows)} of {len(sizes)} sizes.")
+    if hurried := dict.fromkeys(name for row in rows for name in row.cut_short + row.untimed):
+        notes.append(f"Time ran out for {', '.join(hurried)}, which may be missing or faster than shown.")
+    return f'<div class="figure">{chart}</div>{"".join(map(paragraph, notes))}'
+
+
+def _sizes(own: int) -> list[int]:
+    """Its own, then ever further from it in steps of 8, so that running out of time costs the least useful."""
+    sizes = (round(own * 8.0**power) for power in (0, -1, 1, -2, -3, -4, 2))
+    return [size for size in sizes if size == own or 64 <= size <= MAX_SIZE]
+
+
+def _surveyed(schedule: Schedule, sizes: list[int]) -> list[Row]:
+    rows: list[Row] = []
+    deadline = monotonic() + SECONDS
+    for place, size in enumerate(sizes):
+        if place and monotonic() >= deadline:
+            break
+        share = (deadline - monotonic()) / (len(sizes) - place) if place else SECONDS / 2
+        rows += compare(
+            schedule.fabric, schedule.collective, size, solve=False, sketch=schedule.rules, time_limit=max(share, 0.0)
+        ).rows
+    return rows
+
+
+def _verdict(row: Row) -> str:
+    if not row.best_time:
+        return f"No baseline was timed at {format_size(row.size)}."
+    best = f"the best baseline timed, {row.best_baselines[0]}, takes {format_time(row.best_time)}"
+    return f"At {format_size(row.size)} {best}: {row.speedup_over_best:.2f} times as long as this schedule."
