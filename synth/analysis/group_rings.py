@@ -39,10 +39,12 @@ class GroupRings:
             return self._timed((_pairs(groups, shift) for shift in range(1, members)), size / members, chained=False)
         steps = (members - 1) * (2 if collective == "allreduce" else 1)
         timed = min(steps, _MOST_STEPS)
-        times = []
-        for count in {1, self._ring_count(groups)}:
-            rings = np.array([self._turned(group, turn) for turn in range(count) for group in groups])
-            times.append(self._timed([_pairs(rings, 1)] * timed, size / members / count, chained=True))
+        turned = [self._turned(group, turn) for turn in range(self._ring_count(groups)) for group in groups]
+        choices = [groups, np.concatenate([groups, groups[:, ::-1]]), *[np.array(turned)] * (len(turned) > len(groups))]
+        times = [
+            self._timed([_pairs(rings, 1)] * timed, size / members * len(groups) / len(rings), chained=True)
+            for rings in choices
+        ]
         return min(times) * steps / timed
 
     def _ring_count(self, groups: Ints) -> int:

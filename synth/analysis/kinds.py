@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from synth.arrays import Ints, Ragged
-from synth.bounds.colours import blend, refine
+from synth.bounds.colours import blend, pooled, refine
 from synth.hardware.fabric import NO_HOST, Fabric
-from synth.problem.feasibility import hops_from
 
 _MOST_DISTANCES = 20_000_000  # links times nodes
 
@@ -29,13 +28,20 @@ def kinds_of(fabric: Fabric, root: int | None) -> tuple[list[Ints], list[Ints]]:
 
 
 def _views(fabric: Fabric, colours: Ints) -> Ints:
-    """How far each link's ends are from everything. Refinement alone takes a torus's long and short rings for one."""
-    joined = np.zeros((fabric.node_count, fabric.node_count), bool)
-    joined[fabric.link_src, fabric.link_dst] = True
-    views = np.zeros(fabric.link_count, np.int64)
-    for node in range(fabric.node_count):
-        hops = hops_from(joined, node)
-        views += blend(colours[[node]], hops[fabric.link_src], hops[fabric.link_dst])
+    """How far each link's ends are from every node, and by how many shortest paths.
+
+    Refinement alone takes a torus's long and short rings for one kind.
+    """
+    src, dst, views = fabric.link_src, fabric.link_dst, np.zeros(fabric.link_count, np.int64)
+    for origin in range(fabric.node_count):
+        hops, paths = np.full(fabric.node_count, -1), np.zeros(fabric.node_count, np.int64)
+        hops[origin], paths[origin], level = 0, 1, 0
+        while len(onward := np.flatnonzero((hops[src] == level) & (hops[dst] < 0))):
+            level += 1
+            hops[dst[onward]] = level
+            paths += pooled(paths[src[onward]], dst[onward], fabric.node_count)
+        seen = blend(colours[[origin]], hops, paths)
+        views += blend(seen[src], seen[dst])
     return views
 
 

@@ -36,7 +36,7 @@ class Call(Section):
 class Axis(Section):
     name: Name
     size: Count
-    collectives: Annotated[list[Call], Field(max_length=MOST_CALLS), OneOrMore] = []
+    collectives: Annotated[list[Call], Field(max_length=MOST_CALLS), OneOrMore] = Field(default_factory=list)
 
 
 class StepFile(Section):

@@ -100,7 +100,7 @@ class _Study:
         """Every row's `old` is filled now, so that all speak of one schedule however often the study is resumed."""
         own, *times = times_on(self._old, [self.fabric, *(change.fabric for change in self.changes)]).tolist()
         start = Row(_START, "start", "", 1, SOLVED, own)
-        rows = {_START: self._with_times(start, self._old, self.collective.root)}
+        rows = {_START: self._with_times(start, self._old)}
         for change, time in zip(self.changes, times, strict=True):
             holds = time < math.inf and change.fabric.rank_count == self.fabric.rank_count
             rows[change.line] = Row(*change[:4], PENDING, time if holds else None)
@@ -117,22 +117,16 @@ class _Study:
             return
         same = fabric.rank_count == self.fabric.rank_count
         fresh = self.effort.solve(fabric, wanted.name, wanted.size, root=root, start_from=self._old if same else None)
-        rows[change.line] = self._with_times(replace(row, status=SOLVED if same else RANK_LOST), fresh, root)
+        rows[change.line] = self._with_times(replace(row, status=SOLVED if same else RANK_LOST), fresh)
         if same:  # a search that was luckier than the first must not pass for an effect of the change
             undone = float(times_on(fresh, [self.fabric])[0])
             rows[_START] = replace(rows[_START], fresh=_least(rows[_START].fresh, undone))
 
-    def _with_times(self, row: Row, fresh: Schedule, root: int | None) -> Row:
-        ring, rings = (self._ring_time(fresh.fabric, name, root) for name in ("ring", "multi-ring"))
-        rings = _least(ring, rings)
+    def _with_times(self, row: Row, fresh: Schedule) -> Row:
+        ring, rings = self.effort.ring_times(fresh)
+        rings = _least(ring, rings)  # a library runs one ring where several gain nothing
         best = _least(fresh.time, row.old, rings)
         return replace(row, ring=ring, multi_ring=rings, fresh=best, bound=general_bound(fresh))
-
-    def _ring_time(self, fabric: Fabric, name: str, root: int | None) -> float | None:
-        try:
-            return self.effort.solve(fabric, self.collective.name, self.collective.size, root=root, algorithm=name).time
-        except InputError:  # it is not defined here
-            return None
 
     def ranked(self, rows: dict[str, Row]) -> WhatIf:
         """A schedule for a worse fabric runs on a better one, and a bound for a better one holds on a worse."""
@@ -142,18 +136,23 @@ class _Study:
         for change in self.changes:
             row = rows[change.line]
             if row.status == SOLVED:
-                fresh = _least(row.fresh, settled.get(change.worse, row).fresh) or 0.0
+                row = _no_slower(row, settled.get(change.worse, row))
                 if change.action.startswith("double"):
-                    row = replace(row, fresh=min(fresh, best), proven=fresh * (1 + NOISE) < floor)
+                    row = replace(_no_slower(row, start), proven=(row.fresh or 0.0) * (1 + NOISE) < floor)
                 else:
                     bound = max(row.bound or 0.0, floor)
-                    row = replace(row, fresh=fresh, bound=bound, proven=bound > best * (1 + NOISE))
+                    row = replace(row, bound=bound, proven=bound > best * (1 + NOISE))
             settled[change.line] = replace(row, proven=True) if row.status == CUT_APART else row
         return WhatIf.ranked(start, settled.values())
 
 
 def _least(*times: float | None) -> float | None:
     return min((time for time in times if time is not None), default=None)
+
+
+def _no_slower(row: Row, worse: Row) -> Row:
+    ring, rings = _least(row.ring, worse.ring), _least(row.multi_ring, worse.multi_ring)
+    return replace(row, ring=ring, multi_ring=rings, fresh=_least(row.fresh, worse.fresh))
 
 
 def _is_cut_apart(fabric: Fabric, collective: Collective) -> bool:

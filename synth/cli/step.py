@@ -7,8 +7,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from synth.cli import options
-from synth.cli.output import Report, note
-from synth.cli.studies import add_effort, columns, effort
+from synth.cli.effort import add_effort, effort
+from synth.cli.output import Report, columns, note
 
 if TYPE_CHECKING:
     from synth.analysis.training_step import CallTime, Order, TrainingStep
@@ -45,7 +45,7 @@ def _text(step: TrainingStep, hardware: str) -> str:
         [", ".join(order.axes), *times(order), f"{order.time / best.time - 1:+.0%}", "as written" * (order is written)]
         for order in shown
     ]
-    calls = [["in the best order", "calls", *heads, ""]] + [
+    calls = [["", "calls", *heads, ""]] + [
         [
             f"{call.axis}: {call.collective} of {format_size(call.size)}",
             f"{call.count:,}",
@@ -54,12 +54,12 @@ def _text(step: TrainingStep, hardware: str) -> str:
         ]
         for call in best.calls
     ]
+    title = f"A step's predicted communication time on {hardware}: one call after another, no overlap with compute"
     hidden = len(step.orders) - len(shown)
     return "\n\n".join(
         [
-            f"A step's predicted communication time on {hardware}: one call after another, no overlap with compute",
-            columns(orders) + f"\nand {hidden} slower orders, which --json lists" * bool(hidden),
-            columns(calls),
+            columns(title, orders, "<>>>><") + f"\nand {hidden} slower orders, which --json lists" * bool(hidden),
+            columns("In the best order", calls, "<>>>><"),
             f"The best order takes {format_time(best.time)}: {written.ring_time / best.time:.2f}x as fast as rings in "
             f"the written order, and {best.ring_time / best.time:.2f}x as fast as rings in its own.",
         ]

@@ -7,8 +7,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from synth.cli import options
-from synth.cli.output import Report, note
-from synth.cli.studies import add_effort, columns, effort
+from synth.cli.effort import add_effort, effort
+from synth.cli.output import Report, columns, note
 
 if TYPE_CHECKING:
     from synth.analysis.findings import Row, WhatIf
@@ -64,21 +64,24 @@ def _text(study: WhatIf, arguments: Namespace) -> str:
         rows += [[""] * 8, [title, *[""] * 7], *(_cells(row, start) for row in members)]
     size = format_size(parse_size(arguments.size))
     title = f"{arguments.collective} of {size} on {', '.join([arguments.hardware, *arguments.fault])}: predicted times"
-    key = "Percentages are changes from the first row. Only a proven one cannot come from the search's luck."
-    return "\n".join([title, "", columns(rows), "", key, *_advice(study)])
+    key = "Percentages are changes from the first row. An unproven one may be the search's luck."
+    return "\n".join([columns(title, rows, "<>>>>>><"), "", key, *_advice(study)])
 
 
 def _cells(row: Row, start: Row) -> list[str]:
-    from synth.analysis.findings import SOLVED
+    from synth.analysis.findings import NOISE, SOLVED
     from synth.files.units import format_time
 
     def cell(name: str) -> str:
         time, before = getattr(row, name), getattr(start, name)
         if time is None:
             return "breaks" if name == "old" else "-"
-        return format_time(time) + (f" {round(100 * (time / before - 1)):+}%" if before else "")
+        return format_time(time) + (f" {round(100 * (time / before - 1)):+4}%" if before else "")
 
-    verdict = "proven" * row.proven if row.status == SOLVED else row.status
+    verdict = row.status
+    if verdict == SOLVED:
+        differs = abs((row.fresh or 0) / (start.fresh or 1) - 1) > NOISE
+        verdict = "proven" if row.proven else "unproven" * differs
     bound = "-" if row.bound is None else format_time(row.bound)
     return [f"  {row.change}", f"{row.alike:,}", *map(cell, _SCHEDULES), bound, verdict]
 
@@ -95,7 +98,7 @@ def _advice(study: WhatIf) -> list[str]:
     single = next(row for row in study.upgrades if row.action == "double")
     if single.proven:
         return [f"The best single upgrade: {saving(single)}."]
-    lines = ["No single upgrade gains."]
+    lines = ["No single upgrade was found to gain."]
     if gain(single) > NOISE:
         lines = [f"No single upgrade is proven to gain. The best found: {saving(single)}."]
     wholes = [row for row in study.upgrades if row.action != "double" and row.proven]

@@ -1,9 +1,8 @@
-"""What the commands that run many solves share."""
+"""The flags of the commands that run many solves."""
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 from typing import Any
 
 
@@ -16,8 +15,3 @@ def add_effort(parser: ArgumentParser) -> None:
 
 def effort(arguments: Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in ("work_limit", "time_limit", "seed")}
-
-
-def columns(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
