@@ -20,7 +20,7 @@ from synth.runtime.layout import Layout
 from synth.runtime.operations import FOLDS
 from synth.runtime.reference import Reference, poison
 from synth.runtime.script import Script
-from synth.runtime.transport import Array, Call
+from synth.runtime.transport import Call
 from synth.runtime.transports.messages import Engine, MessageTransport
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ def run_joined(
         engine.timeout, began = timeout, time.perf_counter()
         part.interpreter.run(part.reference.inputs[engine.rank], part.output)
         seconds, engine.timeout = time.perf_counter() - began, math.inf
-        digests = _together(transport, lambda: part.reference.check_own(engine.rank, part.output))
+        digests = _together(transport, lambda: part.check(engine.rank))
         reports = transport.everyones([seconds, len(part.output), digests])
     first: dict[int, tuple[int, str]] = {}  # by shard: a rank, and its digest
     for rank, (_, _, digests) in enumerate(reports):
@@ -83,7 +83,7 @@ class _Part:
         shards, self.bytes = layout.shard_lengths.astype(float), int(lengths.max()) * kind.itemsize
         inputs = lengths[:, INPUT].sum(dtype=float) * kind.itemsize
         check_memory(inputs + self.bytes + shards.sum() * 8 + shards.max() * REFERENCE_BYTES)
-        self.reference = _OwnReference(layout, kind, self.op)
+        self.reference = Reference(layout, kind, self.op)
         self.output = poison(np.empty(lengths[transport.rank, OUTPUT], kind))
         name = _digest("".join(plan_text(plan)).encode())[:8]
         self.call = Call.of(f"the plan {name} on {elements} elements of {self.dtype} by {self.op}")
@@ -91,15 +91,12 @@ class _Part:
             Script(plan), transport, layout.shard_lengths.tolist(), kind, FOLDS[self.op], self.call
         )
 
-
-class _OwnReference(Reference):
-    def check_own(self, rank: int, output: Array) -> list[tuple[int, str]]:
+    def check(self, rank: int) -> list[tuple[int, str]]:
         """Raise CheckError at the first wrong element; return each shard with a digest of its bits."""
-        starts, digests = self.layout.shard_starts(rank, OUTPUT).tolist(), []
-        for place, shard in enumerate(self.plan.shards_in(rank, OUTPUT).tolist()):
-            found = output[starts[place] : starts[place + 1]]
-            self._require(self.matches(found, shard), rank, place, found, self.results[shard], "NumPy gives")
-            digests.append((shard, _digest(found.data)))
+        digests = []
+        for place, shard, found in self.reference.shards_of(rank, self.output):
+            self.reference.check_shard(rank, place, shard, found)
+            digests.append((shard, _digest(found.view(np.uint8).data)))
         return digests
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -114,16 +115,22 @@ class Reference(Sample):
         """Raise CheckError at the first wrong element; return how many were compared."""
         first: dict[int, tuple[int, Array]] = {}  # by shard: a rank, and its output
         for rank, output in enumerate(outputs):
-            starts = self.layout.shard_starts(rank, OUTPUT).tolist()
-            for place, shard in enumerate(self.plan.shards_in(rank, OUTPUT).tolist()):
-                found = output[starts[place] : starts[place + 1]]
+            for place, shard, found in self.shards_of(rank, output):
                 model, bits = first.setdefault(shard, (rank, found))
                 if model != rank and np.array_equal(found, bits):
                     continue
-                expected = self.results[shard]
-                self._require(self.matches(found, shard), rank, place, found, expected, "NumPy gives")
+                self.check_shard(rank, place, shard, found)
                 self._require(found == bits, rank, place, found, bits, f"rank {model}, folding in another order, has")
         return sum(map(len, outputs))
+
+    def shards_of(self, rank: int, output: Array) -> Iterator[tuple[int, int, Array]]:
+        """Each shard in a rank's output: its place there, its number and its elements."""
+        starts = self.layout.shard_starts(rank, OUTPUT).tolist()
+        for place, shard in enumerate(self.plan.shards_in(rank, OUTPUT).tolist()):
+            yield place, shard, output[starts[place] : starts[place + 1]]
+
+    def check_shard(self, rank: int, place: int, shard: int, found: Array) -> None:
+        self._require(self.matches(found, shard), rank, place, found, self.results[shard], "NumPy gives")
 
     def _require(self, right: Array, rank: int, place: int, found: Array, expected: Array, authority: str) -> None:
         if right.all():

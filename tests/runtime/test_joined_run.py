@@ -19,7 +19,7 @@ rank, folder = MPI.COMM_WORLD.rank, Path(sys.argv[1])
 def run(name, *more):
     return main(["run", str(folder / name), "--backend", "mpi", "--size", "4KiB", *more])
 statuses = [run("three.json"), run("two.xml"), run("absent" if rank else "two.json")]
-statuses += [run("two.json", "--op", ["min", "max"][rank]), run("two.json")]
+statuses += [run("two.json", "--op", ["min", "max"][rank]), run("two.json", "--dtype", "bfloat16")]
 for fold in (np.subtract, lambda a, b, out: np.nextafter(a + b, np.inf, out=out)):
     joined_run.FOLDS = {"sum": fold if rank else np.add}
     statuses.append(run("two.json"))
