@@ -6,18 +6,35 @@ import math
 import operator
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from synth.comm.routine import Shape
 from synth.errors import InputError
 from synth.files.documents import brief
+from synth.runtime.operations import kind_of
+from synth.runtime.transport import Array
 
 _MOST_LISTED = 120
 
 
 def rank(given: int, size: int) -> int:
-    if not hasattr(given, "__index__") or not 0 <= given < size:
-        raise InputError(f"{brief(given)} is not a rank: use 0 to {size - 1}")
-    return int(given)
+    with suppress(TypeError):
+        if 0 <= (found := operator.index(given)) < size:
+            return found
+    raise InputError(f"{brief(given)} is not a rank: use 0 to {size - 1}")
+
+
+def array_like(shape: int | Sequence[int], dtype: DTypeLike) -> Array:
+    """An array of this shape and type that takes no memory."""
+    try:
+        like = np.broadcast_to(np.zeros((), dtype), shape)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"no array has the shape {brief(shape)} and the type {brief(dtype)}: {error}") from None
+    kind_of(like.dtype)
+    return like
 
 
 def counts(given: Sequence[int] | None, size: int) -> tuple[int, ...] | None:
@@ -43,11 +60,11 @@ def pairs(given: Iterable[tuple[int, int]], size: int) -> tuple[tuple[int, int],
 
 
 def color_and_key(color: int | None, key: int) -> list[int]:
-    if not all(
-        hasattr(each, "__index__") and abs(int(each)) < 1 << 63 for each in (0 if color is None else color, key)
-    ):
-        raise InputError(f"a color and a key must be whole numbers of 64 bits, not {brief(color)} and {brief(key)}")
-    return [color is None, int(color or 0), int(key)]
+    with suppress(TypeError):
+        found = [operator.index(0 if color is None else color), operator.index(key)]
+        if max(map(abs, found)) < 1 << 63:
+            return [color is None, *found]
+    raise InputError(f"a color and a key must be whole numbers of 64 bits, not {brief(color)} and {brief(key)}")
 
 
 def listed(values: Sequence[object]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,7 +17,7 @@ from synth.comm.routine import Routine, Shape, check_out, describe, routine
 from synth.comm.scripts import Scripts
 from synth.errors import CheckError
 from synth.runtime.operations import kind_of
-from synth.runtime.transport import Array, Transport
+from synth.runtime.transport import Array, Fold, Transport
 
 _MOST_ROUTINES = 512
 _MOVE = Reduction("", np.add)  # for calls that fold nothing
@@ -34,8 +35,7 @@ class Communicator:
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Array:
         """An array that peers on this machine read directly, when all ranks pass such arrays to a call."""
-        like = np.broadcast_to(np.zeros((), dtype), shape)
-        kind_of(like.dtype)
+        like = arguments.array_like(shape, dtype)
         return self._transport.empty(like.size, like.dtype).reshape(like.shape)
 
     def barrier(self) -> None:
@@ -211,9 +211,12 @@ class Communicator:
         kind_of(dtype)
         scripts = self._scripts
         interpreter = self._guarded(scripts.interpreter, request, lengths, dtype, how.fold, scripts.call(text, lengths))
+        return self._keep(key, routine(interpreter, self._transport, given, shape, dtype, self._fail))
+
+    def _keep(self, key: Hashable, prepared: Routine) -> Routine:
         if len(self._routines) >= _MOST_ROUTINES:
             del self._routines[next(iter(self._routines))]
-        prepared = self._routines[key] = routine(interpreter, self._transport, given, shape, dtype, self._fail)
+        self._routines[key] = prepared
         return prepared
 
     def _guarded(self, function: Any, *given: object) -> Any:
@@ -233,6 +236,20 @@ class Communicator:
 
     def _refuse(self) -> NoReturn:
         raise CheckError(f"this communicator cannot be used after a call that failed with {self._failure}")
+
+
+def transport_of(comm: Communicator) -> Transport:
+    return comm._transport
+
+
+def sum_foreign(comm: Communicator, flat: Any, kind: Any, add: Fold, described: str) -> None:
+    """Allreduce in place an array of the transport's own `kind`. It is no method, as those are public."""
+    if (key := ("foreign", len(flat), kind)) not in comm._routines:
+        request = Request("allreduce", len(flat) * kind.itemsize)
+        call = comm._scripts.call(f"allreduce of {described} by sum")
+        run = comm._guarded(comm._scripts.interpreter, request, [len(flat)], kind, add, call).run
+        comm._keep(key, partial(comm._guarded, partial(run, shift=0)))
+    comm._routines[key](flat, flat)
 
 
 def _divided(total: Array, count: int) -> Array:

@@ -52,7 +52,12 @@ def reduction(op: Op, dtype: np.dtype[Any]) -> Reduction:
         operands = first.view(), second.view()
         for operand in operands:
             operand.flags.writeable = False  # peers read the same memory
-        np.copyto(out, function(*operands))
+        result = function(*operands)
+        if np.shape(result) != out.shape:  # which NumPy might broadcast, to a result that depends on the plan
+            raise InputError(
+                f"{name}() got two pieces of {len(out)} elements and returned {brief(result)}: fold element by element"
+            )
+        np.copyto(out, result)
 
     name = getattr(function, "__qualname__", getattr(function, "__name__", type(function).__name__))
     return Reduction(f"{name}()" + " in rank order" * (not operation.commutative), fold, not operation.commutative)

@@ -11,9 +11,10 @@ from synth.comm.communicator import Communicator
 from synth.comm.launcher import run_ranks
 from synth.comm.plans import PlanSource
 from synth.errors import InputError
+from synth.files.documents import brief
 from synth.hardware.fabric import Fabric
 from synth.runtime.transport import Transport
-from synth.runtime.transports.engines import check_backend, open_engine
+from synth.runtime.transports.engines import check_backend, check_timeout, open_engine
 from synth.runtime.transports.messages import MessageTransport
 from synth.runtime.transports.segment import Segment
 from synth.runtime.transports.shared_memory import join_world
@@ -28,6 +29,9 @@ def launch(
     plans: str | Path | None = None, timeout: float = _TIMEOUT,
 ) -> list[T]:  # fmt: skip
     """Call `function(communicator, *args)` in one forked process a rank, and return the results by rank."""
+    if not callable(function):
+        raise InputError(f"launch takes a function and then the number of ranks, and {brief(function)} is no function")
+    check_timeout(timeout)
     source = PlanSource.of(ranks, hardware, plans)
 
     def work(rank: int, segment: int) -> T:
@@ -59,6 +63,7 @@ def open_transport(backend: str, timeout: float) -> Transport:
     check_backend(backend)
     if backend != "shm":
         return MessageTransport(open_engine(backend, timeout))
+    check_timeout(timeout)
     # Taken from the environment, so that neither a second call nor a child process joins as the same rank.
     if (place := os.environ.pop(_PLACE, None)) is None:
         raise InputError("no ranks to join: start the program with `synth launch -n RANKS`, and connect once")

@@ -157,6 +157,11 @@ def test_users_functions():
     assert synth.launch(work, 3) == [6] * 3
 
 
+def test_a_function_that_folds_a_whole_piece_to_one_number_is_refused():
+    with pytest.raises(synth.CheckError, match="fold element by element"):
+        synth.launch(lambda comm: comm.allreduce(np.arange(6), lambda a, b: np.max([a, b])), 3)
+
+
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_all_ranks_get_the_same_bits_on_every_run(ranks):
     def work(comm):
@@ -167,6 +172,9 @@ def test_all_ranks_get_the_same_bits_on_every_run(ranks):
                 y = layouts(comm)["mixed"](x)
                 with np.errstate(all="ignore"):
                     found.append(comm.allreduce(y, op, out=y if comm.rank else None).tobytes())
+            # NumPy's loops for complex products round differently, and it picks one by where the arrays lie.
+            z = layouts(comm)["mixed"](random.normal(size=2 * length).view(complex))
+            found.append(comm.allreduce(z, "prod", out=z if comm.rank else None).tobytes())
         return hash(tuple(found))
 
     assert len({*synth.launch(work, ranks), *synth.launch(work, ranks)}) == 1
@@ -202,6 +210,30 @@ def test_shared_arrays_live_as_long_as_their_views_and_their_room_is_used_again(
     assert synth.launch(work, 1) == [0]
 
 
+@pytest.mark.parametrize("name", ["allreduce", "alltoall"])
+def test_repeated_large_calls_follow_their_shared_arrays(name):
+    """A round is kept for as long as all ranks' arrays lie where they did."""
+
+    def work(comm):
+        x, out, changes = comm.empty(18_000), comm.empty(18_000), ["swap", "move", "renew", "private", "in place"]
+        for call, change in enumerate(step for each in changes for step in (None, None, each, None, None)):
+            if change == "swap":
+                x, out = out, x
+            elif change == "renew":
+                del x, out
+                out, x = comm.empty(18_000), comm.empty(18_000)
+            elif change == "move" and comm.rank == 1:
+                out = comm.empty(18_000)
+            to = {"private": np.empty(18_000), "in place": x}.get(comm.rank == 2 and change, out)
+            data = np.random.default_rng(call).integers(1 << 20, size=(3, 18_000)).astype(float)
+            x[:] = data[comm.rank]
+            expected = data.sum(0) if name == "allreduce" else data.reshape(3, 3, -1)[:, comm.rank].ravel()
+            same(getattr(comm, name)(x, out=to), expected)
+            del to
+
+    synth.launch(work, 3)
+
+
 def test_bad_arguments_leave_the_communicator_usable():
     def work(comm):
         x = np.ones(4)
@@ -213,6 +245,11 @@ def test_bad_arguments_leave_the_communicator_usable():
             (lambda: comm.allreduce(x, out=np.broadcast_to(x, 4)), "read-only"),
             (lambda: comm.allgather(["a"]), "cannot be sent"),
             (lambda: comm.broadcast(x, root=3), "not a rank"),
+            (lambda: comm.broadcast(x, root=np.arange(2)), "not a rank"),
+            (lambda: comm.split(np.arange(2)), "whole numbers"),
+            (lambda: comm.empty(-1), "no array has the shape -1"),
+            (lambda: comm.empty(3, "flaot32"), "flaot32"),
+            (lambda: comm.empty(3, object), "cannot be sent"),
             (lambda: comm.alltoall(x), "4 rows into 3"),
             (lambda: comm.reducescatter(1.0), "scalar"),
             (lambda: comm.allgather(x, counts=[4, 4]), "3 whole numbers"),

@@ -126,6 +126,19 @@ def test_the_timeout():
         synth.launch(lambda comm: time.sleep(60) if comm.rank else comm.barrier(), 2, timeout=0.2)
 
 
+@pytest.mark.parametrize("timeout", [0, -1, float("nan"), None, "5"])
+def test_a_bad_timeout_is_refused_before_any_wait(timeout):
+    with pytest.raises(synth.InputError, match="positive number of seconds"):
+        synth.launch(print, 2, timeout=timeout)
+    with pytest.raises(synth.InputError, match="positive number of seconds"):
+        synth.connect(timeout=timeout)
+
+
+def test_the_function_comes_before_the_ranks():
+    with pytest.raises(synth.InputError, match="2 is no function"):
+        synth.launch(2, print)
+
+
 def test_a_caller_that_ignores_its_children():
     before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
+from numbers import Real
 from typing import Any
 
 from synth.errors import InputError
@@ -18,12 +19,16 @@ def check_backend(backend: str) -> None:
         raise InputError(f"unknown backend {brief(backend)}: {suggestion(str(backend), BACKENDS)}")
 
 
+def check_timeout(timeout: float) -> None:
+    if not isinstance(timeout, Real) or not float(timeout) > 0:
+        raise InputError(f"the timeout must be a positive number of seconds, not {brief(timeout)}")
+
+
 def open_engine(backend: str, timeout: float) -> Engine:
     """All ranks of the job call it."""
-    if not isinstance(timeout, int | float) or not timeout > 0:
-        raise InputError(f"the timeout must be a positive number of seconds, not {brief(timeout)}")
+    check_timeout(timeout)
     module = _module(backend)
-    engine: Engine = (module.MpiEngine if backend == "mpi" else module.TorchEngine)(timeout)
+    engine: Engine = (module.MpiEngine if backend == "mpi" else module.TorchEngine)(float(timeout))
     return engine
 
 
