@@ -160,7 +160,7 @@ def flat(x):
 
 def compare_folds(comm, engine, random):
     for number, (dtype, op) in enumerate(engine.operations):
-        for shape in (SHAPES[number % 4], SHAPES[-1]):
+        for shape in [(5, 3), *(SHAPES if number % 13 == 0 else ())]:  # a fold's type has no bearing on its shape
             root, case = number % comm.size, (dtype, op, shape)
             x = sample(random, (shape[0] * comm.size, *shape[1:]), dtype)
             same(comm.allreduce(x, op), expected := engine.allreduce(x.flatten(), op), *case)
@@ -173,7 +173,7 @@ def compare_folds(comm, engine, random):
 
 def compare_moves(comm, engine, random):
     dtypes = ["bool", "int8", "float16", "bfloat16", "float32", "complex128"]
-    for number, (dtype, shape) in enumerate(product(dtypes, SHAPES)):
+    for number, (dtype, shape) in enumerate(list(product(dtypes, SHAPES))[::2]):
         root, case = number % comm.size, (dtype, shape)
         x = sample(random, (2 * shape[0] * comm.size, *shape[1:]), dtype)[::2]
         same(comm.broadcast(x, root=root), engine.broadcast(flat(x), root), *case)

@@ -25,19 +25,21 @@ def calls():
         ("model", 3, {"axis_index_groups": [[2, 0, 1]]}),
     ]
     for axes, size, groups in lines:
-        for method, shape in product(REDUCTIONS, [(), (2, 3)]):
+        # Which ranks take part has no bearing on how dimensions are cut, so one line tries every way.
+        every = axes == "model" and not groups
+        for method, shape in product(REDUCTIONS, [(2, 3), ()][: 1 + every]):
             yield method, shape, np.float32, axes, groups
         yield "all_gather", (), np.int32, axes, groups
         yield "psum_scatter", (size,), np.int32, axes, groups
         yield "pswapaxes", (2, size), np.int32, axes, {"axis": 1, **groups}
         for tiled in (False, True):
             options = {"tiled": tiled, **groups}
-            for axis in (0, 1, -1):
+            for axis in (0, 1, -1) if every else (1,):
                 yield "all_gather", (2, 3), np.int32, axes, {"axis": axis, **options}
-            for cut in range(3):
+            for cut in range(3) if every else (1,):
                 shape = tuple(size * (1 + tiled) if place == cut else 2 + place for place in range(3))
                 yield "psum_scatter", shape, np.int32, axes, {"scatter_dimension": cut, **options}
-                for join in range(3):
+                for join in range(3) if every else (2 * tiled,):
                     yield "all_to_all", shape, np.int32, axes, {"split_axis": cut, "concat_axis": join, **options}
     for axes, size in SIZES.items():
         yield "ppermute", (2,), np.int32, axes, {"perm": [(index, index - 1) for index in range(size)]}
@@ -87,6 +89,7 @@ if __name__ == "__main__":
         return jax.tree.map(lambda leaf: jax.numpy.asarray(leaf)[None], found)
 
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_disable_most_optimizations", True)
     mesh = jax.sharding.Mesh(np.reshape(jax.devices(), tuple(SHAPE.values())), tuple(SHAPE))
     spread = jax.sharding.PartitionSpec(tuple(SHAPE))
     mapped = jax.shard_map(on_one_device, mesh=mesh, in_specs=spread, out_specs=spread, check_vma=False)

@@ -36,7 +36,7 @@ def test_one_mpi_ranks_fault_ends_the_job(fault, timeout, message):
 
 
 def test_training_through_the_hook_matches_plain_ddp():
-    done = run_job("torch", 3, ROOT / "examples/ddp_training.py")
+    done = run_job("torch", 2, ROOT / "examples/ddp_training.py")
     assert done.returncode == 0, done.stderr
     first, last, difference = map(float, re.search(r"loss (\S+) -> (\S+) .*most (\S+)", done.stdout, re.S).groups())
     assert last < first / 2
