@@ -28,18 +28,26 @@ class Survey:
 def survey_baselines(setting: Setting, options: Options, *, only_best: bool = False) -> Survey:
     """With `only_best`, an algorithm other than the rings is dropped as soon as it cannot beat those before it."""
     survey, deadline = Survey(), monotonic() + options.time_limit
-    for name in dict.fromkeys((*_ALWAYS, *NAMES)):
-        began = monotonic()
-        if began >= deadline and survey.best and name not in _ALWAYS:
-            survey.untimed.append(name)
-            continue
-        allowed = _SHARE * max(deadline - began, 0.0)
-        best = survey.best.time if survey.best else math.inf
+
+    def enter(name: str, allowed: float) -> bool:
+        """Whether it finished."""
+        began, best = monotonic(), survey.best.time if survey.best else math.inf
         to_beat = best if only_best and name not in RINGS else math.inf
         schedule = textbook_schedule(name, setting, replace(options, time_limit=allowed), to_beat)
-        if monotonic() - began >= allowed and (schedule or to_beat < math.inf):
-            survey.cut_short.append(name)
         if schedule:
-            survey.times[name] = schedule.time
+            survey.times[name] = min(schedule.time, survey.times.get(name, math.inf))
             survey.best = schedule if schedule.time < best else survey.best
+        return monotonic() - began < allowed or (schedule is None and to_beat == math.inf)
+
+    unfinished = {}
+    for name in dict.fromkeys((*_ALWAYS, *NAMES)):
+        left = max(deadline - monotonic(), 0.0)
+        if not left and survey.best and name not in _ALWAYS:
+            survey.untimed.append(name)
+        elif not enter(name, _SHARE * left):
+            unfinished[name] = _SHARE * left
+    for name, had in unfinished.items():  # once more, where the others left more time than it had
+        left = deadline - monotonic()
+        if left <= had or not enter(name, left):
+            survey.cut_short.append(name)
     return survey

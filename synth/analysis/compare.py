@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
@@ -27,6 +28,7 @@ from synth.solve.options import Options
 from synth.traffic.load import Traffic, load_traffic
 
 MOST_SIZES = 64
+_MOST_TRANSFERS_EXPORTED = 5000  # on the chance that they fit a runtime: about a second's work
 
 
 def compare(
@@ -153,17 +155,24 @@ def _row(question: _Question, solve: bool, entrants: Sequence[Entrant], notes: l
 
 
 def _self_timed(question: _Question, target: Target, leader: Schedule | None, solve: bool) -> float:
-    """What would run in a file's place: a schedule chosen for its runtime, exported, and timed as the file is."""
+    """What would run in a file's place: the faster export of the leader and of a schedule chosen for the runtime."""
     setting, seconds = question.setting, question.options.time_limit / 2
-    if question.target != target:
-        its = _Question.of(question.hardware, setting.collective, setting.rules, question.options, target)
-        leader = (
-            its.solve(seconds) if solve else survey_baselines(its.setting, its.within(seconds), only_best=True).best
-        )
-    if leader is None:
-        raise InputError("no baseline fits its limits")
-    _, file = files.write_fastest(leader, target, ExportOptions(), "the export")
-    return files.times(file, question.hardware, setting.collective.size).links_only
+
+    def timed(schedule: Schedule | None) -> float:
+        if schedule is None:
+            raise InputError("no baseline fits its limits")
+        _, file = files.write_fastest(schedule, target, ExportOptions(), "the export")
+        return files.times(file, question.hardware, setting.collective.size).links_only
+
+    if question.target == target:
+        return timed(leader)
+    its = _Question.of(question.hardware, setting.collective, setting.rules, question.options, target)
+    chosen = its.solve(seconds) if solve else survey_baselines(its.setting, its.within(seconds), only_best=True).best
+    time = timed(chosen)
+    if leader and leader.time < time and leader.transfer_count <= _MOST_TRANSFERS_EXPORTED:
+        with suppress(InputError):  # it was not chosen to fit
+            time = min(time, timed(leader))
+    return time
 
 
 def _caveats(rows: Sequence[Row]) -> list[str]:

@@ -74,6 +74,7 @@ class Crossover:
     high: int
     before: str
     after: str
+    speedup: float | None  # of `after` over `before` at `high`, if both were timed there
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,17 +99,19 @@ class Comparison:
     @property
     def crossovers(self) -> tuple[Crossover, ...]:
         """Where the best baseline changes; then where a file overtakes its reference, or falls behind it."""
-        races = [[(row.size, name) for row, name in zip(self.rows, self.choices, strict=True) if name]]
-        races += [list(self._leaders_against(file)) for file in self.files]
-        return tuple(
-            Crossover(low, high, before, after)
-            for race in races
-            for (low, before), (high, after) in pairwise(race)
-            if before != after
-        )
+        found = []
+        for (low, before), (high, after) in pairwise(zip(self.rows, self.choices, strict=True)):
+            if before and after and before != after:
+                lead = high.baselines[before] / high.baselines[after] if before in high.baselines else None
+                found.append(Crossover(low.size, high.size, before, after, lead))
+        return (*found, *(each for name in self.files for each in self._crossovers_of(name)))
 
-    def _leaders_against(self, name: str) -> Iterator[tuple[int, str]]:
-        for row in self.rows:
-            file = row.files.get(name)
-            if file and file.speedup and abs(file.speedup - 1) > TIE:
-                yield row.size, name if file.speedup < 1 else OURS if row.ours else "the best baseline"
+    def _crossovers_of(self, name: str) -> Iterator[Crossover]:
+        reference = OURS if self.rows[0].ours else "the best baseline"
+        ratios = [(row.size, row.files[name].speedup) for row in self.rows if name in row.files]
+        decided = [(size, ratio) for size, ratio in ratios if ratio and abs(ratio - 1) > TIE]
+        for (low, was), (high, now) in pairwise(decided):
+            if was < 1 < now:
+                yield Crossover(low, high, name, reference, now)
+            elif now < 1 < was:
+                yield Crossover(low, high, reference, name, 1 / now)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from synth import api
+from synth.analysis.comparison import TIE
 from synth.collective.collective import Collective
 from synth.errors import CheckError, InputError
 from synth.files.documents import parse_json, validate
@@ -45,13 +47,18 @@ def read_entrant(
     document = parse_json(text, path)
     if isinstance(document, Mapping) and "transfers" in document and document.get("format") != "synth-schedule":
         schedule = _transfer_list(name, document, fabric, collective, sizes)
+        if not (isinstance(stated := document.get("time"), float) and math.isclose(stated, schedule.time, rel_tol=TIE)):
+            # Its starts may have been set for a larger size, and would then make a straw man of it.
+            times = dict(zip(sizes, times_at(schedule, np.array(sizes, float)).tolist(), strict=True))
+            return Entrant(name, times.get, None, (f"In {name}, each transfer was started as soon as it can.",))
     else:
         loaded = api.load(path)
         if not isinstance(loaded, Schedule):
             raise InputError(f"{name} is a plan, which has no times: give the schedule that it came from")
         _check_collective(name, loaded.collective, collective)
         _check_hardware(name, loaded.fabric, fabric)
-        _verify(name, schedule := loaded)
+        _verify(name, loaded)
+        schedule = loaded
     own = schedule.collective.size
     times, others = {own: schedule.time}, [size for size in sizes if size != own]
     if not others:
@@ -74,13 +81,13 @@ def _check_collective(name: str, its: Collective, wanted: Collective) -> None:
         root = "" if collective.root is None else f" with root {collective.root}"
         return f"{collective.name}{root} on {collective.rank_count} ranks"
 
-    def columns(collective: Collective) -> list[Any]:
+    def shards(collective: Collective) -> list[Any]:
         groups = collective.groups
         return [groups.offsets, groups.values, collective.sources, collective.sinks, collective.weights]
 
     if described(its) != described(wanted):
         raise InputError(f"{name} is for {described(its)}, not {described(wanted)}: compare it on its own problem")
-    if not all(map(np.array_equal, columns(its), columns(wanted))):
+    if not all(map(np.array_equal, shards(its), shards(wanted))):
         raise InputError(f"{name} is for other ranks or shard lengths: compare it on its own traffic")
 
 
@@ -141,7 +148,7 @@ def _runtime_file(
     files.check(file)
     runtime, taken = _sizes_taken(name, text, target)
     notes = [
-        f"{name} has no clock to follow, so it is self-timed, with free local work; the other times are by the clock. "
+        f"{name} is self-timed, as its runtime has no clock; ours and the baselines are timed by the clock. "
         f"Its speed-up sets it against an export for {runtime.name}, self-timed in the same way."
     ]
     if outside := [size for size in sizes if not taken.start <= size < taken.stop]:

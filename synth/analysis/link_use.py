@@ -59,9 +59,12 @@ def _describe(fabric: Fabric, links: Ints, ends: str) -> str:
     rate = format_rate(float(fabric.bandwidth[links[0]]))
     if len(links) == 1:
         return f"{link_name(fabric, links[0])}, {rate}"
-    places = []
+    places = {}
     for word, nodes in (("from", fabric.link_src[links]), ("into", fabric.link_dst[links])):
         chosen = np.bincount(nodes, minlength=fabric.node_count) > 0
         if 0 < chosen[: fabric.rank_count].sum() < fabric.rank_count:
-            places.append(f", {word} {name_ranks(fabric, chosen)}")
-    return f"{len(links):,} links {ends}, {rate} each{''.join(places)}"
+            places[word] = name_ranks(fabric, chosen)
+    if len(places) == 2 and set(fabric.link_src[links]) == set(fabric.link_dst[links]):
+        places = {"among": places["from"]}
+    where = "".join(f", {word} {ranks}" for word, ranks in places.items())
+    return f"{len(links):,} links {ends}, {rate} each{where}"

@@ -117,7 +117,10 @@ def _sweep(comparison: Comparison, title: str) -> Iterator[str]:
             how = "both self-timed" if timed[0][1].self_timed else "both by the clock"
             yield columns(f"against {name}, {how}", [("size", "the file", leader, "over it"), *lines], ">>>>")
     changes = [
-        (f"between {format_size(each.low)} and {format_size(each.high)}", f"{each.after} overtakes {each.before}")
+        (
+            f"between {format_size(each.low)} and {format_size(each.high)}",
+            f"{each.after} overtakes {each.before}" + f", by {_speedup(each.speedup)}" * bool(each.speedup),
+        )
         for each in comparison.crossovers
     ]
     yield columns("crossovers", changes, "<<") if changes else "no crossover among these sizes"
