@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/installed-dev
 
-.PHONY: demo generated test format clean
+.PHONY: demo generated images test format clean
 
 demo: $(INSTALLED)
 	mkdir -p build
@@ -22,6 +22,12 @@ generated: $(INSTALLED)
 	$(call example,dgx1-allgather,dgx1 allgather --chunks 1)
 	$(call example,dgx1-allreduce,dgx1 allreduce --chunks 8)
 	$(call example,ndv2x2-broadcast,ndv2:2 broadcast --chunks 4 --sketch ndv2-relay)
+
+images: $(INSTALLED)
+	mkdir -p build
+	$(BIN)/synth solve dgx-a100:3 allgather --size 1GiB --fault 'drop node1.nic3' --work-limit 2 --time-limit 300 -o build/dead-nic.json
+	$(BIN)/python -c 'import synth; print(synth.load("build/dead-nic.json")._repr_svg_(), end="")' > build/dead-nic.svg
+	mv build/dead-nic.svg docs/images/
 
 test: $(DEV_INSTALLED)
 	$(BIN)/ruff check .

@@ -43,7 +43,8 @@ def draw(fabric: Fabric, placed: Placement, title: str = "", loads: Floats | Non
     shapes = [_box(*box) for box in placed.boxes]
     corners = [placed.at + side * np.outer(placed.reach, (1, 0)) + side * placed.radius for side in (-1, 1)]
     corners += [np.reshape(box[1:], (2, 2)) for box in placed.boxes]
-    width = 3 if len(placed.lines) <= 600 else 1.5
+    crowded = len(placed.lines) > 600 or np.count_nonzero(placed.bend) > 40
+    width = 1.5 if crowded else 3
     for line, link in sorted(_worst(placed.line_of, pen.stress).items(), key=lambda pair: pen.stress[pair[1]]):
         path, middle = _path(placed, line)
         corners.append(middle[None])
