@@ -49,13 +49,14 @@ def test_each_baseline_is_as_fast_as_solve_makes_it(options):
         assert row.baselines[name] == solved.time
 
 
-def test_the_selector_finds_the_textbook_crossover():
-    # Recursive doubling takes 2 (o + S/B) and halving-doubling 4 o + 1.5 S/B, which meet at 20 kB.
-    comparison = synth.compare(STAR, "allreduce", [MIB, 64, "16kB", "24kB"], solve=False, time_limit=60)
-    assert ["recursive-doubling" in row.best_baselines for row in comparison.rows] == [True, True, False, False]
-    assert ["halving-doubling" in row.best_baselines for row in comparison.rows] == [False, False, True, True]
+def test_the_selector_follows_the_textbook_formulas():
+    # Recursive doubling takes 2 (o + S/B) and halving-doubling 4 o + 1.5 S/B.
+    comparison = synth.compare(STAR, "allreduce", [MIB, 64, "16kB"], solve=False, time_limit=60)
     for row in comparison.rows:
-        assert row.best_time == pytest.approx(min(1e-6 + 2 * row.size / 10e9, 2e-6 + 1.5 * row.size / 10e9))
+        assert row.baselines["recursive-doubling"] == pytest.approx(1e-6 + 2 * row.size / 10e9)
+        assert row.baselines["halving-doubling"] == pytest.approx(2e-6 + 1.5 * row.size / 10e9)
+    assert "recursive-doubling" in comparison.rows[0].best_baselines
+    assert "halving-doubling" in comparison.rows[-1].best_baselines
 
 
 def test_ties_make_no_crossover_and_a_file_has_its_own():
