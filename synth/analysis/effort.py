@@ -22,13 +22,10 @@ class Effort:
     time_limit: float
     seed: int
 
-    def solve(
-        self, fabric: Fabric, traffic: Traffic, size: int, *, root: int | None = None, start_from: Schedule | None = None
-    ) -> Schedule:  # fmt: skip
+    def solve(self, fabric: Fabric, traffic: Traffic, size: int, root: int | None = None) -> Schedule:
         outcome = api.synthesize(
-            fabric, traffic, size, root=root, start_from=start_from, work_limit=self.work_limit,
-            time_limit=self.time_limit, seed=self.seed,
-        )  # fmt: skip
+            fabric, traffic, size, root=root, work_limit=self.work_limit, time_limit=self.time_limit, seed=self.seed
+        )
         if outcome.interrupted:
             raise KeyboardInterrupt
         return outcome.schedule
@@ -38,7 +35,7 @@ class Effort:
         if not like.transfer_count:
             return [None, None]
         setting = Setting.prepare(like.fabric, like.collective, like.rules, None)
-        options = Options(time_limit=self.time_limit, work_limit=self.work_limit)
+        options = Options(time_limit=self.time_limit)
         found = (textbook_schedule(name, setting, options, math.inf) for name in ("ring", "multi-ring"))
         return [None if schedule is None else schedule.time for schedule in found]
 

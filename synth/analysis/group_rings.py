@@ -45,7 +45,7 @@ class GroupRings:
             self._timed([_pairs(rings, 1)] * timed, size / members * len(groups) / len(rings), chained=True)
             for rings in choices
         ]
-        return min(times) * steps / timed
+        return float(min(times) * steps / timed)
 
     def _ring_count(self, groups: Ints) -> int:
         """One for each of a group's ranks in a host, so that all their NICs carry a share."""

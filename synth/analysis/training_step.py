@@ -85,7 +85,9 @@ def training_step(
         on_progress(f"{number} of {len(jobs)}: {what}")
         costs[job] = _cost(fabric, job, effort, rings)
     orders = [
-        _order(order, [CallTime(axis.name, *job[:2], call.count, *costs[job]) for axis, call, job in calls])
+        _order(
+            order, [CallTime(axis.name, job.collective, job.size, call.count, *costs[job]) for axis, call, job in calls]
+        )
         for order, calls in plans
     ]
     return TrainingStep(tuple(sorted(orders, key=lambda order: order.time)), orders[0])

@@ -7,7 +7,6 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Real
 from pathlib import Path
 
@@ -92,15 +91,12 @@ class _Study:
             f"work-limit={effort.work_limit} time-limit={effort.time_limit} seed={effort.seed} model={model} "
         ).replace(".0 ", " ")[:-1]
 
-    @cached_property
-    def _old(self) -> Schedule:
-        return self.effort.solve(self.fabric, self.collective.name, self.collective.size, root=self.collective.root)
-
     def first_rows(self) -> dict[str, Row]:
         """Every row's `old` is filled now, so that all speak of one schedule however often the study is resumed."""
-        own, *times = times_on(self._old, [self.fabric, *(change.fabric for change in self.changes)]).tolist()
+        old = self.effort.solve(self.fabric, self.collective.name, self.collective.size, self.collective.root)
+        own, *times = times_on(old, [self.fabric, *(change.fabric for change in self.changes)]).tolist()
         start = Row(_START, "start", "", 1, SOLVED, own)
-        rows = {_START: self._with_times(start, self._old)}
+        rows = {_START: self._with_times(start, old)}
         for change, time in zip(self.changes, times, strict=True):
             holds = time < math.inf and change.fabric.rank_count == self.fabric.rank_count
             rows[change.line] = Row(*change[:4], PENDING, time if holds else None)
@@ -116,7 +112,7 @@ class _Study:
             rows[change.line] = replace(row, status=CUT_APART)
             return
         same = fabric.rank_count == self.fabric.rank_count
-        fresh = self.effort.solve(fabric, wanted.name, wanted.size, root=root, start_from=self._old if same else None)
+        fresh = self.effort.solve(fabric, wanted.name, wanted.size, root)
         rows[change.line] = self._with_times(replace(row, status=SOLVED if same else RANK_LOST), fresh)
         if same:  # a search that was luckier than the first must not pass for an effect of the change
             undone = float(times_on(fresh, [self.fabric])[0])
