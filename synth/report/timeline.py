@@ -42,7 +42,8 @@ def _from(moments: Floats, rows: Ints, shape: tuple[int, int]) -> Floats:
     bins = np.minimum(moments.astype(np.int64), BINS - 1)
     cells, size = rows * BINS + bins, shape[0] * BINS
     whole = np.bincount(cells, minlength=size).reshape(shape).cumsum(axis=1)
-    return whole - np.bincount(cells, moments - bins, size).reshape(shape).astype(float)
+    after: Floats = whole - np.bincount(cells, moments - bins, size).reshape(shape)
+    return after
 
 
 def _rows(fabric: Fabric, links: Ints) -> tuple[Ints, list[str], list[str], str]:
