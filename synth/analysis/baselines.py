@@ -14,6 +14,7 @@ from synth.solve.options import Options
 from synth.solve.search import textbook_schedule
 
 _ALWAYS = ("hierarchical", *RINGS)  # timed even when no time is left: the usual winner, and the yardstick
+_LAST = ("all-pairs", "reduce-to-root")  # at hundreds of ranks, one variant can take all the time left
 _SHARE = 1 / 3  # of the time left, that one algorithm may take. Most need far less
 
 
@@ -40,7 +41,7 @@ def survey_baselines(setting: Setting, options: Options, *, only_best: bool = Fa
         return monotonic() - began < allowed or (schedule is None and to_beat == math.inf)
 
     unfinished = {}
-    for name in dict.fromkeys((*_ALWAYS, *NAMES)):
+    for name in sorted(dict.fromkeys((*_ALWAYS, *NAMES)), key=_LAST.__contains__):
         left = max(deadline - monotonic(), 0.0)
         if not left and survey.best and name not in _ALWAYS:
             survey.untimed.append(name)

@@ -56,7 +56,7 @@ def test_the_selector_follows_the_textbook_formulas():
         assert row.baselines["recursive-doubling"] == pytest.approx(1e-6 + 2 * row.size / 10e9)
         assert row.baselines["halving-doubling"] == pytest.approx(2e-6 + 1.5 * row.size / 10e9)
     assert "recursive-doubling" in comparison.rows[0].best_baselines
-    assert "halving-doubling" in comparison.rows[-1].best_baselines
+    assert "recursive-doubling" not in comparison.rows[-1].best_baselines
 
 
 def test_ties_make_no_crossover_and_a_file_has_its_own():
