@@ -24,24 +24,24 @@ def across_sizes(schedule: Schedule) -> str:
     if not schedule.time:
         return paragraph("Nothing has to move.")
     own, retimes = schedule.collective.size, len(schedule.transfers.chunks.values) <= _MOST_RETIMED
-    sizes = _sizes(own) if retimes else [own]
+    sizes = _sizes(own)
     try:
         rows = _surveyed(schedule, sizes)
     except InputError as error:
         return paragraph(f"There is no chart, since the baselines cannot be timed: {error}")
-    times = times_at(schedule, np.array([row.size for row in rows], float)).tolist() if len(rows) > 1 else [0.0]
-    rows = [
-        replace(row, ours=schedule.time if row.size == own else time) for row, time in zip(rows, times, strict=True)
-    ]
+    rows[0], others = replace(rows[0], ours=schedule.time), rows[1:]
+    if retimes and others:
+        times = times_at(schedule, np.array([row.size for row in others], float))
+        rows[1:] = [replace(row, ours=time) for row, time in zip(others, times.tolist(), strict=True)]
     chart = bandwidth_chart(Comparison(schedule.fabric, schedule.collective, tuple(sorted(rows, key=lambda r: r.size))))
     notes = [_verdict(rows[0])]
-    if len(rows) > 1:
+    if retimes and others:
         notes.append(
             f"Ours is this one schedule, made for {format_size(own)} and retimed with its routes, messages and order "
             "kept; each baseline is tuned for each size. The command synth compare solves at each size."
         )
     if not retimes:
-        notes.append("The schedule is too large to retime at other sizes.")
+        notes.append("Ours is one point, since this schedule is too large to retime at other sizes.")
     if len(rows) < len(sizes):
         notes.append(f"There was time for {len(rows)} of {len(sizes)} sizes.")
     if hurried := dict.fromkeys(name for row in rows for name in row.cut_short + row.untimed):
