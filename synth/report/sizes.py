@@ -65,7 +65,17 @@ def _surveyed(schedule: Schedule, sizes: list[int]) -> list[Row]:
         rows += compare(
             schedule.fabric, schedule.collective, size, solve=False, sketch=schedule.rules, time_limit=max(share, 0.0)
         ).rows
-    return rows
+    return [_without_understated(row, rows) for row in rows]
+
+
+def _without_understated(row: Row, rows: list[Row]) -> Row:
+    """Drop a hurried baseline's time where its own schedule for another size would be faster."""
+
+    def understated(name: str, time: float) -> bool:
+        known = (other.baselines[name] * max(row.size / other.size, 1) for other in rows if name in other.baselines)
+        return name in row.cut_short and min(known) < time
+
+    return replace(row, baselines={name: time for name, time in row.baselines.items() if not understated(name, time)})
 
 
 def _verdict(row: Row) -> str:

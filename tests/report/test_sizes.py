@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from synth.analysis.comparison import Row
 from synth.report import sizes
 from tests.schedules import on_ring
 
@@ -26,3 +27,9 @@ def test_what_is_left_out_is_said(monkeypatch, limits, excuse):
     points, section = our_points(monkeypatch, **limits)
     assert points == ["12 kB: 11.9 us"]
     assert excuse in section
+
+
+def test_a_baseline_is_not_drawn_slower_than_it_is_known_to_be():
+    small = Row(1, 0.1, None, None, {"ring": 1.0, "chain": 1.0})
+    large = Row(8, 0.8, None, None, {"ring": 9.0, "chain": 7.0}, cut_short=("ring", "chain"))
+    assert sizes._without_understated(large, [small, large]).baselines == {"chain": 7.0}
