@@ -12,11 +12,13 @@ from synth import api
 from synth.analysis.baselines import survey_baselines
 from synth.analysis.comparison import Comparison, FileTime, Row
 from synth.analysis.entrants import Entrant, read_entrant
+from synth.api.arguments import amount, whole_number
+from synth.api.solving import load_rules
 from synth.bounds.best import lower_bound
 from synth.collective.collective import Collective
 from synth.errors import InputError
 from synth.files.units import format_size, format_time, parse_size
-from synth.formats import files
+from synth.formats import admission, exporting, files
 from synth.formats.targets import ExportOptions, Target, target_named
 from synth.hardware.fabric import Fabric
 from synth.problem.setting import Setting
@@ -47,14 +49,14 @@ def compare(
     on_size: Callable[[int], None] = lambda _: None,
 ) -> Comparison:
     """`time_limit` is for each size. A schedule's own `fabric`, `collective` and `rules` may be passed."""
-    time_limit, seed = api._amount("the time limit", time_limit), api._count("the seed", seed, 0)
-    chunks = None if chunks is None else api._count("the chunk count", chunks, 1)
+    time_limit, seed = amount("the time limit", time_limit), whole_number("the seed", seed, 0)
+    chunks = None if chunks is None else whole_number("the chunk count", chunks, 1)
     fabric = api.load_hardware(hardware)
     listed = _parse_sizes(sizes)
     if sketch is None or isinstance(sketch, Rules):
         rules = replace(sketch or Rules(), size=None)
     else:
-        rules = api._load_rules(sketch, fabric, listed[0] if listed else None, chunks)
+        rules = load_rules(sketch, fabric, listed[0] if listed else None, chunks)
     if not isinstance(collective, Collective):
         collective = load_traffic(collective, fabric, listed[0] if listed else rules.size, root=root)
     listed = listed or [collective.size]
@@ -102,8 +104,8 @@ class _Question:
         fabric = hardware
         if target:
             target.check_collective(collective.name)
-            fabric = files.as_seen_by(target, fabric, collective.name)
-            options = replace(options, runtime=files.runtime_of(target, ExportOptions(), fabric.rank_count))
+            fabric = admission.as_seen_by(target, fabric, collective.name)
+            options = replace(options, runtime=admission.runtime_of(target, ExportOptions(), fabric.rank_count))
         return cls(hardware, Setting.prepare(fabric, collective, rules, options.chunks), options, target)
 
     def at(self, size: int) -> _Question:
@@ -161,7 +163,7 @@ def _self_timed(question: _Question, target: Target, leader: Schedule | None, so
     def timed(schedule: Schedule | None) -> float:
         if schedule is None:
             raise InputError("no baseline fits its limits")
-        _, file = files.write_fastest(schedule, target, ExportOptions(), "the export")
+        _, file = exporting.write_fastest(schedule, target, ExportOptions(), "the export")
         return files.times(file, question.hardware, setting.collective.size).links_only
 
     if question.target == target:

@@ -65,7 +65,9 @@ def execute(arguments: Namespace) -> Report:
     elapsed, rows = monotonic() - arguments.began, {}
     if outcome.ring_time and outcome.schedule.time:
         ratio = outcome.ring_time / outcome.schedule.time
-        rows["a ring"] = f"{format_time(outcome.ring_time)} predicted, {ratio:.2f} times as long"
+        rows["one ring"] = (
+            f"{format_time(outcome.ring_time)} predicted, {ratio:.2f} times as long; `synth compare` has more"
+        )
     rows["saved"] = (
         f"{arguments.output}, after {elapsed:.1f} s{' (interrupted: the best so far)' * outcome.interrupted}"
     )

@@ -37,6 +37,7 @@ from synth.solve.unfolding import unbundle
 _MOST_RANKS_INTERPRETED = 256
 # The others run after the constructions, whose times rule most of them out cheaply.
 _FIRST_ALGORITHMS = ("hierarchical", "nvls", "ring")
+_FEW_RANKS = 8  # among which rings cost next to nothing to lay, and often win
 
 
 def synthesize(
@@ -111,11 +112,12 @@ class _Search:
         breeder = Breeder(setting, incumbent, budget, self._rng)
         if earlier:
             repair(earlier, setting, incumbent, budget, self._rng)
-        self._textbooks(_FIRST_ALGORITHMS)
+        first = (*_FIRST_ALGORITHMS, *["multi-ring"] * (setting.fabric.rank_count <= _FEW_RANKS))
+        self._textbooks(first)
         if incumbent.time < np.inf:
             self._stage_times["seeds"] = incumbent.time
         breeder.climb(until=budget.used + budget.left / 2)
-        self._textbooks([name for name in baselines.NAMES if name not in _FIRST_ALGORITHMS])
+        self._textbooks([name for name in baselines.NAMES if name not in first])
         self._stage_times["construction"] = incumbent.time
         self._refuse_if_nothing_fits()
         if incumbent.time == np.inf:

@@ -12,7 +12,7 @@ import numpy as np
 from synth.arrays import Floats
 from synth.errors import InputError
 from synth.files.text import write_atomically
-from synth.formats import files
+from synth.formats import exporting, files
 from synth.formats.msccl.runtimes import MAX_CLASSIC_FILES, is_classic
 from synth.formats.mscclpp import capacities
 from synth.formats.targets import ExportOptions, LimitError, Target
@@ -80,7 +80,7 @@ class TargetSweep(Sweep):
         times = times_at(schedule, np.array(sizes, float))
         for place in reversed(range(len(sizes))):
             try:
-                files.write(schedule, self.target, replace(self.options, max_bytes=sizes[place]))
+                exporting.write(schedule, self.target, replace(self.options, max_bytes=sizes[place]))
                 break
             except LimitError:
                 times[place] = np.inf
@@ -94,7 +94,7 @@ class TargetSweep(Sweep):
         """
         if self.target.format == "mscclpp":
             return times_at(schedule, np.array(sizes, float))
-        _, file = files.write_fastest(schedule, self.target, replace(self.options, max_bytes=most), "a tuned plan")
+        _, file = exporting.write_fastest(schedule, self.target, replace(self.options, max_bytes=most), "a tuned plan")
         simulated = [*sizes[:-1:2], sizes[-1]]
         each = (files.times(file, self.fabric, size) for size in simulated)
         return np.interp(sizes, simulated, [math.sqrt(one.links_only * one.with_local_costs) for one in each])
@@ -112,7 +112,7 @@ class TargetSweep(Sweep):
         name = f"{self.collective}-{least}-{most}"
         file = f"plans/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
         options = replace(self.options, min_bytes=least, max_bytes=most, name=name)
-        exported, _ = files.write_checked(schedule, self.target, options, file)
+        exported, _ = exporting.write_checked(schedule, self.target, options, file)
         return TunedPlan(file, least, most, schedule.collective.size, predicted, exported.notes), exported.text
 
 

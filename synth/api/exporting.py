@@ -1,0 +1,68 @@
+"""Writes a schedule in other formats."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from synth.api.subjects import checked_schedule, plan_of, save
+from synth.errors import InputError
+from synth.files.documents import brief, suggestion
+from synth.files.text import check_writable
+from synth.schedule.schedule import Schedule
+
+if TYPE_CHECKING:
+    from synth.formats.exporting import Written
+
+
+def export(
+    schedule: Schedule | str | Path,
+    format: str,
+    path: str | Path,
+    *,
+    target: str | None = None,
+    instances: int | None = None,
+    in_place: bool = False,
+    protocol: str | None = None,
+    min_bytes: int | str | None = None,
+    max_bytes: int | str | None = None,
+    max_blocks: int | None = None,
+    max_scratch: int | str | None = None,
+) -> Written | None:
+    """Write a schedule, if it is correct. The keywords, and the result, are for `msccl` and `mscclpp`."""
+    if format not in _FORMATS:
+        raise InputError(f"unknown format {brief(format)}: {suggestion(format, _FORMATS)}")
+    check_writable(path)
+    given = (target, instances, protocol, min_bytes, max_bytes, max_blocks, max_scratch)
+    if format in _EXPORTERS:
+        if in_place or any(option is not None for option in given):
+            raise InputError(f"the {format} format takes none of a runtime's options: drop them")
+        return _EXPORTERS[format](checked_schedule(schedule), path)
+    from synth.formats import exporting
+    from synth.formats.targets import export_options, target_named
+
+    runtime = target_named(target or format)
+    if runtime.format != format:
+        raise InputError(f"{runtime.name} loads the {runtime.format} format: pass --format {runtime.format}")
+    options = export_options(in_place, max_blocks, max_scratch, instances, protocol, min_bytes, max_bytes)
+    return exporting.save(checked_schedule(schedule), runtime, options, path)
+
+
+def _export_transfers(schedule: Schedule, path: str | Path) -> None:
+    from synth.schedule.transfer_list import save_transfer_list
+
+    save_transfer_list(schedule, path)
+
+
+def _export_plan(schedule: Schedule, path: str | Path) -> None:
+    save(plan_of(schedule), path)
+
+
+def _export_trace(schedule: Schedule, path: str | Path) -> None:
+    from synth.formats.trace import save_predicted_trace
+
+    save_predicted_trace(schedule, path)
+
+
+_EXPORTERS = {"transfers": _export_transfers, "plan": _export_plan, "trace": _export_trace}
+_FORMATS = (*_EXPORTERS, "msccl", "mscclpp")

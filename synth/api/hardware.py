@@ -1,0 +1,37 @@
+"""Models of hardware, loaded or imported."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from synth.api.arguments import whole_number
+from synth.hardware.fabric import Fabric
+
+if TYPE_CHECKING:
+    from networkx import Graph
+
+    from synth.importers.cluster import Imported
+
+
+def load_hardware(hardware: str | Path | Fabric, *, faults: str | Sequence[str] = ()) -> Fabric:
+    """A model file, or a catalogue name such as `dgx1` or `ndv2:2`."""
+    from synth.hardware import load
+    from synth.hardware.faults import apply_faults
+
+    lines = [faults] if isinstance(faults, str) else faults
+    if isinstance(hardware, Fabric):
+        return apply_faults(hardware, [("faults", line) for line in lines])
+    return load.load_hardware(str(hardware), lines)
+
+
+def import_hardware(
+    *sources: str | Path | Graph[Any], count: int | None = None, settings: Mapping[str, str] | None = None
+) -> Imported:
+    """A model from other tools' files or a networkx graph. `settings` replace the figures that it would assume."""
+    from synth.importers import cluster
+
+    return cluster.import_hardware(
+        sources, None if count is None else whole_number("the node count", count, 1), settings
+    )

@@ -1,0 +1,75 @@
+"""Runs a schedule, a plan or a runtime's file."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from synth.api.arguments import amount
+from synth.api.subjects import check, is_checked, loaded, plan_of
+from synth.errors import InputError
+from synth.files.text import check_writable
+from synth.files.units import parse_size
+from synth.plan.plan import Plan
+from synth.schedule.schedule import Schedule
+
+if TYPE_CHECKING:
+    from synth.api.subjects import Subject
+    from synth.runtime.run import RunResult
+
+
+def run(
+    subject: Subject | str | Path,
+    *,
+    size: int | str | None = None,
+    dtype: str = "float32",
+    op: str = "sum",
+    timeout: float = 10.0,
+    backend: str = "shm",
+    trace: str | Path | None = None,
+) -> RunResult:
+    """Run on one process a rank, and raise `CheckError` unless every output is what NumPy gives.
+
+    With the `mpi` or `torch` backend, every rank of the job calls it, and all get the same result or error.
+    `trace` is a file for the measured times of its steps.
+    """
+    from synth.runtime.run import run_plan
+    from synth.runtime.transports.engines import check_backend, open_engine
+
+    size, timeout = None if size is None else parse_size(size), amount("the timeout", timeout)
+    check_backend(backend)
+    if trace is not None:
+        if backend != "shm":
+            raise InputError(f"a trace is measured only over shared memory: drop --trace or --backend {backend}")
+        check_writable(trace)
+    if backend != "shm":
+        from synth.runtime.joined_run import run_joined
+
+        return run_joined(lambda: _checked_plan(subject), open_engine(backend, timeout), size, dtype, op, timeout)
+    subject = loaded(subject)
+    if not isinstance(subject, Schedule | Plan):
+        from synth.formats import files
+
+        if trace is not None:
+            raise InputError("a GPU runtime's file cannot be traced: give the schedule that it came from")
+        return files.run(subject, size, dtype, op, timeout)
+    plan = plan_of(subject)
+    start = partial(run_plan, plan, size=size, dtype=dtype, op=op, timeout=timeout, check=not is_checked(plan))
+    if trace is None:
+        return start()
+    from synth.formats.trace import MOST_SLICES, save_measured_trace
+    from synth.runtime.step_log import open_step_log
+
+    with open_step_log(len(plan.programs), MOST_SLICES) as log:
+        result = start(log=log)
+        save_measured_trace(plan, log, trace)
+    return result
+
+
+def _checked_plan(subject: Subject | str | Path) -> Plan:
+    subject = loaded(subject)
+    if not isinstance(subject, Schedule | Plan):
+        raise InputError("a GPU runtime's file runs only on the shm backend: give the schedule that it came from")
+    check(plan := plan_of(subject))
+    return plan

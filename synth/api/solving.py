@@ -1,0 +1,165 @@
+"""Makes schedules: by search, from a transfer list, or for a range of sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from synth.api.arguments import amount, refuse_budgets, whole_number
+from synth.api.hardware import load_hardware
+from synth.api.subjects import check, checked_schedule
+from synth.errors import InputError
+from synth.files.documents import read_json
+from synth.files.units import parse_size
+from synth.hardware.fabric import Fabric
+from synth.schedule.bound import Bound
+from synth.schedule.schedule import Schedule
+from synth.schedule.symmetry import Symmetry
+from synth.sketch.rules import Rules
+
+if TYPE_CHECKING:
+    from synth.solve.options import Outcome, Progress
+    from synth.traffic.load import Traffic
+    from synth.tuning.sweep import TunedPlan
+
+
+def synthesize(
+    hardware: str | Path | Fabric,
+    collective: Traffic,
+    size: int | str | None = None,
+    *,
+    sketch: str | Path | None = None,
+    chunks: int | None = None,
+    root: int | None = None,
+    ranks: str | Sequence[int | str] | None = None,
+    counts: str | Path | None = None,
+    time_limit: float = 30.0,
+    gap: float = 1.0,
+    seed: int = 0,
+    work_limit: float | None = None,
+    algorithm: str | None = None,
+    start_from: Schedule | str | Path | None = None,
+    target: str | None = None,
+    in_place: bool = False,
+    max_blocks: int | None = None,
+    max_scratch: int | str | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Outcome:
+    """Search for a fast schedule, and verify it. `size` and `chunks` take the place of the sketch's own."""
+    deadline = monotonic() + amount("the time limit", time_limit)
+    from synth.traffic.load import load_traffic
+
+    gap, seed = amount("the gap", gap), whole_number("the seed", seed, 0)
+    chunks = None if chunks is None else whole_number("the chunk count", chunks, 1)
+    work_limit = None if work_limit is None else amount("the work limit", work_limit)
+    size = None if size is None else parse_size(size)
+    fabric = load_hardware(hardware)
+    rules = Rules() if sketch is None else load_rules(sketch, fabric, size, chunks)
+    wanted = load_traffic(collective, fabric, size or rules.size, root=root, ranks=ranks, counts=counts)
+
+    runtime = None
+    if target is not None:
+        from synth.formats.admission import as_seen_by, runtime_of
+        from synth.formats.targets import export_options, target_named
+
+        limits = target_named(target)
+        limits.check_collective(wanted.name)
+        fabric = as_seen_by(limits, fabric, wanted.name)
+        runtime = runtime_of(limits, export_options(in_place, max_blocks, max_scratch), fabric.rank_count)
+    else:
+        refuse_budgets(in_place, max_blocks, max_scratch)
+    earlier = None if start_from is None else checked_schedule(start_from)
+
+    from synth.solve import search
+    from synth.solve.options import Options
+
+    options = Options(
+        chunks or rules.chunks, max(deadline - monotonic(), 0.0), gap, seed, work_limit, algorithm, earlier, runtime
+    )
+    outcome = search.synthesize(fabric, wanted, rules, options, on_progress)
+    check(outcome.schedule)
+    return outcome
+
+
+def load_rules(sketch: str | Path, fabric: Fabric, size: int | None, chunks: int | None) -> Rules:
+    from synth.sketch.load import load_sketch
+
+    rules = load_sketch(str(sketch), fabric)
+    given = {"size": size, "chunks": chunks}
+    document = {key: value for key, value in (rules.document or {}).items() if given.get(key) is None}
+    return replace(rules, size=None if size else rules.size, chunks=None if chunks else rules.chunks, document=document)
+
+
+def import_transfers(
+    path: str | Path,
+    hardware: str | Path | Fabric,
+    collective: Traffic,
+    size: int | str,
+    *,
+    root: int | None = None,
+) -> Schedule:
+    """Verify someone's transfer list. Its time and lower bound are worked out afresh."""
+    from synth.schedule.transfer_list import transfer_list_from_document
+    from synth.traffic.load import load_traffic
+    from synth.verify.links import timeline_of
+
+    fabric = load_hardware(hardware)
+    wanted = load_traffic(collective, fabric, parse_size(size), root=root)
+    chunks, transfers = transfer_list_from_document(read_json(path), fabric, wanted, str(path))
+    unproven = Bound(0.0, "not yet known")
+    schedule = Schedule(fabric, wanted, chunks, transfers, Symmetry.none(fabric.node_count), 0.0, unproven, "import")
+    time = timeline_of(schedule).time
+
+    from synth.solve.search import bound_for
+
+    schedule = replace(schedule, time=time, bound=bound_for(fabric, wanted))
+    check(schedule)
+    return schedule
+
+
+def tune(
+    hardware: str | Path | Fabric,
+    collective: str,
+    folder: str | Path,
+    *,
+    target: str | None = None,
+    min_size: int | str = "64KiB",
+    max_size: int | str = "1GiB",
+    time_limit: float = 10.0,
+    in_place: bool = False,
+    max_blocks: int | None = None,
+    max_scratch: int | str | None = None,
+    on_size: Callable[[int], None] = lambda _: None,
+) -> tuple[TunedPlan, ...]:
+    """Write plans for all sizes up to `max_size`, for `target` or else the communicator. Solved sizes are kept."""
+    from synth.collective.standard import standard
+    from synth.formats.targets import export_options, target_named
+    from synth.tuning.sweep import Sweep
+    from synth.tuning.table import as_processes_see
+    from synth.tuning.target_sweep import TargetSweep
+
+    fabric, smallest, largest = load_hardware(hardware), parse_size(min_size), parse_size(max_size)
+    name = standard(collective, fabric.rank_count, 1).name
+    if smallest > largest:
+        raise InputError("--min-size is above --max-size: swap them")
+
+    def solve(size: int) -> Schedule:
+        on_size(size)
+        outcome = synthesize(
+            fabric, name, size, time_limit=time_limit, target=target, in_place=in_place, max_blocks=max_blocks,
+            max_scratch=max_scratch,
+        )  # fmt: skip
+        if outcome.interrupted:
+            raise KeyboardInterrupt
+        return outcome.schedule
+
+    if target is None:
+        refuse_budgets(in_place, max_blocks, max_scratch)
+        fabric = as_processes_see(fabric)
+        return Sweep(fabric, name, smallest, largest, solve, Path(folder)).run()
+    runtime, options = target_named(target), export_options(in_place, max_blocks, max_scratch)
+    runtime.check_collective(name)
+    return TargetSweep(fabric, name, smallest, largest, solve, Path(folder), runtime, options).run()
