@@ -15,11 +15,11 @@ from synth import api
 from synth.analysis.comparison import TIE
 from synth.collective.collective import Collective
 from synth.errors import CheckError, InputError
-from synth.files.documents import parse_json, validate
+from synth.files.documents import parse_json
 from synth.files.text import read_text
 from synth.files.units import format_size
 from synth.formats import files
-from synth.formats.targets import Target, target_named
+from synth.formats.targets import Target
 from synth.hardware.fabric import Fabric
 from synth.schedule.arrivals import links_used, transfer_bytes
 from synth.schedule.bound import Bound
@@ -146,35 +146,17 @@ def _runtime_file(
     file.check_limits()
     _check_collective(name, file.programs(file.telling_sizes()[0], 1, 1)[0].collective, collective)
     files.check(file)
-    runtime, taken = _sizes_taken(name, text, target)
+    runtime, taken = file.runtime, file.size_range
     notes = [
         f"{name} is self-timed, as its runtime has no clock; ours and the baselines are timed by the clock. "
         f"Its speed-up sets it against an export for {runtime.name}, self-timed in the same way."
     ]
-    if outside := [size for size in sizes if not taken.start <= size < taken.stop]:
+    if outside := [size for size in sizes if not taken.spans(size)]:
         notes.append(f"{name} is left out at {', '.join(map(format_size, outside))}: outside its size range.")
-    if any(size % taken.step for size in sizes if size not in outside):
-        notes.append(f"{name} runs only at multiples of {taken.step:,} bytes: other sizes would need padding.")
+    if any(size % taken.multiple for size in sizes if size not in outside):
+        notes.append(f"{name} runs only at multiples of {taken.multiple:,} bytes: other sizes would need padding.")
 
     def time_at(size: int) -> float | None:
         return None if size in outside else files.times(file, fabric, size).links_only
 
     return Entrant(name, time_at, runtime, tuple(notes))
-
-
-def _sizes_taken(name: str, text: str, target: Target | None) -> tuple[Target, range]:
-    """The runtime of a verified file, and its least size, its greatest and what each must be a multiple of."""
-    if text.lstrip().startswith("{"):
-        from synth.formats.mscclpp.schema import Document
-
-        plan = validate(Document, parse_json(text, name), name)
-        granule = max(plan.gpus[0].input_chunks, plan.gpus[0].output_chunks) * plan.buffer_alignment
-        return target_named("mscclpp"), range(plan.min_message_size, plan.max_message_size + 1, granule)
-    from synth.formats.msccl.algo import parse_algo
-    from synth.formats.msccl.limits import byte_range, target_faults
-    from synth.formats.msccl.runtimes import XML_TARGETS, loops_per_buffer
-
-    algo = parse_algo(text, name)
-    runtime = target or next(each for each in XML_TARGETS if not any(target_faults(algo, each)))
-    (least, most), loops = byte_range(algo, runtime), loops_per_buffer(algo.collective, algo.rank_count)
-    return runtime, range(least * loops, 2**63 if most is None else most * loops + 1, algo.chunks_per_loop * loops)

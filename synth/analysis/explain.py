@@ -12,10 +12,12 @@ import numpy as np
 
 from synth import api
 from synth.analysis.critical_path import PathStep, critical_path
-from synth.analysis.link_use import LinkGroup, LinkUse, group_links, link_name
+from synth.analysis.link_use import LinkGroup, LinkUse, group_links
 from synth.arrays import Floats, Ragged
 from synth.errors import InputError
-from synth.schedule.arrivals import SLACK, arrival_times, links_used, transfer_bytes
+from synth.hardware.naming import link_name
+from synth.schedule.arrivals import SLACK, arrival_times
+from synth.schedule.occupancy import occupancy
 from synth.schedule.schedule import Schedule
 
 _BANDWIDTH_PROOFS = ("cut", "partition", "flow")
@@ -67,12 +69,12 @@ def explain(schedule: Schedule | str | Path) -> Explanation:
     """Verify a schedule, and find its links' use, its critical path and the parts of its gap to the bound."""
     subject = api.load(schedule) if isinstance(schedule, str | Path) else schedule
     if not isinstance(subject, Schedule):
-        raise InputError("a plan or a runtime's file has no times to explain: give the schedule that it came from")
+        what = schedule if isinstance(schedule, str | Path) else "this"
+        raise InputError(f"{what} is a plan or a runtime's file, which has no times: give the schedule it came from")
     api.check(subject)
-    fabric, routes, size = subject.fabric, links_used(subject), transfer_bytes(subject)
-    link, carried = routes.values, size[routes.row_of_value]
-    held = fabric.overhead[link] + carried / fabric.bandwidth[link]
-    busy, volume = (np.bincount(link, each, fabric.link_count).astype(float) for each in (held, carried))
+    fabric, occupied = subject.fabric, occupancy(subject)
+    routes, link, held = occupied.routes, occupied.link, occupied.seconds
+    busy, volume = (np.bincount(link, each, fabric.link_count).astype(float) for each in (held, occupied.bytes))
     use = LinkUse(busy, volume, np.bincount(link, minlength=fabric.link_count), busy / (subject.time or 1.0))
     path = critical_path(subject.transfers, routes, held, arrival_times(subject))
     tight = _binding_link(subject, use)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from synth.arrays import Floats, Ints, Ragged
 from synth.bounds.wording import name_ranks
 from synth.files.units import format_rate
 from synth.hardware.fabric import Fabric
+from synth.hardware.naming import link_name, node_kinds
 
 _AS_BUSY = 0.98  # of the busiest link's time, from which a link is a bottleneck too
 
@@ -37,8 +37,7 @@ class LinkGroup:
 
 def group_links(fabric: Fabric, use: LinkUse) -> tuple[LinkGroup, ...]:
     """Busiest first. A kind's bottlenecks and its unused links are groups of their own."""
-    switches = (re.sub(r"^.*\.|[\dx_-]*\d$", "", name) or "switch" for name in fabric.nodes[fabric.rank_count :])
-    names, kind = np.unique(["rank"] * fabric.rank_count + list(switches), return_inverse=True)
+    names, kind = np.unique(node_kinds(fabric), return_inverse=True)
     used = use.messages > 0
     tight = used & (use.busy >= _AS_BUSY * use.busy.max(initial=0.0))
     keys = np.column_stack([kind[fabric.link_src], kind[fabric.link_dst], fabric.bandwidth, used, tight])
@@ -49,10 +48,6 @@ def group_links(fabric: Fabric, use: LinkUse) -> tuple[LinkGroup, ...]:
         description = _describe(fabric, links, f"{names[int(src)]} -> {names[int(dst)]}")
         groups.append(LinkGroup(description, links, float(use.share[links].mean()), bool(tight[links[0]])))
     return tuple(sorted(groups, key=lambda group: -group.share))
-
-
-def link_name(fabric: Fabric, link: int) -> str:
-    return f"{fabric.nodes[fabric.link_src[link]]} -> {fabric.nodes[fabric.link_dst[link]]}"
 
 
 def _describe(fabric: Fabric, links: Ints, ends: str) -> str:

@@ -68,8 +68,8 @@ def _gap(found: Explanation) -> str:
 
 
 def _path(found: Explanation) -> str:
-    from synth.analysis.link_use import link_name
     from synth.files.units import format_time
+    from synth.hardware.naming import link_name
 
     fabric, transfers, path = found.schedule.fabric, found.schedule.transfers, found.critical_path
     rows = [

@@ -8,29 +8,16 @@ from typing import TYPE_CHECKING, Any
 from synth.cli.output import Report, counted, table
 from synth.collective.standard import bus_factor
 from synth.files.units import format_rate, format_size, format_time
+from synth.schedule.gap import bound_scope, format_gap, gap_percent
 from synth.schedule.schedule import Schedule
-from synth.verify.links import SLACK
 
 if TYPE_CHECKING:
     from synth.formats.files import Times
 
 
-def gap_percent(time: float, bound: float) -> float | None:
-    """None where no bound above zero is known."""
-    if time <= bound * (1 + SLACK):
-        return 0.0
-    return 100 * (time / bound - 1) if bound else None
-
-
-def format_gap(gap: float | None) -> str:
-    if gap is None:
-        return "unknown"
-    return "under 0.01%" if 0 < gap < 0.01 else f"{gap:.2f}%"
-
-
 def schedule_report(schedule: Schedule, more_data: dict[str, Any], more_rows: dict[str, str]) -> Report:
     collective, bound = schedule.collective, schedule.bound
-    gap = gap_percent(schedule.time, bound.seconds)
+    gap, scope = gap_percent(schedule.time, bound.seconds), bound_scope(schedule)
     rate = collective.size / schedule.time if schedule.time else None
     data = {
         "hardware": schedule.fabric.name,
@@ -42,7 +29,7 @@ def schedule_report(schedule: Schedule, more_data: dict[str, Any], more_rows: di
         "bus_bandwidth": rate and rate * bus_factor(collective),
         "lower_bound": bound.seconds,
         "bound_reason": bound.reason,
-        "bound_holds_for": _scope(schedule),
+        "bound_holds_for": scope,
         "bound_certified": bound.certificate is not None,
         "gap_percent": gap,
         "optimal": gap == 0,
@@ -58,7 +45,7 @@ def schedule_report(schedule: Schedule, more_data: dict[str, Any], more_rows: di
     uncertified = " (the solver's own proof, with no certificate)" * (bound.certificate is None and bound.seconds > 0)
     rows |= {
         "lower bound": f"{format_time(bound.seconds)}: {bound.reason}{uncertified}",
-        "gap": f"none: optimal over {_scope(schedule)}" if gap == 0 else f"{format_gap(gap)}, over {_scope(schedule)}",
+        "gap": f"none: optimal over {scope}" if gap == 0 else f"{format_gap(gap)}, over {scope}",
         "found by": schedule.stage,
         "schedule": f"{counted(schedule.chunks_per_shard, 'chunk')} a shard, "
         f"{counted(schedule.transfer_count, 'transfer')}, verified",
@@ -76,10 +63,3 @@ def lowered_times(times: Times) -> tuple[dict[str, Any], dict[str, str]]:
         "with local costs": f"{costly} predicted, {jittered} under 10% jitter",
     }
     return data, rows
-
-
-def _scope(schedule: Schedule) -> str:
-    """The schedules for which the bound is proven."""
-    chunks = schedule.bound.chunks_per_shard or schedule.rules.chunks
-    with_chunks = f" with {counted(chunks, 'chunk')} a shard" if chunks else ""
-    return f"all schedules{with_chunks}{' that keep to the sketch' * (schedule.rules.document is not None)}"

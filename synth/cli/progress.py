@@ -6,9 +6,9 @@ import shutil
 import sys
 from typing import TYPE_CHECKING
 
-from synth.cli.figures import format_gap, gap_percent
 from synth.cli.output import note
 from synth.files.units import format_time
+from synth.schedule.gap import format_gap, gap_percent
 
 if TYPE_CHECKING:
     from synth.solve.options import Progress

@@ -2,9 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from synth.device.program import DeviceProgram
+from synth.formats.targets import Target
+
+
+class SizeRange(NamedTuple):
+    """Bytes of the larger buffer."""
+
+    least: int
+    most: int | None
+    multiple: int  # other sizes need padding
+
+    def spans(self, size: int) -> bool:
+        return self.least <= size and (self.most is None or size <= self.most)
 
 
 class RuntimeFile(Protocol):
@@ -19,6 +31,14 @@ class RuntimeFile(Protocol):
     @property
     def only_sums(self) -> bool:
         """Whether it reduces, and its runtime would add whatever operation the call names."""
+
+    @property
+    def runtime(self) -> Target:
+        """The one that it is judged for."""
+
+    @property
+    def size_range(self) -> SizeRange:
+        """The sizes that its runtime accepts and can address."""
 
     def check_limits(self) -> tuple[str, ...]:
         """Raise CheckError if its runtime would reject or misread it. Returns remarks, such as which ones load it."""

@@ -17,10 +17,9 @@ import numpy as np
 from synth.arrays import Ragged
 from synth.files.text import write_atomically
 from synth.hardware.groups import NO_GROUP, group_nodes
-from synth.hardware.picture import link_name
+from synth.hardware.naming import link_name
 from synth.plan.plan import Op, Plan
 from synth.runtime.step_log import StepLog
-from synth.schedule.arrivals import transfer_bytes
 from synth.schedule.occupancy import occupancy
 from synth.schedule.picture import caption
 from synth.schedule.schedule import Schedule
@@ -34,7 +33,8 @@ Event = dict[str, Any]
 
 def save_predicted_trace(schedule: Schedule, path: str | Path) -> None:
     """A track for each link. Past `MOST_SLICES`, the busiest links are kept, whole."""
-    fabric, transfers, held, sizes = schedule.fabric, schedule.transfers, occupancy(schedule), transfer_bytes(schedule)
+    fabric, transfers, held = schedule.fabric, schedule.transfers, occupancy(schedule)
+    sizes = held.bytes[held.routes.offsets[:-1]]
     by_link = Ragged.group(held.link, fabric.link_count)
     used = np.flatnonzero(by_link.lengths)
     busiest = used[np.argsort(-np.bincount(held.link, held.seconds)[used], kind="stable")]

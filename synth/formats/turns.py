@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from synth.arrays import Floats, Ints, Ragged
-from synth.schedule.arrivals import SLACK, links_used, transfer_bytes
+from synth.schedule.arrivals import SLACK
+from synth.schedule.occupancy import occupancy
 from synth.schedule.schedule import Schedule
 
 # A send that holds its link for less than this gains less from its turn than the dependency costs.
@@ -14,11 +15,8 @@ WORTH_ORDERING = 2e-6
 
 def link_holds(schedule: Schedule) -> tuple[Ragged, Floats, Floats]:
     """Each transfer's links, the seconds that its bytes take on each, and when it has left them all."""
-    fabric, routes = schedule.fabric, links_used(schedule)
-    holds = transfer_bytes(schedule)[routes.row_of_value] / fabric.bandwidth[routes.values]
-    longest = np.zeros(len(routes))
-    np.maximum.at(longest, routes.row_of_value, holds + fabric.overhead[routes.values])
-    return routes, holds, schedule.transfers.start + longest
+    held = occupancy(schedule)
+    return held.routes, held.bytes / schedule.fabric.bandwidth[held.link], held.ends
 
 
 def sender_turns(schedule: Schedule, order: Ints, window: int) -> Ints:

@@ -1,4 +1,4 @@
-"""How people name sets of ranks: numbers, ranges, and the names of ranks and hosts."""
+"""How people name a fabric's parts: links, kinds of node, and sets of ranks by number, range or host."""
 
 from __future__ import annotations
 
@@ -13,6 +13,16 @@ from synth.files.documents import brief, suggestion
 from synth.hardware.fabric import Fabric
 
 _RANGE = re.compile(r"(\d{1,9})(?:\s*-\s*(\d{1,9}))?", re.ASCII)
+
+
+def link_name(fabric: Fabric, link: int) -> str:
+    return f"{fabric.nodes[fabric.link_src[link]]} -> {fabric.nodes[fabric.link_dst[link]]}"
+
+
+def node_kinds(fabric: Fabric) -> list[str]:
+    """By node: "rank", or a switch's name without its host and its number."""
+    switches = (re.sub(r"^.*\.|[\dx_-]*\d$", "", name) or "switch" for name in fabric.nodes[fabric.rank_count :])
+    return ["rank"] * fabric.rank_count + list(switches)
 
 
 def ranks_named(fabric: Fabric, written: Sequence[int | str]) -> Ints:

@@ -9,6 +9,7 @@ import numpy as np
 from synth.arrays import Floats, Ints
 from synth.files.units import format_rate
 from synth.hardware.fabric import Fabric
+from synth.hardware.naming import link_name
 from synth.hardware.placement import HIDDEN, Placement, place
 
 # Evenly spaced from idle to always busy. Darker is busier, so it also reads without colour.
@@ -20,10 +21,6 @@ _MARGIN, _LETTER = 24, 6.2
 def load_colour(load: float) -> str:
     stops = np.linspace(0, 1, len(LOAD_COLOURS))
     return "#" + "".join(f"{round(np.interp(load, stops, channel)):02x}" for channel in np.transpose(LOAD_COLOURS))
-
-
-def link_name(fabric: Fabric, link: int) -> str:
-    return f"{fabric.nodes[fabric.link_src[link]]} -> {fabric.nodes[fabric.link_dst[link]]}"
 
 
 def picture(fabric: Fabric) -> str:

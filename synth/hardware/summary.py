@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 
 import networkx as nx
@@ -10,6 +9,7 @@ import numpy as np
 
 from synth.files.units import format_rate, format_time
 from synth.hardware.fabric import Fabric
+from synth.hardware.naming import node_kinds
 
 _MOST_ROWS = 20
 
@@ -46,8 +46,7 @@ def _counted(count: int, one: str, many: str) -> str:
 
 def _link_table(fabric: Fabric) -> list[str]:
     """One row for the links that have the same figures and join the same kinds of node."""
-    switches = fabric.nodes[fabric.rank_count :]
-    kinds = ["rank"] * fabric.rank_count + [re.sub(r"^.*\.|[\dx_-]*\d$", "", name) or "switch" for name in switches]
+    kinds = node_kinds(fabric)
     figures = np.stack([fabric.bandwidth, fabric.latency, fabric.overhead], axis=1)
     back = fabric.links_between(fabric.link_dst, fabric.link_src)
     duplex = (back >= 0) & (figures[back] == figures).all(axis=1)

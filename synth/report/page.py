@@ -22,7 +22,7 @@ from synth.report.markup import card, embedded_json
 from synth.report.sizes import across_sizes
 from synth.report.timeline import timeline
 from synth.report.why import why
-from synth.schedule.arrivals import SLACK
+from synth.schedule.gap import bound_scope, format_gap, gap_percent
 from synth.schedule.picture import caption
 from synth.schedule.schedule import Schedule
 
@@ -70,20 +70,11 @@ def _cards(schedule: Schedule) -> str:
         rate = schedule.collective.size / time
         bus = format_rate(rate * bus_factor(schedule.collective))
         cards.append(card("Algorithm bandwidth", format_rate(rate), f"{bus} bus, predicted"))
-    chunks = bound.chunks_per_shard or schedule.rules.chunks
-    scope = "for all schedules" + f" of chunk count {chunks}" * bool(chunks)
-    scope += " that keep to the sketch" * (schedule.rules.document is not None)
-    cards.append(card("Lower bound", format_time(bound.seconds), scope))
-    if time <= bound.seconds * (1 + SLACK):
+    cards.append(card("Lower bound", format_time(bound.seconds), f"for {bound_scope(schedule)}"))
+    if (gap := gap_percent(time, bound.seconds)) == 0:
         cards.append(card("Gap", "none", "it meets the bound"))
-    elif bound.seconds:
-        cards.append(
-            card(
-                "Gap",
-                f"{100 * (time / bound.seconds - 1):.3g}%",
-                f"{format_time(time - bound.seconds)} above the bound",
-            )
-        )
+    elif gap:
+        cards.append(card("Gap", format_gap(gap), f"{format_time(time - bound.seconds)} above the bound"))
     return "".join(cards)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from synth.arrays import Floats, Ints
 from synth.hardware.fabric import Fabric
 from synth.hardware.groups import NO_GROUP, group_nodes
-from synth.hardware.picture import link_name
+from synth.hardware.naming import link_name
 from synth.schedule.occupancy import occupancy
 from synth.schedule.schedule import Schedule
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from synth.analysis.critical_path import PathStep
 from synth.analysis.explain import Explanation
 from synth.files.units import format_time
-from synth.hardware.picture import link_name
+from synth.hardware.naming import link_name
 from synth.report.markup import Cell, paragraph, table
 from synth.schedule.schedule import Schedule
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synth.arrays import Floats, Ints
+from synth.arrays import Floats, Ints, Ragged
 from synth.schedule.arrivals import links_used, transfer_bytes
 from synth.schedule.schedule import Schedule
 
@@ -17,14 +17,24 @@ class Occupancy(NamedTuple):
     link: Ints
     transfer: Ints
     start: Floats
-    seconds: Floats
+    seconds: Floats  # the overhead included
+    bytes: Floats
+    routes: Ragged  # `link`, by transfer
+
+    @property
+    def ends(self) -> Floats:
+        """By transfer, when it has left all its links."""
+        ends = np.zeros(len(self.routes))
+        np.maximum.at(ends, self.transfer, self.start + self.seconds)
+        return ends
 
 
 def occupancy(schedule: Schedule) -> Occupancy:
     fabric, routes = schedule.fabric, links_used(schedule)
     link, transfer = routes.values, routes.row_of_value
-    seconds = fabric.overhead[link] + transfer_bytes(schedule)[transfer] / fabric.bandwidth[link]
-    return Occupancy(link, transfer, schedule.transfers.start[transfer], seconds)
+    carried = transfer_bytes(schedule)[transfer]
+    seconds = fabric.overhead[link] + carried / fabric.bandwidth[link]
+    return Occupancy(link, transfer, schedule.transfers.start[transfer], seconds, carried, routes)
 
 
 def link_loads(schedule: Schedule) -> Floats:

@@ -9,7 +9,7 @@ from itertools import chain
 from synth.collective.standard import ROOTED, standard
 from synth.device.program import DeviceProgram
 from synth.errors import CheckError, InputError
-from synth.formats.loaded import RuntimeFile
+from synth.formats.loaded import RuntimeFile, SizeRange
 from synth.formats.msccl.algo import Algo, parse_algo
 from synth.formats.msccl.interpreter import Interpreter, slot_widths
 from synth.formats.msccl.limits import byte_range, common_faults, placements, syntax_faults, target_faults
@@ -45,6 +45,12 @@ class _XmlFile:
     def only_sums(self) -> bool:
         return False
 
+    @property
+    def size_range(self) -> SizeRange:
+        least, most = byte_range(self.algo, self.runtime)
+        loops = loops_per_buffer(self.algo.collective, self.rank_count)
+        return SizeRange(least * loops, None if most is None else most * loops, self._chunks_per_buffer)
+
     def check_limits(self) -> tuple[str, ...]:
         if self.syntax_fault:
             raise CheckError(f"{self.origin}: {self.syntax_fault}")
@@ -57,7 +63,7 @@ class _XmlFile:
         for most in {self._cut(size)[1] for size in self.telling_sizes()}:
             slot_widths(self.algo, most)
         blocks = max(len(gpu.blocks) for gpu in self.algo.gpus)
-        if blocks > self._runtime.blocks:
+        if blocks > self.runtime.blocks:
             remarks.append(f"a rank has {blocks} blocks, and may hang on a GPU that cannot hold them all at once")
         if self.algo.collective in ROOTED:
             remarks.append(f"checked for root {self.root}; the file names no root, and runs for calls with any")
@@ -65,7 +71,7 @@ class _XmlFile:
 
     def telling_sizes(self) -> tuple[int, ...]:
         chunks, tile = self.algo.chunks_per_loop, self._tile_bytes
-        least, most = byte_range(self.algo, self._runtime)
+        least, most = byte_range(self.algo, self.runtime)
         low = max(1, -(-least // chunks))
         high = max(low, _TELLING_TILES * tile if most is None else most // chunks)
         # The smallest chunk, those at which each length of step is first cut in two, and one of several tiles.
@@ -85,7 +91,7 @@ class _XmlFile:
         collective = standard(self.algo.collective, self.rank_count, size, self.root)
         return tuple(
             Interpreter(self.algo, collective, in_place, min(tiles, most_tiles), most).program(calls)
-            for in_place in placements(self.algo, self._runtime)
+            for in_place in placements(self.algo, self.runtime)
         )
 
     @cached_property
@@ -95,7 +101,7 @@ class _XmlFile:
         return {target: next(target_faults(self.algo, target), None) for target in self.targets}
 
     @cached_property
-    def _runtime(self) -> Target:
+    def runtime(self) -> Target:
         return next((target for target, fault in self._faults.items() if fault is None), self.targets[0])
 
     @cached_property
@@ -105,7 +111,7 @@ class _XmlFile:
 
     @property
     def _tile_bytes(self) -> int:
-        runtime = self._runtime  # first, as it refuses an unknown protocol
+        runtime = self.runtime  # first, as it refuses an unknown protocol
         return tile_bytes(self.algo.protocol, runtime)
 
     @property

@@ -16,13 +16,14 @@ from synth.collective.standard import canonical_name, standard
 from synth.device.program import INPUT, OUTPUT, SCRATCH, DeviceProgram
 from synth.errors import CheckError, InputError
 from synth.files.documents import brief, parse_json, validate
-from synth.formats.loaded import RuntimeFile
+from synth.formats.loaded import RuntimeFile, SizeRange
 from synth.formats.mscclpp import capacities, limits
 from synth.formats.mscclpp.operations import Blocks, Operation, Place, flattened, resolve
 from synth.formats.mscclpp.races import check_block
 from synth.formats.mscclpp.schema import Document
 from synth.formats.mscclpp.threads import Translator, scratch_name
 from synth.formats.mscclpp.tiling import Tiling, group_parts
+from synth.formats.targets import TARGETS, Target
 
 MAX_TILES = 4096
 MAX_CELLS = 1 << 22  # tiles of chunks in one buffer
@@ -59,6 +60,14 @@ class _ExecutionPlan:
     @property
     def only_sums(self) -> bool:
         return self._kind in ("allreduce", "reducescatter", "reduce")
+
+    @property
+    def runtime(self) -> Target:
+        return TARGETS["mscclpp"]
+
+    @property
+    def size_range(self) -> SizeRange:
+        return SizeRange(self.document.min_message_size, self._sizes.stop - 1, self._granule)
 
     def check_limits(self) -> tuple[str, ...]:
         notes = list(limits.remarks(self.document, self._blocks))
