@@ -36,7 +36,7 @@ _MOST_TRANSFERS_EXPORTED = 5000  # on the chance that they fit a runtime: about 
 def compare(
     hardware: str | Path | Fabric,
     collective: Traffic | Collective,
-    sizes: int | str | Iterable[int | str] | None,
+    sizes: int | str | Iterable[int | str] | None = None,
     *,
     with_files: str | Path | Sequence[str | Path] = (),
     solve: bool = True,
@@ -46,7 +46,7 @@ def compare(
     target: str | None = None,
     time_limit: float = 10.0,
     seed: int = 0,
-    on_size: Callable[[int], None] = lambda _: None,
+    on_size: Callable[[int], None] | None = None,
 ) -> Comparison:
     """`time_limit` is for each size. A schedule's own `fabric`, `collective` and `rules` may be passed."""
     time_limit, seed = amount("the time limit", time_limit), whole_number("the seed", seed, 0)
@@ -71,7 +71,8 @@ def compare(
 
     rows, notes = [], [note for entrant in entrants for note in entrant.notes]
     for size in listed:
-        on_size(size)
+        if on_size:
+            on_size(size)
         rows.append(_row(question.at(size), solve, entrants, notes))
     notes += _caveats(rows)
     return Comparison(fabric, replace(collective, size=listed[0]), tuple(rows), tuple(paths), tuple(notes))

@@ -44,6 +44,8 @@ def read_entrant(
     name, text = str(path), read_text(path)
     if files.recognises(text):
         return _runtime_file(name, text, fabric, collective, sizes, target)
+    if not text.lstrip().startswith("{"):
+        raise InputError(f"{name} is no schedule, transfer list, MSCCL XML or MSCCL++ JSON: give one of these")
     document = parse_json(text, path)
     if isinstance(document, Mapping) and "transfers" in document and document.get("format") != "synth-schedule":
         schedule = _transfer_list(name, document, fabric, collective, sizes)
@@ -148,7 +150,7 @@ def _runtime_file(
     files.check(file)
     runtime, taken = file.runtime, file.size_range
     notes = [
-        f"{name} is self-timed, as its runtime has no clock; ours and the baselines are timed by the clock. "
+        f"{name} is self-timed, as its runtime has no clock; schedules and baselines are timed by the clock. "
         f"Its speed-up sets it against an export for {runtime.name}, self-timed in the same way."
     ]
     if outside := [size for size in sizes if not taken.spans(size)]:

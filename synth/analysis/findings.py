@@ -6,12 +6,13 @@ import csv
 import io
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
 
 from synth.errors import InputError
 from synth.files.csv_table import write_csv
-from synth.files.documents import check_format
+from synth.files.documents import brief, check_format
 from synth.files.text import read_text
 
 VERSION = 1
@@ -93,22 +94,39 @@ def saved_rows(path: str | Path, question: str) -> dict[str, Row]:
         for written in reader:
             cells = {name: cell.strip() for name, cell in written.items() if name}
             if any(cells.values()):
-                check_format({**cells, "version": int(cells["version"])}, "whatif", VERSION, str(path))
+                check_format({**cells, "version": _count(cells, "version")}, "whatif", VERSION, str(path))
                 if cells["question"] != question:
                     raise InputError(f"{path} answers another question ({cells['question']}): {advice}")
                 rows[cells["change"]] = _row_of(cells)
-    except (KeyError, ValueError, csv.Error):
-        raise InputError(f"{path}, line {reader.line_num}: this is no row of `synth whatif`: {advice}") from None
+    except KeyError as error:
+        raise InputError(f"{path}, line 1: the header has no column `{error.args[0]}`: {advice}") from None
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"{path}, line {reader.line_num}: no row of `synth whatif`, as {error}: {advice}") from None
     if not rows:
         raise InputError(f"{path} holds no row of `synth whatif`: {advice}")
     return rows
 
 
 def _row_of(cells: dict[str, str]) -> Row:
-    times = {name: float(cells[name]) if cells[name] else None for name in TIMES}
-    known = cells["status"] in (PENDING, SOLVED, CUT_APART, RANK_LOST, ROOT_LOST)
-    whole = cells["status"] != SOLVED or (times["fresh"] and times["bound"] is not None)
-    if not known or not whole or not all(0 <= (time or 0) < math.inf for time in times.values()):
-        raise ValueError
-    labels = cells["change"], cells["action"], cells["part"], int(cells["alike"]), cells["status"]
-    return Row(*labels, times["old"], times["ring"], times["multi_ring"], times["fresh"], times["bound"])
+    if (status := cells["status"]) not in (PENDING, SOLVED, CUT_APART, RANK_LOST, ROOT_LOST):
+        raise ValueError(f"{brief(status)} is no `status`")
+    old, ring, rings, fresh, bound = (_seconds(cells, name) for name in TIMES)
+    if status == SOLVED and (not fresh or bound is None):
+        raise ValueError("it is solved but lacks `fresh` or `bound`")
+    labels = cells["change"], cells["action"], cells["part"], _count(cells, "alike"), status
+    return Row(*labels, old, ring, rings, fresh, bound)
+
+
+def _seconds(cells: dict[str, str], name: str) -> float | None:
+    if not cells[name]:
+        return None
+    with suppress(ValueError):
+        if 0 <= (seconds := float(cells[name])) < math.inf:
+            return seconds
+    raise ValueError(f"`{name}` is {brief(cells[name])}, not seconds such as 0.002")
+
+
+def _count(cells: dict[str, str], name: str) -> int:
+    if not cells[name].isdecimal():
+        raise ValueError(f"`{name}` is {brief(cells[name])}, not a whole number")
+    return int(cells[name])

@@ -44,11 +44,13 @@ def what_if(
     work_limit: float = 1.0,
     time_limit: float = 30.0,
     seed: int = 0,
-    on_progress: Callable[[str], None] = lambda _: None,
+    on_progress: Callable[[str], None] | None = None,
 ) -> WhatIf:
     """Drop, slow and double each kind of part in turn. `output` is a CSV file, whose finished rows are kept."""
     if not isinstance(slow_to, Real) or not 1 <= slow_to <= 99:
         raise InputError(f"--slow-to must be a percentage from 1 to 99, not {brief(slow_to)}")
+    if not isinstance(collective, str):
+        raise InputError("a what-if takes no traffic, whose ranks a fault would change: name a standard collective")
     if output is not None:
         check_writable(output)
     lines = [faults] if isinstance(faults, str) else list(faults)
@@ -58,17 +60,17 @@ def what_if(
         raise InputError(f"{fabric.name} has one rank, so nothing is sent: give a model with more")
     changes = Changes(fabric, lambda line: api.load_hardware(hardware, faults=[*lines, line]), float(slow_to))
     study = _Study(fabric, wanted, Effort(work_limit, time_limit, seed), list(changes.all(wanted.root)))
-    question = study.question(slow_to)
+    question, tell = study.question(slow_to), on_progress or (lambda _: None)
 
     rows = {} if output is None else findings.saved_rows(output, question)
     if _START not in rows or any(change.line not in rows for change in study.changes):
-        on_progress("solving the starting point")
+        tell("solving the starting point")
         rows = study.first_rows()
     for done, change in enumerate(study.changes):
         if rows[change.line].status == PENDING:
             if output is not None and (Path(output).is_file() or not Path(output).exists()):  # a pipe is written once
                 findings.save_rows(output, study.ranked(rows), question)
-            on_progress(f"{done + 1} of {len(study.changes)}: {change.line}")
+            tell(f"{done + 1} of {len(study.changes)}: {change.line}")
             study.answer(change, rows)
     result = study.ranked(rows)
     if output is not None:

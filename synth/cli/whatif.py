@@ -55,8 +55,9 @@ def _text(study: WhatIf, arguments: Namespace) -> str:
         ["as it is", "", *("-" if time is None else format_time(time) for time in times), ""],
     ]
     lost = [row for row in study.faults if row.status in (RANK_LOST, ROOT_LOST)]
+    by = f" ({_SCHEDULES[arguments.by.replace('-', '_')]})" * (arguments.by != "fresh")
     sections = {
-        "Faults, the worst first": [row for row in study.faults if row not in lost],
+        f"Faults, the worst first{by}": [row for row in study.faults if row not in lost],
         "Lost ranks: a smaller collective": lost,
         "Upgrades, the best first": study.upgrades,
     }

@@ -151,3 +151,15 @@ def test_the_benchmark_counts_ties_and_fails_on_a_loss(capsys):
     Path("cases.json").write_text(json.dumps(cases))
     assert benchmark.main(["cases.json"]) == 1
     assert "Faster in 0, tied in 1, slower in 1" in capsys.readouterr().out
+
+
+def test_a_file_of_no_known_kind_is_told_the_kinds():
+    Path("model.yaml").write_text("ranks: 4")
+    with pytest.raises(synth.InputError, match=r"model\.yaml is no schedule, transfer list"):
+        select(MIB, "model.yaml")
+
+
+def test_an_mscclpp_file_is_left_out_where_its_offsets_would_overflow():
+    synth.export(ring(), "mscclpp", "file")
+    Path("file").write_text(json.dumps(json.loads(Path("file").read_text()) | {"max_message_size": 1 << 40}))
+    assert [bool(row.files) for row in select([MIB, 1 << 36], "file").rows] == [True, False]

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 
 import synth
+from synth.analysis import findings
 from synth.analysis.changes import Changes
 from synth.analysis.findings import Row, WhatIf
 from synth.analysis.kinds import kinds_of
@@ -87,7 +88,7 @@ def test_an_interrupted_study_resumes_to_the_same_file_and_refuses_another_quest
     for other in ({"size": "2MiB"}, {"seed": 1}, {"faults": "slow 0 to 90%"}):
         with pytest.raises(synth.InputError, match="another question"):
             study("parts.csv", **other)
-    for spoilt, message in ((text.replace("whatif,1", "whatif,2"), "version 2"), ("a,b\n1,2\n", "line 2")):
+    for spoilt, message in ((text.replace("whatif,1", "whatif,2"), "version 2"), ("a,b\n1,2\n", "line 1")):
         (tmp_path / "bad.csv").write_text(spoilt)
         with pytest.raises(synth.InputError, match=message):
             study("bad.csv")
@@ -147,3 +148,33 @@ def test_a_schedule_is_retimed_on_other_rates():
     schedule = synth.synthesize(fabric, "broadcast", 1000, chunks=1, **QUICK).schedule
     others = [synth.load_hardware(fabric, faults=line) for line in ("slow a b to 25%", "drop b -> a", "drop a -> b")]
     assert times_on(schedule, others) == pytest.approx([4e-6, 1e-6, np.inf])
+
+
+@pytest.mark.parametrize(
+    ("written", "edited", "message"),
+    [
+        ("fresh", "new", "line 1: .* no column `fresh`"),
+        ("0.25", '"0,25"', "line 2: .* `bound` is '0,25'"),
+        ("0.5", "nan", "`fresh` is 'nan'"),
+        ("0.5", "", "lacks `fresh`"),
+        ("solved", "done", "'done' is no `status`"),
+        (",7,", ",7.5,", "`alike` is '7.5'"),
+    ],
+)
+def test_a_spoilt_csv_is_refused_by_its_cell(tmp_path, written, edited, message):
+    path, start = tmp_path / "rows.csv", findings.Row("none", "start", "", 7, "solved", fresh=0.5, bound=0.25)
+    findings.save_rows(path, findings.WhatIf(start, (), ()), "why")
+    assert findings.saved_rows(path, "why") == {"none": start}
+    path.write_text(path.read_text().replace(written, edited))
+    with pytest.raises(synth.InputError, match=message):
+        findings.saved_rows(path, "why")
+
+
+def test_traffic_is_refused():
+    with pytest.raises(synth.InputError, match="name a standard collective"):
+        synth.what_if("ring:3", {"collective": "allgather"}, 1024)
+
+
+def test_the_table_says_whose_damage_ranks_it(capsys):
+    assert main(["whatif", "ring:2", "allgather", "--size", "1MiB", "--work-limit", "0.01", "--by", "old"]) == 0
+    assert "the worst first (old schedule)" in capsys.readouterr().out
