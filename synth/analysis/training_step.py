@@ -69,7 +69,7 @@ def training_step(
     work_limit: float = 1.0,
     time_limit: float = 30.0,
     seed: int = 0,
-    on_progress: Callable[[str], None] | None = None,
+    on_status: Callable[[str], None] | None = None,
 ) -> TrainingStep:
     """`step` is a step file or its content. Calls run one after another, and none overlaps with compute."""
     fabric = api.load_hardware(hardware)
@@ -82,8 +82,8 @@ def training_step(
     costs = {}
     for number, job in enumerate(jobs, 1):
         what = f"{job.collective} of {format_size(job.size)} in groups of {job.members}, {job.stride} apart"
-        if on_progress:
-            on_progress(f"{number} of {len(jobs)}: {what}")
+        if on_status:
+            on_status(f"{number} of {len(jobs)}: {what}")
         costs[job] = _cost(fabric, job, effort, rings)
     orders = [
         _order(

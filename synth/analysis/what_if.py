@@ -44,7 +44,7 @@ def what_if(
     work_limit: float = 1.0,
     time_limit: float = 30.0,
     seed: int = 0,
-    on_progress: Callable[[str], None] | None = None,
+    on_status: Callable[[str], None] | None = None,
 ) -> WhatIf:
     """Drop, slow and double each kind of part in turn. `output` is a CSV file, whose finished rows are kept."""
     if not isinstance(slow_to, Real) or not 1 <= slow_to <= 99:
@@ -60,7 +60,7 @@ def what_if(
         raise InputError(f"{fabric.name} has one rank, so nothing is sent: give a model with more")
     changes = Changes(fabric, lambda line: api.load_hardware(hardware, faults=[*lines, line]), float(slow_to))
     study = _Study(fabric, wanted, Effort(work_limit, time_limit, seed), list(changes.all(wanted.root)))
-    question, tell = study.question(slow_to), on_progress or (lambda _: None)
+    question, tell = study.question(slow_to), on_status or (lambda _: None)
 
     rows = {} if output is None else findings.saved_rows(output, question)
     if _START not in rows or any(change.line not in rows for change in study.changes):

@@ -132,7 +132,7 @@ def tune(
     in_place: bool = False,
     max_blocks: int | None = None,
     max_scratch: int | str | None = None,
-    on_size: Callable[[int], None] = lambda _: None,
+    on_size: Callable[[int], None] | None = None,
 ) -> tuple[TunedPlan, ...]:
     """Write plans for all sizes up to `max_size`, for `target` or else the communicator. Solved sizes are kept."""
     from synth.collective.standard import standard
@@ -147,7 +147,8 @@ def tune(
         raise InputError("--min-size is above --max-size: swap them")
 
     def solve(size: int) -> Schedule:
-        on_size(size)
+        if on_size:
+            on_size(size)
         outcome = synthesize(
             fabric, name, size, time_limit=time_limit, target=target, in_place=in_place, max_blocks=max_blocks,
             max_scratch=max_scratch,

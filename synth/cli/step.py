@@ -29,7 +29,7 @@ def execute(arguments: Namespace) -> Report:
     from synth.analysis.training_step import training_step
 
     fabric = api.load_hardware(arguments.hardware, faults=arguments.fault)
-    step = training_step(fabric, arguments.step, on_progress=note, **effort(arguments))
+    step = training_step(fabric, arguments.step, on_status=note, **effort(arguments))
     return Report(asdict(step), _text(step, fabric.name))
 
 
@@ -59,8 +59,8 @@ def _text(step: TrainingStep, hardware: str) -> str:
     return "\n\n".join(
         [
             columns(title, orders, "<>>>><") + f"\nand {hidden} slower orders, which --json lists" * bool(hidden),
-            columns("In the best order", calls, "<>>>><"),
-            f"The best order takes {format_time(best.time)}: {written.ring_time / best.time:.2f}x as fast as rings in "
+            columns("In the best order found", calls, "<>>>><"),
+            f"The best order found takes {format_time(best.time)}: {written.ring_time / best.time:.2f}x as fast as rings in "
             f"the written order, and {best.ring_time / best.time:.2f}x as fast as rings in its own.",
         ]
     )

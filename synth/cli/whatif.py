@@ -39,7 +39,7 @@ def execute(arguments: Namespace) -> Report:
         options.check_output(arguments.output, arguments.hardware)
     study = what_if(
         arguments.hardware, arguments.collective, arguments.size, faults=arguments.fault, root=arguments.root,
-        slow_to=arguments.slow_to, output=arguments.output, on_progress=note, **effort(arguments),
+        slow_to=arguments.slow_to, output=arguments.output, on_status=note, **effort(arguments),
     ).by(arguments.by.replace("-", "_"))  # fmt: skip
     return Report(asdict(study), _text(study, arguments))
 

@@ -29,7 +29,7 @@ def test_a_heavy_tensor_axis_goes_inside_the_hosts(tmp_path, capsys):
 def test_orders_share_solves_and_lie_between_the_bound_and_the_rings():
     axes = [axis("a", 2, "alltoall"), axis("b", 2, "permute"), axis("c", 2, "all_gather"), {"name": "d", "size": 1}]
     heard = []
-    step = synth.training_step(boxes([[10] * 4] * 2), {"axes": axes}, work_limit=0.01, on_progress=heard.append)
+    step = synth.training_step(boxes([[10] * 4] * 2), {"axes": axes}, work_limit=0.01, on_status=heard.append)
     assert (len(step.orders), len(heard)) == (6, 9)
     assert step.orders[0].axes[0] != "b"  # it sends twice as much as the others
     assert all(call.bound * 0.999 <= call.time <= call.ring_time for order in step.orders for call in order.calls)

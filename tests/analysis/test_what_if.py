@@ -77,14 +77,14 @@ def test_an_interrupted_study_resumes_to_the_same_file_and_refuses_another_quest
 
     whole, heard = study("whole.csv"), []
     with pytest.raises(KeyboardInterrupt):
-        study("parts.csv", on_progress=stop)
-    assert study("parts.csv", on_progress=heard.append) == whole
+        study("parts.csv", on_status=stop)
+    assert study("parts.csv", on_status=heard.append) == whole
     assert heard[0].startswith("3 of")
     text = (tmp_path / "parts.csv").read_text()
     assert text == (tmp_path / "whole.csv").read_text()
     assert [row["change"] for row in csv.DictReader(text.splitlines())] == [row.change for row in whole.rows]
     (tmp_path / "saved.csv").write_text(text.replace(",", ";").replace("\n", "\r\n\r\n"), encoding="utf-16")
-    assert study("saved.csv", on_progress=pytest.fail) == whole
+    assert study("saved.csv", on_status=pytest.fail) == whole
     for other in ({"size": "2MiB"}, {"seed": 1}, {"faults": "slow 0 to 90%"}):
         with pytest.raises(synth.InputError, match="another question"):
             study("parts.csv", **other)
