@@ -60,7 +60,7 @@ def _text(step: TrainingStep, hardware: str) -> str:
         [
             columns(title, orders, "<>>>><") + f"\nand {hidden} slower orders, which --json lists" * bool(hidden),
             columns("In the best order found", calls, "<>>>><"),
-            f"The best order found takes {format_time(best.time)}: {written.ring_time / best.time:.2f}x as fast as rings in "
-            f"the written order, and {best.ring_time / best.time:.2f}x as fast as rings in its own.",
+            f"The best order found takes {format_time(best.time)}: {written.ring_time / best.time:.2f}x as fast as "
+            f"rings in the written order, and {best.ring_time / best.time:.2f}x as fast as rings in its own.",
         ]
     )
