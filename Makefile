@@ -34,7 +34,7 @@ test: $(DEV_INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 format: $(DEV_INSTALLED)
 	$(BIN)/ruff check --fix .
@@ -52,5 +52,5 @@ $(INSTALLED): pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(DEV_INSTALLED): pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ $(INSTALLED)

@@ -39,13 +39,13 @@ def private_network():
 def launcher(backend, ranks):
     """To be followed by Python's arguments."""
     if backend == "mpi":
-        return [Path(sys.executable).parent / "mpiexec", "-n", str(ranks), sys.executable]
+        return [*private_network(), Path(sys.executable).parent / "mpiexec", "-n", str(ranks), sys.executable]
     place = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-    return [sys.executable, "-m", "torch.distributed.run", *place, "--nproc-per-node", str(ranks)]
+    return [*private_network(), sys.executable, "-m", "torch.distributed.run", *place, "--nproc-per-node", str(ranks)]
 
 
 def run_job(backend, ranks, *arguments):
-    command = [*private_network(), *launcher(backend, ranks), *map(str, arguments)]
+    command = [*launcher(backend, ranks), *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=os.environ | LOOPBACK, **pipes) as job:
         try:

@@ -92,7 +92,8 @@ def _time_executor(size: int, messages: int, to_and_fro: bool) -> float:
 def _mpi_timer(world: Any, first: int, second: int) -> Timer:
     def timer(size: int, messages: int, to_and_fro: bool) -> float:
         buffer, best = np.zeros(size, np.uint8), np.inf
-        for _ in range(3):
+        messages = messages // 10 | 1  # of many short bursts, some are not interrupted even on a busy machine
+        for _ in range(30):
             world.Barrier()
             began = time.perf_counter()
             for step in range(messages + 1 if world.rank in (first, second) else 0):
