@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/installed-dev
 
+# Tests start many interpreters, and each would otherwise compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo generated images test format clean
 
 demo: $(INSTALLED)
