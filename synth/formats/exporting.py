@@ -14,10 +14,10 @@ from synth.schedule.schedule import Schedule
 
 _TILES_COMPARED = 4
 CLOSE = 1.04  # of the lowered time over the schedule's
-# Link windows and pacings, in the order tried.
+# Link windows, pacings and whether to fuse, in the order tried.
 _MANNERS = {
-    "msccl": ((1, by_clock), (None, by_clock), (3, by_clock), (None, by_sharing)),
-    "mscclpp": ((1, by_clock), (None, by_clock)),
+    "msccl": ((1, by_clock, True), (None, by_clock, False), (3, by_clock, False), (None, by_sharing, True)),
+    "mscclpp": ((1, by_clock, True), (None, by_clock, True)),
 }
 
 
@@ -62,9 +62,9 @@ def write_fastest(
 
     fabric, size, routes = schedule.fabric, schedule.collective.size, plain_routes(schedule.fabric)
     tried: dict[Exported, tuple[float, RuntimeFile]] = {}
-    for window, pacing in _MANNERS[target.format]:
+    for window, pacing, fuses in _MANNERS[target.format]:
         try:
-            exported = write(schedule, target, replace(options, link_window=window, pacing=pacing))
+            exported = write(schedule, target, replace(options, link_window=window, pacing=pacing, fuses=fuses))
         except LimitError:
             if not tried:
                 raise

@@ -52,6 +52,7 @@ class ExportOptions:
     max_scratch: int | None = None  # bytes a rank, at `max_bytes` or else at the schedule's size
     name: str = "synth"
     link_window: int | None = 1  # the transfers that may be on a link at once, or None to add no waits for that
+    fuses: bool = True  # in XML, which puts a relay's receives and sends in one block
     full_speed: bool = False  # refuse, rather than give up turns or share blocks in order to fit
     pacing: Callable[[Schedule], Pacing] = by_clock  # for XML; MSCCL++ can keep every turn, and so the clock's order
 

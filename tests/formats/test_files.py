@@ -105,3 +105,8 @@ def test_mscclpp_runs_no_reduction_but_a_sum(tmp_path):
     exported(tmp_path / "plan", "mscclpp")
     with pytest.raises(InputError, match="would sum"):
         synth.run(tmp_path / "plan", op="max")
+
+
+def test_relays_are_not_fused_where_that_would_hold_up_a_block(tmp_path):
+    schedule = synth.synthesize("dgx1", "alltoall", "1GiB", target="msccl", work_limit=2, time_limit=300).schedule
+    assert synth.export(schedule, "msccl", tmp_path / "plan").times.links_only <= 1.05 * schedule.time

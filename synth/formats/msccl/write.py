@@ -138,7 +138,8 @@ class _Export:
         """The most eager way of joining blocks that fits and cannot deadlock."""
         instances, depth = self.options.instances, runtimes.FIFO_DEPTH[self.options.protocol]
         steps, blocks = self.target.steps_per_block, self._most_blocks // instances
-        for joining in [Joining.FUSED] * ("rcs" in self.target.operations) + [Joining.TIMED, Joining.PLAIN]:
+        fuses = self.options.fuses and "rcs" in self.target.operations
+        for joining in [Joining.FUSED] * fuses + [Joining.TIMED, Joining.PLAIN]:
             joined = [join_blocks(own, steps, blocks, joining) for own in drafts]
             needed = max(map(len, joined)) * instances
             if joining is Joining.FUSED and needed > self._most_blocks:
