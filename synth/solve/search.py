@@ -116,7 +116,7 @@ class _Search:
         self._textbooks(first)
         if incumbent.time < np.inf:
             self._stage_times["seeds"] = incumbent.time
-        breeder.climb(until=budget.used + budget.left / 2)
+        breeder.climb(until=budget.used + budget.left / (4 if self._unclocked_time else 2))
         self._textbooks([name for name in baselines.NAMES if name not in first])
         self._stage_times["construction"] = incumbent.time
         self._refuse_if_nothing_fits()
@@ -125,18 +125,27 @@ class _Search:
                 f"{setting.rules.origin}: under longest_path, chunk 0 cannot be folded at a rank and spread again "
                 f"within {setting.rules.max_hops} transfers, and no direct exchange fits. Raise longest_path"
             )
-        predict = self._unclocked_time
-        breeder.vary(until=budget.used + (0.25 if predict else 0.6) * budget.left, patience=budget.total / 5)
+        judged = incumbent.choice().draft
+        if self._chooses_unclocked():
+            return
+        if self._unclocked_time:
+            breeder.climb(until=budget.used + budget.left / 3)
+        breeder.vary(
+            until=budget.used + (0.25 if self._unclocked_time else 0.6) * budget.left, patience=budget.total / 5
+        )
         self._stage_times["variation"] = incumbent.time
-        if predict:
-            self._chosen = choose_unclocked(
-                setting, incumbent, budget, self._rng, lambda draft: predict(self._schedule_of(draft))
-            )
-            if self._chosen:
-                return
+        if incumbent.choice().draft is not judged and self._chooses_unclocked():
+            return
         prove_whole(setting, incumbent, budget, self._rng)
         refine_windows(setting, incumbent, budget, self._rng)
         self._stage_times["cp-sat"] = incumbent.time
+
+    def _chooses_unclocked(self) -> bool:
+        if predict := self._unclocked_time:
+            self._chosen = choose_unclocked(
+                self._setting, self._incumbent, self._budget, self._rng, lambda draft: predict(self._schedule_of(draft))
+            )
+        return self._chosen is not None
 
     def textbook_only(self, name: str) -> None:
         if self.textbook(name, np.inf) is None:
