@@ -15,7 +15,7 @@ from synth.solve.draft import Draft
 from synth.solve.options import Runtime
 
 _SECONDS_A_HOP = 6e-5  # to lower a schedule, unless measured to be more
-_HOPS_TO_MEASURE = 3000
+_HOPS_TO_MEASURE = 1000
 # Twice the hops must take at most this share of the time: each costs a runtime steps and signals.
 _WORTH_DOUBLING = 0.985
 _MESSAGES_TO_SPARE = 8  # a connection. With more, a draft of fewer chunks would fit with ease

@@ -39,7 +39,7 @@ def choose_unclocked(
     if not _TOLERATED * clocked < time < np.inf:
         return None
     incumbent.announce("fewer connections")
-    sparse = _sparse(setting, best.draft, incumbent, budget, rng)
+    sparse = _sparse(setting, lambda: best.draft, incumbent, budget, rng)
     for found in chain(incumbent.runners_up(), islice(sparse, _MOST_TRIES)):
         draft = found.draft
         if draft is not best.draft and draft.time < time and draft.time <= incumbent.textbook_time:
@@ -52,9 +52,10 @@ def choose_unclocked(
 
 
 def _sparse(
-    setting: Setting, like: Draft, incumbent: Incumbent, budget: Budget, rng: np.random.Generator
+    setting: Setting, best: Callable[[], Draft], incumbent: Incumbent, budget: Budget, rng: np.random.Generator
 ) -> Iterator[Found]:
-    for scale in cycle((1.0, 0.5, 2.0, 1.0, 0.25)):
+    for scale in cycle((1.0, 2.0, 2.0, 0.5, 0.25)):
+        like = best()
         if 3 * scale * _SECONDS_A_TRANSFER * like.transfer_count > budget.left:
             if scale < 0.5:
                 return
