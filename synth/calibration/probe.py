@@ -86,7 +86,8 @@ def _time_executor(size: int, messages: int, to_and_fro: bool) -> float:
     )  # fmt: skip
     collective = standard("broadcast", 2, size * chunks)
     schedule = Schedule(pair, collective, chunks, transfers, Symmetry.none(2), 0.0, Bound(0.0, ""), "probe")
-    return run_plan(lower(schedule), size=size * chunks).seconds / messages
+    plan = lower(schedule)
+    return min(run_plan(plan, size=size * chunks).seconds for _ in range(2)) / messages  # the less disturbed
 
 
 def _mpi_timer(world: Any, first: int, second: int) -> Timer:

@@ -61,7 +61,7 @@ class _Process:
         self._note = scene.job.log.writer(process) if scene.job.log else lambda _: None
         self._buffers = scene.reference.inputs[process], poison(scene.outputs[process])
         # The supervisor sees every process, so it judges hangs.
-        transport = join_world(scene.segment, process, math.inf, lambda: self._watch())
+        transport = join_world(scene.segment, process, math.inf, lambda: self._watch(), sleeps=True)
         lengths, dtype, fold = scene.job.layout.shard_lengths.tolist(), scene.reference.dtype, FOLDS[scene.job.op]
         self._interpreter = Interpreter(scene.script, transport, lengths, dtype, fold, Call.of("the run"))
 

@@ -12,6 +12,8 @@ BYTES = 64  # a cache line each
 _SPINS = 50  # about 10 us: the peer may be waiting for this very core
 _YIELDS = 200
 _NAP_SECONDS = 0.1
+Patience = tuple[int, int]  # tries before sleeping: at once, then after yielding the core
+SPINNING, CROWDED, SLEEPING = (_SPINS, 5 * _YIELDS), (0, _YIELDS), (0, 0)
 
 # Calls that return at once keep the interpreter's lock, which is quicker.
 _quick, _blocking = ctypes.PyDLL(None), ctypes.CDLL(None)
@@ -26,11 +28,13 @@ def poster(address: int) -> Callable[[], object]:
     return partial(_quick.sem_post, _pointer(address))
 
 
-def waiter(address: int, crowded: bool, after_nap: Callable[[Callable[[], bool], float], None]) -> Callable[[], None]:
-    """`crowded`: there are more processes than cores. `after_nap` gets a last try, and when it began."""
+def waiter(
+    address: int, patience: Patience, after_nap: Callable[[Callable[[], bool], float], None]
+) -> Callable[[], None]:
+    """`after_nap` gets a last try, and when it began."""
     pointer = _pointer(address)
     is_empty = partial(_quick.sem_trywait, pointer)
-    spins, yields = range(0 if crowded else _SPINS), range(_YIELDS if crowded else 5 * _YIELDS)
+    spins, yields = map(range, patience)
 
     def wait() -> None:
         if not is_empty():

@@ -30,19 +30,27 @@ def world_block(segment: Segment) -> Block:
     return Block(segment, 0, segment.processes)
 
 
-def join_world(segment: Segment, rank: int, timeout: float, on_nap: Action = lambda: None) -> SharedMemoryTransport:
-    """The launcher has initialised the world's block. `timeout` is the longest wait for one message."""
+def join_world(
+    segment: Segment, rank: int, timeout: float, on_nap: Action = lambda: None, *, sleeps: bool = False
+) -> SharedMemoryTransport:
+    """The launcher has initialised the world's block. `timeout` is the longest wait for one message.
+
+    A process that `sleeps` as soon as it must wait is slower on an idle machine, and steadier on a busy one.
+    """
     block, span = world_block(segment), segment.heap_bytes
     mirrors = [process * span + block.end for process in range(block.size)]
     heap = Heap(segment, mirrors[rank] + 2 * MIRROR_BYTES, (rank + 1) * span)
-    world = _World(segment, heap, block, timeout, on_nap)
+    world = _World(segment, heap, block, timeout, on_nap, sleeps)
     return SharedMemoryTransport(world, block, range(block.size), rank, mirrors)
 
 
 class _World:
-    def __init__(self, segment: Segment, heap: Heap, block: Block, timeout: float, on_nap: Action) -> None:
+    def __init__(
+        self, segment: Segment, heap: Heap, block: Block, timeout: float, on_nap: Action, sleeps: bool
+    ) -> None:
         self.segment, self.heap, self.block, self.timeout, self.on_nap = segment, heap, block, timeout, on_nap
-        self.crowded = block.size > len(os.sched_getaffinity(0))
+        crowded = block.size > len(os.sched_getaffinity(0))
+        self.patience = semaphores.SLEEPING if sleeps else semaphores.CROWDED if crowded else semaphores.SPINNING
 
 
 class SharedMemoryTransport:
@@ -58,7 +66,7 @@ class SharedMemoryTransport:
         self._offsets = [[row.data for row in rows] for rows in block.buffers]
         self._posts = [semaphores.poster(block.semaphore(rank, peer)) for peer in range(self.size)]
         self._waits = [
-            semaphores.waiter(block.semaphore(peer, rank), world.crowded, partial(self._after_nap, peer))
+            semaphores.waiter(block.semaphore(peer, rank), world.patience, partial(self._after_nap, peer))
             for peer in range(self.size)
         ]
         self._meeting = self._plan_meeting()
