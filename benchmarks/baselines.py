@@ -23,7 +23,6 @@ from synth.files.units import format_size, format_time
 from synth.hardware.flat import from_flat
 from synth.problem.setting import Setting
 from synth.schedule.schedule import Schedule
-from synth.solve import warmup
 from synth.solve.options import Options
 
 Case = dict[str, Any]
@@ -80,8 +79,6 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--baseline-time", type=float, default=60.0, help="for all of a case's baselines")
     arguments = parser.parse_args(argv)
     cases, folder = (read_json(arguments.cases), arguments.cases.parent) if arguments.cases else (own_cases(), Path())
-    if warmup.start():
-        warmup.wait(None)
     print("| Machine | Collective | Size | Ours | Best baseline | Its time | Speed-up | Over rings |")
     print("|---|---|---|---|---|---|---|---|")
     speedups = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,10 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
+# A kernel is compiled for the number of dimensions that its annotations give: one, unless stated.
+IntMatrix = Annotated[Ints, 2]
+FloatMatrix = Annotated[Floats, 2]
+BoolMatrix = Annotated[Bools, 2]
 
 
 def offsets_of(lengths: Ints) -> Ints:

@@ -1,12 +1,23 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from synth import compiled
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernels_get_their_annotated_types():
+    """Any other would be compiled in the midst of a user's solve."""
+    yield
+    used = compiled._kernels if "numba" in sys.modules else ()
+    assert [each.__name__ for each in used if len(compiled._dispatcher(each).signatures) > 1] == []
 
 
 @pytest.fixture(scope="session", autouse=True)

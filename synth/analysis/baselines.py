@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
-from time import monotonic
+from dataclasses import dataclass, field
 
 from synth.analysis.comparison import RINGS
 from synth.problem.setting import Setting
 from synth.schedule.schedule import Schedule
 from synth.solve.baselines import NAMES
+from synth.solve.budget import Budget
 from synth.solve.options import Options
 from synth.solve.search import textbook_schedule
 
@@ -28,27 +28,28 @@ class Survey:
 
 def survey_baselines(setting: Setting, options: Options, *, only_best: bool = False) -> Survey:
     """With `only_best`, an algorithm other than the rings is dropped as soon as it cannot beat those before it."""
-    survey, deadline = Survey(), monotonic() + options.time_limit
+    survey, budget = Survey(), Budget(options.time_limit, options.work_limit, options.workers)
 
-    def enter(name: str, allowed: float) -> bool:
+    def enter(name: str, share: float) -> bool:
         """Whether it finished."""
-        began, best = monotonic(), survey.best.time if survey.best else math.inf
+        best = survey.best.time if survey.best else math.inf
         to_beat = best if only_best and name not in RINGS else math.inf
-        schedule = textbook_schedule(name, setting, replace(options, time_limit=allowed), to_beat)
+        part = budget.part(share)
+        schedule = textbook_schedule(name, setting, options, to_beat, part, needed=not survey.best)
+        budget.spend(part.used)
         if schedule:
             survey.times[name] = min(schedule.time, survey.times.get(name, math.inf))
             survey.best = schedule if schedule.time < best else survey.best
-        return monotonic() - began < allowed or (schedule is None and to_beat == math.inf)
+        return bool(part.left) and not part.fell_short.is_set()
 
     unfinished = {}
     for name in sorted(dict.fromkeys((*_ALWAYS, *NAMES)), key=_LAST.__contains__):
-        left = max(deadline - monotonic(), 0.0)
-        if not left and survey.best and name not in _ALWAYS:
+        had = _SHARE * budget.left
+        if not had and survey.best and name not in _ALWAYS:
             survey.untimed.append(name)
-        elif not enter(name, _SHARE * left):
-            unfinished[name] = _SHARE * left
+        elif not enter(name, _SHARE):
+            unfinished[name] = had
     for name, had in unfinished.items():  # once more, where the others left more time than it had
-        left = deadline - monotonic()
-        if left <= had or not enter(name, left):
-            survey.cut_short.append(name)
+        if budget.left <= had or not enter(name, 1.0):
+            (survey.cut_short if name in survey.times else survey.untimed).append(name)
     return survey

@@ -6,17 +6,16 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from time import monotonic
 
-from synth import api
+from synth import api, clock
 from synth.analysis.baselines import survey_baselines
 from synth.analysis.comparison import Comparison, FileTime, Row
 from synth.analysis.entrants import Entrant, read_entrant
-from synth.api.arguments import amount, whole_number
 from synth.api.solving import load_rules
 from synth.bounds.best import lower_bound
 from synth.collective.collective import Collective
 from synth.errors import InputError
+from synth.files.arguments import amount, optional, unused, whole_number
 from synth.files.units import format_size, format_time, parse_size
 from synth.formats import admission, exporting, files
 from synth.formats.targets import ExportOptions, Target, target_named
@@ -25,7 +24,8 @@ from synth.problem.setting import Setting
 from synth.schedule.arrivals import SLACK
 from synth.schedule.schedule import Schedule
 from synth.sketch.rules import Rules
-from synth.solve import search, warmup
+from synth.solve import search
+from synth.solve.budget import Budget
 from synth.solve.options import Options
 from synth.traffic.load import Traffic, load_traffic
 
@@ -35,7 +35,7 @@ _MOST_TRANSFERS_EXPORTED = 5000  # on the chance that they fit a runtime: about 
 
 def compare(
     hardware: str | Path | Fabric,
-    collective: Traffic | Collective,
+    collective: Traffic,
     sizes: int | str | Iterable[int | str] | None = None,
     *,
     with_files: str | Path | Sequence[str | Path] = (),
@@ -47,33 +47,38 @@ def compare(
     time_limit: float = 10.0,
     seed: int = 0,
     on_size: Callable[[int], None] | None = None,
+    work_limit: float | None = None,
+    workers: int | None = None,
 ) -> Comparison:
     """`time_limit` is for each size. A schedule's own `fabric`, `collective` and `rules` may be passed."""
     time_limit, seed = amount("the time limit", time_limit), whole_number("the seed", seed, 0)
-    chunks = None if chunks is None else whole_number("the chunk count", chunks, 1)
+    chunks, workers = optional("the chunk count", chunks, 1), optional("the number of workers", workers, 1)
+    work_limit = None if work_limit is None else amount("the work limit", work_limit)
+    unused({"--seed": seed and not solve}, "--no-solve makes no random choice")
     fabric = api.load_hardware(hardware)
     listed = _parse_sizes(sizes)
+    budget = Budget(time_limit * max(len(listed), 1))
     if sketch is None or isinstance(sketch, Rules):
         rules = replace(sketch or Rules(), size=None)
     else:
         rules = load_rules(sketch, fabric, listed[0] if listed else None, chunks)
-    if not isinstance(collective, Collective):
-        collective = load_traffic(collective, fabric, listed[0] if listed else rules.size, root=root)
+    collective = load_traffic(collective, fabric, listed[0] if listed else rules.size, root=root)
     listed = listed or [collective.size]
     if not search.moves_data(collective):
         raise InputError(f"this {collective.name} moves no data, so there is nothing to compare: use more ranks")
     runtime = None if target is None else target_named(target)
-    question = _Question.of(fabric, collective, rules, Options(chunks or rules.chunks, time_limit, seed=seed), runtime)
+    options = Options(chunks or rules.chunks, time_limit, seed=seed, work_limit=work_limit, workers=workers)
+    question = _Question.of(fabric, collective, rules, options, runtime)
     paths = dict.fromkeys(map(str, [with_files] if isinstance(with_files, str | Path) else with_files))
     entrants = [read_entrant(path, fabric, collective, listed, runtime) for path in paths]
-    if warmup.start():  # or the first size's baselines would spend their time on the compiler
-        warmup.wait(None)
 
-    rows, notes = [], [note for entrant in entrants for note in entrant.notes]
-    for size in listed:
-        if on_size:
-            on_size(size)
-        rows.append(_row(question.at(size), solve, entrants, notes))
+    rows, notes = list[Row](), [note for entrant in entrants for note in entrant.notes]
+    with budget.watched("to time the baselines and files"):
+        for size in budget.paced(listed, "sizes"):
+            if on_size:
+                on_size(size)
+            share = min(budget.seconds_left / (len(listed) - len(rows)), time_limit)
+            rows.append(_row(replace(question.at(size), options=question.within(share)), solve, entrants, notes))
     notes += _caveats(rows)
     return Comparison(fabric, replace(collective, size=listed[0]), tuple(rows), tuple(paths), tuple(notes))
 
@@ -117,20 +122,23 @@ class _Question:
 
     def solve(self, seconds: float) -> Schedule:
         setting = self.setting
-        outcome = search.synthesize(setting.fabric, setting.collective, setting.rules, self.within(seconds))
+        outcome = search.synthesize(
+            setting.fabric, setting.collective, setting.rules, self.within(seconds), None, api.check
+        )
         if outcome.interrupted:
             raise KeyboardInterrupt
-        api.check(outcome.schedule)
         return outcome.schedule
 
 
 def _row(question: _Question, solve: bool, entrants: Sequence[Entrant], notes: list[str]) -> Row:
-    setting, limit, began = question.setting, question.options.time_limit, monotonic()
+    setting, limit, began = question.setting, question.options.time_limit, clock.now()
     size = setting.collective.size
+    if any(entrant.runtime for entrant in entrants):  # an export to set against them takes the other half
+        limit /= 2
     survey = survey_baselines(setting, question.within(limit / 2 if solve else limit))
     leader, search_time = survey.best, None
     if solve:
-        leader = question.solve(max(limit - (monotonic() - began), limit / 2))
+        leader = question.solve(max(limit - (clock.now() - began), 0.0))
         bound = leader.bound
         if survey.best and survey.best.time < leader.time * (1 - SLACK):
             leader, search_time = survey.best, leader.time
@@ -138,7 +146,7 @@ def _row(question: _Question, solve: bool, entrants: Sequence[Entrant], notes: l
     else:
         bound = lower_bound(
             setting.fabric, setting.collective, chunks_per_shard=setting.chunks, rules=setting.rules,
-            symmetry=setting.networks[0].symmetry, seconds=min(5.0, limit / 2),
+            symmetry=setting.networks[0].symmetry, seconds=min(5.0, (question.options.work_limit or limit) / 2),
         )  # fmt: skip
     references: dict[Target | None, float | None] = {None: leader.time if leader else None}
     timed = {}

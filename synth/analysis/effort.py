@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
-from synth import api
+from synth import api, clock
+from synth.collective.collective import Collective
+from synth.files.arguments import amount
 from synth.hardware.fabric import Fabric
 from synth.problem.setting import Setting
 from synth.schedule.schedule import Schedule
+from synth.sketch.rules import Rules
+from synth.solve.budget import Budget
 from synth.solve.options import Options
-from synth.solve.search import bound_for, textbook_schedule
-from synth.traffic.load import Traffic
+from synth.solve.search import bound_for, moves_data, textbook_schedule
+
+T = TypeVar("T")
+
+
+class Solved(NamedTuple):
+    schedule: Schedule
+    baselines: dict[str, float | None]  # None where the algorithm is not defined
 
 
 @dataclass(frozen=True)
@@ -21,23 +32,27 @@ class Effort:
     work_limit: float
     time_limit: float
     seed: int
+    workers: int | None
 
-    def solve(self, fabric: Fabric, traffic: Traffic, size: int, root: int | None = None) -> Schedule:
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "time_limit", amount("the time limit", self.time_limit))
+
+    def solve(self, fabric: Fabric, collective: Collective, algorithms: Sequence[str]) -> Solved:
+        """The algorithms are timed first, and count against the time limit."""
+        deadline, times = clock.now() + self.time_limit, dict.fromkeys(algorithms)
+        if moves_data(collective):
+            setting = Setting.prepare(fabric, collective, Rules(), None)
+            times = {name: (found := textbook_schedule(name, setting, Options())) and found.time for name in times}
+        seconds = max(deadline - clock.now(), 0.0)
         outcome = api.synthesize(
-            fabric, traffic, size, root=root, work_limit=self.work_limit, time_limit=self.time_limit, seed=self.seed
+            fabric, collective, time_limit=seconds, work_limit=self.work_limit, seed=self.seed, workers=self.workers
         )
         if outcome.interrupted:
             raise KeyboardInterrupt
-        return outcome.schedule
+        return Solved(outcome.schedule, times)
 
-    def ring_times(self, like: Schedule) -> list[float | None]:
-        """Of one ring and of several, on a schedule's problem. None where there is no ring."""
-        if not like.transfer_count:
-            return [None, None]
-        setting = Setting.prepare(like.fabric, like.collective, like.rules, None)
-        options = Options(time_limit=self.time_limit)
-        found = (textbook_schedule(name, setting, options, math.inf) for name in ("ring", "multi-ring"))
-        return [None if schedule is None else schedule.time for schedule in found]
+    def paced(self, items: Sequence[T]) -> Iterator[T]:
+        return Budget(self.time_limit * len(items)).paced(items, "solves")
 
 
 def general_bound(schedule: Schedule) -> float:

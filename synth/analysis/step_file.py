@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from synth.collective.standard import canonical_name
 from synth.errors import InputError
+from synth.files.arguments import plain
 from synth.files.documents import brief, check_format, read_document, suggestion, validate
 from synth.files.schema import Count, Name, OneOrMore, Section, Size
 
@@ -49,7 +50,7 @@ class StepFile(Section):
 
 
 def load_axes(step: str | Path | Mapping[str, Any], rank_count: int) -> list[Axis]:
-    document, origin = (step, "the step") if isinstance(step, Mapping) else (read_document(step), str(step))
+    document, origin = (plain(step), "the step") if isinstance(step, Mapping) else (read_document(step), str(step))
     check_format(document, "step", VERSION, origin, required=False)
     axes = validate(StepFile, document, origin).axes
     ranks = 1

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from synth import api
+from synth.analysis.comparison import RINGS
 from synth.analysis.effort import Effort, general_bound
-from synth.analysis.group_rings import GroupRings
 from synth.analysis.step_file import Axis, Call, load_axes
 from synth.errors import InputError
 from synth.files.units import format_size
 from synth.hardware.fabric import NO_HOST, Fabric
+from synth.traffic.load import load_traffic
 
 MOST_RANKS = 1024
 
@@ -70,6 +71,7 @@ def training_step(
     time_limit: float = 30.0,
     seed: int = 0,
     on_status: Callable[[str], None] | None = None,
+    workers: int | None = None,
 ) -> TrainingStep:
     """`step` is a step file or its content. Calls run one after another, and none overlaps with compute."""
     fabric = api.load_hardware(hardware)
@@ -78,13 +80,13 @@ def training_step(
     axes = [axis for axis in load_axes(step, fabric.rank_count) if axis.size > 1]
     plans = [(order, _jobs(order)) for order in permutations(axes)]
     jobs = list(dict.fromkeys(job for _, calls in plans for _, _, job in calls))
-    effort, rings = Effort(work_limit, time_limit, seed), GroupRings(fabric)
+    effort = Effort(work_limit, time_limit, seed, workers)
     costs = {}
-    for number, job in enumerate(jobs, 1):
+    for number, job in enumerate(effort.paced(jobs), 1):
         what = f"{job.collective} of {format_size(job.size)} in groups of {job.members}, {job.stride} apart"
         if on_status:
             on_status(f"{number} of {len(jobs)}: {what}")
-        costs[job] = _cost(fabric, job, effort, rings)
+        costs[job] = _cost(fabric, job, effort)
     orders = [
         _order(
             order, [CallTime(axis.name, job.collective, job.size, call.count, *costs[job]) for axis, call, job in calls]
@@ -102,15 +104,17 @@ def _jobs(order: Sequence[Axis]) -> list[tuple[Axis, Call, _Job]]:
     ]
 
 
-def _cost(fabric: Fabric, job: _Job, effort: Effort, rings: GroupRings) -> tuple[bool, float, float, float]:
+def _cost(fabric: Fabric, job: _Job, effort: Effort) -> tuple[bool, float, float, float]:
     groups = np.arange(fabric.rank_count).reshape(-1, job.members, job.stride).swapaxes(1, 2).reshape(-1, job.members)
     traffic: dict[str, Any] = {"collective": job.collective}
     if job.collective == "permute":
         traffic["pairs"] = np.stack([groups, np.roll(groups, -1, axis=1)], axis=-1).reshape(-1, 2).tolist()
     else:
         traffic["groups"] = groups.tolist()
-    schedule = effort.solve(fabric, traffic, job.size)
-    ring_time, hosts = rings.time(job.collective, groups, job.size), fabric.host_of[groups]
+    # For these two, libraries send directly.
+    algorithms = ("pairwise",) if job.collective in ("alltoall", "permute") else RINGS
+    schedule, baselines = effort.solve(fabric, load_traffic(traffic, fabric, job.size), algorithms)
+    ring_time, hosts = min(filter(None, baselines.values()), default=schedule.time), fabric.host_of[groups]
     inside = bool(((hosts == hosts[:, :1]) & (hosts != NO_HOST)).all())
     return inside, min(schedule.time, ring_time), ring_time, general_bound(schedule)
 

@@ -13,10 +13,11 @@ from pathlib import Path
 from synth import api
 from synth.analysis import findings
 from synth.analysis.changes import Change, Changes
-from synth.analysis.effort import Effort, general_bound
+from synth.analysis.comparison import RINGS
+from synth.analysis.effort import Effort, Solved, general_bound
 from synth.analysis.findings import CUT_APART, NOISE, PENDING, RANK_LOST, ROOT_LOST, SOLVED, Row, WhatIf
 from synth.collective.collective import Collective
-from synth.collective.standard import standard
+from synth.collective.standard import checked_root, standard
 from synth.errors import InputError
 from synth.files.documents import brief
 from synth.files.text import check_writable
@@ -25,7 +26,6 @@ from synth.hardware.fabric import Fabric
 from synth.hardware.flat import to_flat
 from synth.problem.feasibility import check_feasible
 from synth.problem.routes import find_routes
-from synth.schedule.schedule import Schedule
 from synth.sketch.rules import Rules
 from synth.tuning.resize import times_on
 
@@ -45,6 +45,7 @@ def what_if(
     time_limit: float = 30.0,
     seed: int = 0,
     on_status: Callable[[str], None] | None = None,
+    workers: int | None = None,
 ) -> WhatIf:
     """Drop, slow and double each kind of part in turn. `output` is a CSV file, whose finished rows are kept."""
     if not isinstance(slow_to, Real) or not 1 <= slow_to <= 99:
@@ -55,23 +56,25 @@ def what_if(
         check_writable(output)
     lines = [faults] if isinstance(faults, str) else list(faults)
     fabric = api.load_hardware(hardware, faults=lines)
-    wanted = standard(collective, fabric.rank_count, parse_size(size), root or 0)
+    wanted = standard(collective, fabric.rank_count, parse_size(size), checked_root(collective, root))
     if fabric.rank_count < 2:
         raise InputError(f"{fabric.name} has one rank, so nothing is sent: give a model with more")
     changes = Changes(fabric, lambda line: api.load_hardware(hardware, faults=[*lines, line]), float(slow_to))
-    study = _Study(fabric, wanted, Effort(work_limit, time_limit, seed), list(changes.all(wanted.root)))
+    study = _Study(fabric, wanted, Effort(work_limit, time_limit, seed, workers), list(changes.all(wanted.root)))
     question, tell = study.question(slow_to), on_status or (lambda _: None)
 
     rows = {} if output is None else findings.saved_rows(output, question)
-    if _START not in rows or any(change.line not in rows for change in study.changes):
-        tell("solving the starting point")
-        rows = study.first_rows()
-    for done, change in enumerate(study.changes):
-        if rows[change.line].status == PENDING:
-            if output is not None and (Path(output).is_file() or not Path(output).exists()):  # a pipe is written once
-                findings.save_rows(output, study.ranked(rows), question)
-            tell(f"{done + 1} of {len(study.changes)}: {change.line}")
-            study.answer(change, rows)
+    anew = _START not in rows or any(change.line not in rows for change in study.changes)
+    pending = [(n, each) for n, each in enumerate(study.changes, 1) if anew or rows[each.line].status == PENDING]
+    for number, change in study.effort.paced([*[(0, None)] * anew, *pending]):
+        if change is None:
+            tell("solving the starting point")
+            rows = study.first_rows()
+            continue
+        if output is not None and (Path(output).is_file() or not Path(output).exists()):  # a pipe is written once
+            findings.save_rows(output, study.ranked(rows), question)
+        tell(f"{number} of {len(study.changes)}: {change.line}")
+        study.answer(change, rows)
     result = study.ranked(rows)
     if output is not None:
         findings.save_rows(output, result, question)
@@ -95,8 +98,8 @@ class _Study:
 
     def first_rows(self) -> dict[str, Row]:
         """Every row's `old` is filled now, so that all speak of one schedule however often the study is resumed."""
-        old = self.effort.solve(self.fabric, self.collective.name, self.collective.size, self.collective.root)
-        own, *times = times_on(old, [self.fabric, *(change.fabric for change in self.changes)]).tolist()
+        old = self.effort.solve(self.fabric, self.collective, RINGS)
+        own, *times = times_on(old.schedule, [self.fabric, *(change.fabric for change in self.changes)]).tolist()
         start = Row(_START, "start", "", 1, SOLVED, own)
         rows = {_START: self._with_times(start, old)}
         for change, time in zip(self.changes, times, strict=True):
@@ -110,19 +113,20 @@ class _Study:
         if root == -1:
             rows[change.line] = replace(row, status=ROOT_LOST)
             return
-        if _is_cut_apart(fabric, standard(wanted.name, fabric.rank_count, wanted.size, root or 0)):
+        wanted = standard(wanted.name, fabric.rank_count, wanted.size, root or 0)
+        if _is_cut_apart(fabric, wanted):
             rows[change.line] = replace(row, status=CUT_APART)
             return
         same = fabric.rank_count == self.fabric.rank_count
-        fresh = self.effort.solve(fabric, wanted.name, wanted.size, root)
+        fresh = self.effort.solve(fabric, wanted, RINGS)
         rows[change.line] = self._with_times(replace(row, status=SOLVED if same else RANK_LOST), fresh)
         if same:  # a search that was luckier than the first must not pass for an effect of the change
-            undone = float(times_on(fresh, [self.fabric])[0])
+            undone = float(times_on(fresh.schedule, [self.fabric])[0])
             rows[_START] = replace(rows[_START], fresh=_least(rows[_START].fresh, undone))
 
-    def _with_times(self, row: Row, fresh: Schedule) -> Row:
-        ring, rings = self.effort.ring_times(fresh)
-        rings = _least(ring, rings)  # a library runs one ring where several gain nothing
+    def _with_times(self, row: Row, solved: Solved) -> Row:
+        fresh, ring = solved.schedule, solved.baselines["ring"]
+        rings = _least(*solved.baselines.values())  # a library runs one ring where several gain nothing
         best = _least(fresh.time, row.old, rings)
         return replace(row, ring=ring, multi_ring=rings, fresh=best, bound=general_bound(fresh))
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from synth.api.arguments import whole_number
+from synth.files.arguments import whole_number
 from synth.hardware.fabric import Fabric
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from synth.api.arguments import amount
 from synth.api.subjects import check, is_checked, loaded, plan_of
 from synth.errors import InputError
+from synth.files.arguments import amount, unused
 from synth.files.text import check_writable
 from synth.files.units import parse_size
 from synth.plan.plan import Plan
@@ -55,6 +55,7 @@ def run(
             raise InputError("a GPU runtime's file cannot be traced: give the schedule that it came from")
         return files.run(subject, size, dtype, op, timeout)
     plan = plan_of(subject)
+    unused({"--op": op != "sum" and plan.collective.source_counts.max() == 1}, "this collective reduces nothing")
     start = partial(run_plan, plan, size=size, dtype=dtype, op=op, timeout=timeout, check=not is_checked(plan))
     if trace is None:
         return start()

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from time import monotonic
 from typing import TYPE_CHECKING
 
-from synth.api.arguments import amount, refuse_budgets, whole_number
+from synth import clock
 from synth.api.hardware import load_hardware
 from synth.api.subjects import check, checked_schedule
 from synth.errors import InputError
+from synth.files.arguments import amount, optional, refuse_budgets, unused, whole_number
 from synth.files.documents import read_json
 from synth.files.units import parse_size
 from synth.hardware.fabric import Fabric
@@ -47,13 +47,14 @@ def synthesize(
     max_blocks: int | None = None,
     max_scratch: int | str | None = None,
     on_progress: Callable[[Progress], None] | None = None,
+    workers: int | None = None,
 ) -> Outcome:
     """Search for a fast schedule, and verify it. `size` and `chunks` take the place of the sketch's own."""
-    deadline = monotonic() + amount("the time limit", time_limit)
+    deadline = clock.now() + amount("the time limit", time_limit)
     from synth.traffic.load import load_traffic
 
     gap, seed = amount("the gap", gap), whole_number("the seed", seed, 0)
-    chunks = None if chunks is None else whole_number("the chunk count", chunks, 1)
+    chunks, workers = optional("the chunk count", chunks, 1), optional("the number of workers", workers, 1)
     work_limit = None if work_limit is None else amount("the work limit", work_limit)
     size = None if size is None else parse_size(size)
     fabric = load_hardware(hardware)
@@ -76,12 +77,12 @@ def synthesize(
     from synth.solve import search
     from synth.solve.options import Options
 
-    options = Options(
-        chunks or rules.chunks, max(deadline - monotonic(), 0.0), gap, seed, work_limit, algorithm, earlier, runtime
-    )
-    outcome = search.synthesize(fabric, wanted, rules, options, on_progress)
-    check(outcome.schedule)
-    return outcome
+    if algorithm is not None:
+        given = {"--gap": gap != 1, "--seed": seed, "--work-limit": work_limit, "--start-from": earlier}
+        unused(given, "--algorithm gives one answer, with no search")
+    seconds = max(deadline - clock.now(), 0.0)
+    options = Options(chunks or rules.chunks, seconds, gap, seed, work_limit, algorithm, earlier, runtime, workers)
+    return search.synthesize(fabric, wanted, rules, options, on_progress, check)
 
 
 def load_rules(sketch: str | Path, fabric: Fabric, size: int | None, chunks: int | None) -> Rules:
@@ -133,6 +134,9 @@ def tune(
     max_blocks: int | None = None,
     max_scratch: int | str | None = None,
     on_size: Callable[[int], None] | None = None,
+    work_limit: float | None = None,
+    seed: int = 0,
+    workers: int | None = None,
 ) -> tuple[TunedPlan, ...]:
     """Write plans for all sizes up to `max_size`, for `target` or else the communicator. Solved sizes are kept."""
     from synth.collective.standard import standard
@@ -151,7 +155,7 @@ def tune(
             on_size(size)
         outcome = synthesize(
             fabric, name, size, time_limit=time_limit, target=target, in_place=in_place, max_blocks=max_blocks,
-            max_scratch=max_scratch,
+            max_scratch=max_scratch, work_limit=work_limit, seed=seed, workers=workers,
         )  # fmt: skip
         if outcome.interrupted:
             raise KeyboardInterrupt

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from synth.errors import InputError
+from synth.files.arguments import optional
 from synth.files.documents import parse_json
 from synth.files.text import check_writable, read_text
 from synth.plan.plan import Plan
@@ -31,7 +32,9 @@ def load(path: str | Path, *, target: str | None = None, root: int | None = None
 
     text = read_text(path)
     if files.recognises(text):
-        return files.read(text, str(path), None if target is None else target_named(target), root or 0)
+        return files.read(
+            text, str(path), None if target is None else target_named(target), optional("the root", root, 0) or 0
+        )
     if (target, root) != (None, None):
         raise InputError(f"--target and --root are for a runtime's file, which {path} is not: drop them")
     document = parse_json(text, path)

@@ -13,7 +13,6 @@ from synth.arrays import Bools, Floats, Ints
 from synth.calibration.fit import fit_line
 from synth.calibration.readers import Curve, PairTable
 from synth.collective.standard import standard
-from synth.compiled import interpreted
 from synth.errors import InputError
 from synth.hardware.fabric import NO_HOST, Fabric
 from synth.hardware.faults import apply_faults
@@ -98,8 +97,7 @@ def _hosts(fabric: Fabric) -> list[Ints]:
 def _routes(fabric: Fabric, ranks: Ints) -> dict[tuple[int, int], Ints]:
     """The links between each two of these ranks, by their places in `ranks`."""
     allowed = np.isin(np.arange(fabric.rank_count), ranks)
-    with interpreted(fabric.rank_count <= 64):
-        routes = find_routes(fabric, Rules(banned_pairs={"others": ~np.outer(allowed, allowed)}))
+    routes = find_routes(fabric, Rules(banned_pairs={"others": ~np.outer(allowed, allowed)}))
     found = routes.between[np.ix_(ranks, ranks)]
     return {
         (a, b): routes.links[found[a, b]][routes.links[found[a, b]] >= 0] for a, b in np.argwhere(found >= 0).tolist()

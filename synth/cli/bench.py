@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Namespace
 
+from synth import resources
 from synth.cli import options
 from synth.cli.output import Report
 from synth.errors import CheckError, InputError
@@ -31,6 +31,7 @@ def execute(arguments: Namespace) -> Report:
     from synth.collective.standard import standard
     from synth.comm import start
     from synth.comm.bench import bench
+    from synth.files.arguments import unused
     from synth.files.units import parse_size
     from synth.runtime.launch import check_memory, checked_options
 
@@ -40,10 +41,11 @@ def execute(arguments: Namespace) -> Report:
     while sizes[-1] < largest:
         sizes.append(min(8 * sizes[-1], largest))
     _, dtype, op = checked_options(1, None, arguments.dtype, arguments.op, 1.0)
+    unused({"--op": op != "sum" and "reduce" not in name}, f"{name} reduces nothing")
     question = name, sizes, np.dtype(dtype), op, arguments.shared
     source = {"hardware": arguments.hardware, "plans": arguments.plans}
     if arguments.backend == "shm":
-        ranks = max(2, os.cpu_count() or 2) if arguments.ranks is None else arguments.ranks
+        ranks = max(2, resources.cores()) if arguments.ranks is None else arguments.ranks
         check_memory(3 * largest * ranks)
         rows = start.launch(bench, ranks, *question, **source)[0]
     elif arguments.ranks is not None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from synth import resources
 from synth.cli import options
 from synth.cli.output import Report, table
 
@@ -53,7 +53,7 @@ def probe(arguments: Namespace) -> Report:
         raise InputError(f"--ranks is for the shm backend, from 2 to {MAX_RANKS}: an MPI job has its own")
     if arguments.backend == "shm":
         options.check_output(arguments.output)
-        return _save(probe_shared_memory(arguments.ranks or max(2, os.cpu_count() or 2)), arguments.output)
+        return _save(probe_shared_memory(arguments.ranks or max(2, resources.cores())), arguments.output)
     if result := probe_mpi():
         return _save(result, arguments.output)
     sys.exit(0)  # the first rank reports for all

@@ -29,8 +29,7 @@ def register(commands: options.Commands) -> None:
     options.add_root(parser)
     options.add_target(parser)
     options.add_faults(parser)
-    add("--time-limit", type=float, default=10.0, metavar="SECONDS", help="for each size (default 10)")
-    add("--seed", type=int, default=0, metavar="N", help="for the search's random choices (default 0)")
+    options.add_limits(parser, "each size", 10)
     add("--csv", metavar="FILE", help="also write a row for each size and contender")
     add("--plot", metavar="FILE.svg", help="also draw bus bandwidth against size")
 
@@ -53,7 +52,7 @@ def execute(arguments: Namespace) -> Report:
     comparison = compare(
         api.load_hardware(arguments.hardware, faults=arguments.fault), arguments.collective, _sizes(arguments),
         with_files=arguments.files, solve=not arguments.no_solve, sketch=arguments.sketch, chunks=arguments.chunks,
-        root=arguments.root, target=arguments.target, time_limit=arguments.time_limit, seed=arguments.seed,
+        root=arguments.root, target=arguments.target, **options.limits(arguments),
         on_size=lambda size: note(f"comparing at {format_size(size)}"),
     )  # fmt: skip
     if csv:

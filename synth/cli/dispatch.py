@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Sequence
 
+from synth import clock
 from synth.cli import (
     bench,
     compare,
@@ -25,7 +26,7 @@ from synth.cli import (
     verify,
     whatif,
 )
-from synth.cli.output import note, show
+from synth.cli.output import note, show, warnings_as_notes
 from synth.errors import CheckError, SynthError
 
 _CHECK_FAILED, _BAD_INPUT = 1, 2
@@ -48,11 +49,12 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     # As a program of its own, its clock began with the interpreter, which has been busy ever since.
-    began = time.monotonic() - (time.process_time() if argv is None else 0.0)
+    began = clock.now() - (time.process_time() if argv is None else 0.0)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _dispatch(argv, began)
+        with warnings_as_notes():
+            status = _dispatch(argv, began)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more on exit

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from synth.cli.output import Report
 from synth.errors import InputError
+from synth.interrupts import termination_as_interrupt
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
@@ -46,6 +47,21 @@ def add_budgets(parser: ArgumentParser) -> None:
 
 def budgets(arguments: Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in ("in_place", "max_blocks", "max_scratch")}
+
+
+def add_limits(parser: ArgumentParser, each: str, seconds: float, work: float | None = None) -> None:
+    """`each` is what the limits apply to. The command then also takes SIGTERM as Ctrl-C."""
+    add, default = parser.add_argument, "" if work is None else f" (default {work:g})"
+    add("--time-limit", type=float, default=seconds, metavar="SECONDS", help=f"for {each} (default {seconds:g})")
+    add("--work-limit", type=float, default=work, metavar="UNITS",
+        help=f"stop by counted work, about a second per unit, so that runs repeat{default}")  # fmt: skip
+    add("--seed", type=int, default=0, metavar="N", help="for the search's random choices (default 0)")
+    add("--workers", type=int, metavar="N", help="the most threads to search on (default: one per usable core)")
+    parser.set_defaults(execute=termination_as_interrupt()(parser.get_default("execute")))
+
+
+def limits(arguments: Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("time_limit", "work_limit", "seed", "workers")}
 
 
 def add_faults(parser: ArgumentParser) -> None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
+import re
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 
@@ -31,6 +33,25 @@ def _is_standard_output(path: str | None) -> bool:
 def note(text: str, end: str = "\n") -> None:
     with suppress(OSError):  # nobody listening is no reason to lose the work
         print(text, end=end, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[None]:
+    """Each kind of warning once: a study's many solves would repeat it."""
+    said: set[str] = set()
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if (kind := re.sub(r"[\d.,]+", "", record.getMessage())) not in said:
+                said.add(kind)
+                note("\r\x1b[K" * sys.stderr.isatty() + f"synth: {record.getMessage()}")
+
+    logger, handler = logging.getLogger("synth"), Notes(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def table(title: str, rows: dict[str, str]) -> str:

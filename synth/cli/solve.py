@@ -4,10 +4,22 @@ from __future__ import annotations
 
 from argparse import Namespace
 from contextlib import closing
-from time import monotonic
+from itertools import groupby
+from threading import Event
 
+from synth import clock, interrupts
 from synth.cli import options
 from synth.cli.output import Report
+
+_ENDINGS = {
+    "gap": "within --gap of the bound",
+    "proof": "CP-SAT searched its whole model",
+    "time limit": "at the time limit",
+    "work limit": "at the work limit",
+    "no gain": "no stage gained any more",
+    "algorithm": "--algorithm needs no search",
+    "interrupt": "interrupted: this is the best so far",
+}
 
 
 def register(commands: options.Commands) -> None:
@@ -21,10 +33,8 @@ def register(commands: options.Commands) -> None:
     options.add_root(parser)
     add("--ranks", metavar="LIST", help="the ranks that take part, such as 0-3,node1; the others may relay")
     add("--counts", metavar="FILE", help="a table of relative shard lengths, for an uneven collective")
-    add("--time-limit", type=float, default=30.0, metavar="SECONDS", help="for the whole command (default 30)")
+    options.add_limits(parser, "the whole command", 30)
     add("--gap", type=float, default=1.0, metavar="PERCENT", help="stop this close to the lower bound (default 1)")
-    add("--seed", type=int, default=0, metavar="N", help="for the search's random choices (default 0)")
-    add("--work-limit", type=float, metavar="UNITS", help="stop by counted work, not the clock, so that runs repeat")
     add("--algorithm", metavar="NAME", help="return this named algorithm as it is, such as ring")
     options.add_target(parser)
     options.add_budgets(parser)
@@ -51,7 +61,7 @@ def execute(arguments: Namespace) -> Report:
             root=arguments.root,
             ranks=arguments.ranks,
             counts=arguments.counts,
-            time_limit=max(limit - (monotonic() - arguments.began), 0.0) if limit > 0 else limit,
+            time_limit=max(limit - (clock.now() - arguments.began), 0.0) if limit > 0 else limit,
             gap=arguments.gap,
             seed=arguments.seed,
             work_limit=arguments.work_limit,
@@ -59,24 +69,28 @@ def execute(arguments: Namespace) -> Report:
             start_from=arguments.start_from,
             target=arguments.target,
             on_progress=printer,
+            workers=arguments.workers,
             **options.budgets(arguments),
         )
-    api.save(outcome.schedule, arguments.output)
-    elapsed, rows = monotonic() - arguments.began, {}
+    with interrupts.deferred(Event()):
+        api.save(outcome.schedule, arguments.output)
+    elapsed, rows = clock.now() - arguments.began, {}
     if outcome.ring_time and outcome.schedule.time:
         ratio = outcome.ring_time / outcome.schedule.time
         rows["one ring"] = (
             f"{format_time(outcome.ring_time)} predicted, {ratio:.2f} times as long; `synth compare` has more"
         )
-    rows["saved"] = (
-        f"{arguments.output}, after {elapsed:.1f} s{' (interrupted: the best so far)' * outcome.interrupted}"
-    )
-    if elapsed > 1.1 * limit + 0.5:
-        rows["saved"] += ", past the time limit: a first schedule took that long to build and verify"
+    rows["search ended"] = _ENDINGS[outcome.stopped_by]
+    if outcome.skipped:
+        by_reason = groupby(sorted(outcome.skipped, key=outcome.skipped.__getitem__), outcome.skipped.__getitem__)
+        rows["left out"] = "; ".join(f"{', '.join(stages)} ({reason})" for reason, stages in by_reason)
+    rows["saved"] = f"{arguments.output}, after {elapsed:.1f} s"
     data = {
         "ring_time": outcome.ring_time,
         "stage_times": dict(outcome.stage_times),
         "interrupted": outcome.interrupted,
+        "stopped_by": outcome.stopped_by,
+        "skipped": dict(outcome.skipped),
         "wall_time": elapsed,
         "output": arguments.output,
     }

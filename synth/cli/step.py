@@ -7,7 +7,6 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from synth.cli import options
-from synth.cli.effort import add_effort, effort
 from synth.cli.output import Report, columns, note
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ def register(commands: options.Commands) -> None:
     parser.add_argument("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
     parser.add_argument("step", metavar="STEP", help="a YAML or JSON file of the axes and their collectives")
     options.add_faults(parser)
-    add_effort(parser)
+    options.add_limits(parser, "each solve", 30, 1)
 
 
 def execute(arguments: Namespace) -> Report:
@@ -29,7 +28,7 @@ def execute(arguments: Namespace) -> Report:
     from synth.analysis.training_step import training_step
 
     fabric = api.load_hardware(arguments.hardware, faults=arguments.fault)
-    step = training_step(fabric, arguments.step, on_status=note, **effort(arguments))
+    step = training_step(fabric, arguments.step, on_status=note, **options.limits(arguments))
     return Report(asdict(step), _text(step, fabric.name))
 
 

@@ -23,7 +23,7 @@ def register(commands: options.Commands) -> None:
     options.add_faults(parser)
     add("--min-size", default="64KiB", metavar="BYTES", help="the smallest size to solve for (default 64KiB)")
     add("--max-size", default="1GiB", metavar="BYTES", help="where the last plan's range ends (default 1GiB)")
-    add("--time-limit", type=float, default=10.0, metavar="SECONDS", help="for each size solved (default 10)")
+    options.add_limits(parser, "each size solved", 10)
     add("-o", "--output", required=True, metavar="FOLDER", help="run the command again to resume")
 
 
@@ -34,7 +34,7 @@ def execute(arguments: Namespace) -> Report:
     plans = api.tune(
         api.load_hardware(arguments.hardware, faults=arguments.fault), arguments.collective, arguments.output,
         target=arguments.target, min_size=arguments.min_size, max_size=arguments.max_size,
-        time_limit=arguments.time_limit, on_size=lambda size: note(f"solving for {format_size(size)}"),
+        **options.limits(arguments), on_size=lambda size: note(f"solving for {format_size(size)}"),
         **options.budgets(arguments),
     )  # fmt: skip
     rows = {

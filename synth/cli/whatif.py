@@ -7,7 +7,6 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from synth.cli import options
-from synth.cli.effort import add_effort, effort
 from synth.cli.output import Report, columns, note
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ def register(commands: options.Commands) -> None:
     options.add_faults(parser)
     add("--slow-to", type=float, default=50.0, metavar="PERCENT", help="the rate left to a slowed part (default 50)")
     add("--by", choices=("old", "ring", "multi-ring", "fresh"), default="fresh", help="whose damage ranks the faults")
-    add_effort(parser)
+    options.add_limits(parser, "each solve", 30, 1)
     add("-o", "--output", metavar="FILE", help="also write the rows as CSV; run the command again to resume")
 
 
@@ -39,7 +38,7 @@ def execute(arguments: Namespace) -> Report:
         options.check_output(arguments.output, arguments.hardware)
     study = what_if(
         arguments.hardware, arguments.collective, arguments.size, faults=arguments.fault, root=arguments.root,
-        slow_to=arguments.slow_to, output=arguments.output, on_status=note, **effort(arguments),
+        slow_to=arguments.slow_to, output=arguments.output, on_status=note, **options.limits(arguments),
     ).by(arguments.by.replace("-", "_"))  # fmt: skip
     return Report(asdict(study), _text(study, arguments))
 

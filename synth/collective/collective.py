@@ -59,5 +59,10 @@ class Collective:
         return float(max(self.weight_by_rank(self.sources).max(), self.weight_by_rank(self.sinks).max()))
 
     @cached_property
+    def most_chunks(self) -> int:
+        """Per shard, so that none is under a byte."""
+        return max(1, int(self.shard_bytes.min() + 1e-9))
+
+    @cached_property
     def shard_bytes(self) -> Floats:
         return self.weights.astype(np.float64) * (self.size / self.largest_weight)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from numbers import Integral
+
 import numpy as np
 
 from synth.arrays import Ragged
 from synth.collective.collective import Collective
 from synth.errors import InputError
+from synth.files.arguments import unused
+from synth.files.documents import brief
 
 NAMES = ("broadcast", "reduce", "allreduce", "allgather", "reducescatter", "gather", "scatter", "alltoall")
 ROOTED = ("broadcast", "reduce", "gather", "scatter")
@@ -16,6 +20,15 @@ _RANK_DIGITS = {"allreduce": 1, "allgather": 1, "reducescatter": 1, "alltoall": 
 def canonical_name(name: str) -> str:
     """Accept the spellings of other libraries: `AllReduce`, `reduce_scatter`, `all-to-all`."""
     return name.strip().lower().replace("_", "").replace("-", "")
+
+
+def checked_root(name: str, root: object) -> int:
+    """From a user's `--root`."""
+    kind = canonical_name(name)
+    unused({"--root": root is not None and kind in NAMES and kind not in ROOTED}, f"{kind} has no root")
+    if root is not None and not isinstance(root, Integral):
+        raise InputError(f"the root must be a rank's number, not {brief(root)}")
+    return int(root or 0)
 
 
 def standard(name: str, rank_count: int, size: int, root: int = 0) -> Collective:

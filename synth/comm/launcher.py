@@ -13,12 +13,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import IO, Any, NoReturn
 
-from synth.errors import CheckError, InputError
-from synth.files.documents import brief
+from synth.errors import CheckError
 from synth.runtime.children import fork
 from synth.runtime.transport import Array
 from synth.runtime.transports.diagnosis import PeerError
-from synth.runtime.transports.segment import MOST_PROCESSES, Segment, create_segment
+from synth.runtime.transports.segment import Segment, create_segment
 from synth.runtime.transports.shared_memory import world_block
 
 _PATROL_SECONDS = 0.002, 0.05  # at first, and in a long job, whose ranks need the cores
@@ -26,14 +25,13 @@ _CAUSE_SECONDS = 2.0  # to wait for the rank that failed first, once another has
 _ECHO = 75  # the exit status of such another
 
 
-def run_ranks(work: Callable[[int, int], Any], ranks: int) -> list[Any]:
-    """Fork a process a rank for `work(rank, segment's descriptor)`, and return their results."""
-    if not isinstance(ranks, int) or not 1 <= ranks <= MOST_PROCESSES:
-        raise InputError(f"the number of ranks must be from 1 to {MOST_PROCESSES}, not {brief(ranks)}")
+def run_ranks(work: Callable[[int, Segment], Any], ranks: int) -> list[Any]:
+    """Fork a process a rank for `work(rank, segment)`, and return their results."""
     with ExitStack() as stack:
         descriptor = create_segment(ranks)
         stack.callback(os.close, descriptor)
-        block = world_block(Segment(descriptor, ranks)).initialise()
+        segment = Segment(descriptor, ranks)
+        block = world_block(segment).initialise()
         answers: list[IO[bytes]] = [
             stack.enter_context(os.fdopen(os.memfd_create("synth-answer"), "w+b")) for _ in range(ranks)
         ]
@@ -47,7 +45,7 @@ def run_ranks(work: Callable[[int, int], Any], ranks: int) -> list[Any]:
         try:
             for rank in range(ranks):
                 if (child := fork()) == 0:
-                    _serve(work, rank, descriptor, answers[rank], mask)
+                    _serve(work, rank, segment, answers[rank], mask)
                 children[child] = rank
         except OSError as error:
             raise CheckError(f"rank {len(children)} cannot be started: {error.strerror}") from None
@@ -76,13 +74,15 @@ def _watch(children: dict[int, int], answers: list[IO[bytes]], left: Array) -> N
         _raise_if_failed(rank, _ECHO, answers[rank])
 
 
-def _serve(work: Callable[[int, int], Any], rank: int, descriptor: int, answer: IO[bytes], mask: set[Any]) -> NoReturn:
+def _serve(
+    work: Callable[[int, Segment], Any], rank: int, segment: Segment, answer: IO[bytes], mask: set[Any]
+) -> NoReturn:
     """Never returns into the caller's code, of which this process has a copy."""
     status = 1
     try:
         try:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            message, outcome = pickle.dumps(work(rank, descriptor)), 0
+            message, outcome = pickle.dumps(work(rank, segment)), 0
         except SystemExit as stop:
             message, outcome = pickle.dumps(f"exit status {stop.code}" if stop.code else None), int(bool(stop.code))
         except BaseException as error:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import json
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 from synth import api
 from synth.collective.collective import Collective
 from synth.collective.standard import standard
+from synth.compiled import locked
 from synth.errors import InputError, SynthError
 from synth.hardware.fabric import Fabric
 from synth.hardware.flat import from_flat, to_flat
@@ -83,7 +83,7 @@ class PlanSource:
             return self._tuned(table, request)
         fabric = self._model()
         path = cache_folder() / f"{_digest([_CACHE_VERSION, to_flat(fabric), request, self.fabric is None])}.json"
-        with _locked(path):
+        with locked(path.with_suffix(".lock")):
             with suppress(SynthError):  # none yet, or a damaged one
                 found = api.load(path)
                 if isinstance(found, Plan) and len(found.programs) == self.ranks and self._serves(found, request):
@@ -134,9 +134,10 @@ class PlanSource:
             # Every relay costs a copy, which the model does not count, and going direct is as fast by the model.
             if request.collective in _DIRECT and request.size > _SMALLEST * _SIZE_STEP and self.ranks <= _MOST_DIRECT:
                 algorithm = "all-pairs"
+        search: Any = {"gap": 5, "work_limit": _WORK_LIMIT if self.fabric else _WORK_LIMIT / 10}
         return api.synthesize(
-            fabric, traffic or request.collective, request.size, root=request.root, chunks=chunks, gap=5,
-            algorithm=algorithm, work_limit=_WORK_LIMIT if self.fabric else _WORK_LIMIT / 10, time_limit=_TIME_LIMIT,
+            fabric, traffic or request.collective, request.size, root=request.root, chunks=chunks,
+            time_limit=_TIME_LIMIT, **({"algorithm": algorithm} if algorithm else search),
         ).schedule  # fmt: skip
 
 
@@ -159,13 +160,3 @@ def _ends(collective: Collective) -> list[tuple[list[int], list[int]]]:
 
 def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """So that jobs that want one plan solve it once. The lock ends with its holder; writes are atomic without it."""
-    with ExitStack() as stack:
-        with suppress(OSError):
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            fcntl.flock(stack.enter_context(path.with_suffix(".lock").open("a")), fcntl.LOCK_EX)
-        yield

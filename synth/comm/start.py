@@ -11,12 +11,13 @@ from synth.comm.communicator import Communicator
 from synth.comm.launcher import run_ranks
 from synth.comm.plans import PlanSource
 from synth.errors import InputError
+from synth.files.arguments import whole_number
 from synth.files.documents import brief
 from synth.hardware.fabric import Fabric
 from synth.runtime.transport import Transport
 from synth.runtime.transports.engines import check_backend, check_timeout, open_engine
 from synth.runtime.transports.messages import MessageTransport
-from synth.runtime.transports.segment import Segment
+from synth.runtime.transports.segment import MOST_PROCESSES, Segment
 from synth.runtime.transports.shared_memory import join_world
 
 T = TypeVar("T")
@@ -32,20 +33,22 @@ def launch(
     if not callable(function):
         raise InputError(f"launch takes a function and then the number of ranks, and {brief(function)} is no function")
     check_timeout(timeout)
+    ranks = whole_number("the number of ranks", ranks, 1, MOST_PROCESSES)
     source = PlanSource.of(ranks, hardware, plans)
 
-    def work(rank: int, segment: int) -> T:
-        return function(Communicator(join_world(Segment(segment, ranks), rank, timeout), source), *args)
+    def work(rank: int, segment: Segment) -> T:
+        return function(Communicator(join_world(segment, rank, timeout), source), *args)
 
     return run_ranks(work, ranks)
 
 
 def launch_command(command: Sequence[str], ranks: int) -> None:
     """Run a program once a rank. Each gets its communicator from `connect`."""
+    whole_number("the number of ranks", ranks, 1, MOST_PROCESSES)
 
-    def work(rank: int, segment: int) -> NoReturn:
-        os.set_inheritable(segment, True)
-        os.execvpe(command[0], list(command), os.environ | {_PLACE: f"{rank} {ranks} {segment}"})
+    def work(rank: int, segment: Segment) -> NoReturn:
+        os.set_inheritable(segment.descriptor, True)
+        os.execvpe(command[0], list(command), os.environ | {_PLACE: f"{rank} {ranks} {segment.descriptor}"})
 
     run_ranks(work, ranks)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from synth.arrays import Floats, Ints, offsets_of
+from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints, offsets_of
 from synth.compiled import kernel
 from synth.device.program import DeviceProgram, Move, Signal
 from synth.errors import CheckError, InputError
@@ -109,8 +109,8 @@ class Timer:
 
 @kernel
 def _simulate(
-    ends: Ints, action: Ints, subject: Ints, after: Floats, scale: Floats, links: Ints, needs: Floats, counters: Ints,
-    link_count: int,
+    ends: Ints, action: Ints, subject: Ints, after: Floats, scale: Floats, links: IntMatrix, needs: FloatMatrix,
+    counters: Ints, link_count: int,
 ) -> float:  # fmt: skip
     """When the last thread ends, or -1 if one never does."""
     threads = len(ends) - 1
@@ -120,8 +120,8 @@ def _simulate(
     # A thread that may go on, or (below zero) a signal that reaches its counter.
     events = [(0.0, thread) for thread in range(threads)]
     # Each thread has at most one move on the links.
-    moving, movers, left, rates, stale = 0, np.zeros(threads, np.int64), np.zeros(threads), np.zeros(0), False
-    its_links, its_needs = np.zeros((threads, links.shape[1]), np.int64), np.zeros((threads, links.shape[1]))
+    moving, movers, left, rates, stale = 0, np.full(threads, 0), np.zeros(threads), np.zeros(0), False
+    its_links, its_needs = np.full((threads, links.shape[1]), 0), np.zeros((threads, links.shape[1]))
     while len(events) or moving:
         while len(events) and events[0][0] <= now * (1 + 1e-9):
             thread = heapq.heappop(events)[1]
@@ -154,7 +154,9 @@ def _simulate(
                     break
                 else:
                     movers[moving], left[moving] = thread, 1.0
-                    its_links[moving], its_needs[moving] = links[which], needs[which] * scale[step]
+                    for place in range(links.shape[1]):
+                        its_links[moving, place] = links[which, place]
+                        its_needs[moving, place] = needs[which, place] * scale[step]
                     moving, stale = moving + 1, True
                     break
         if stale:
@@ -169,5 +171,6 @@ def _simulate(
                 heapq.heappush(events, (now + after[at[movers[move]] - 1], movers[move]))
                 moving, stale = moving - 1, True
                 movers[move], left[move] = movers[moving], left[moving]
-                its_links[move], its_needs[move] = its_links[moving], its_needs[moving]
+                for place in range(links.shape[1]):
+                    its_links[move, place], its_needs[move, place] = its_links[moving, place], its_needs[moving, place]
     return -1.0 if unfinished else finish

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
+from numbers import Real
 
 from synth.errors import InputError
 from synth.files.documents import brief
@@ -27,7 +28,7 @@ class QuantityError(InputError, ValueError):
 
 
 def _split(value: object, what: str, example: str) -> tuple[Decimal, str]:
-    match = _QUANTITY.fullmatch(str(value)) if isinstance(value, str | int | float) else None
+    match = _QUANTITY.fullmatch(str(value)) if isinstance(value, str | Real) else None
     if not match:
         raise QuantityError(f"{brief(value)} is not a {what}: write a number and a unit, such as {example}")
     return Decimal(match[1]), match[2] or ""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from synth.errors import InputError
+from synth.files.arguments import optional
 from synth.files.documents import brief, suggestion
 from synth.files.units import parse_size
 from synth.plan.pacing import Pacing, by_clock
@@ -62,9 +63,8 @@ def export_options(
     protocol: str | None = None, min_bytes: int | str | None = None, max_bytes: int | str | None = None,
 ) -> ExportOptions:  # fmt: skip
     """From what a user typed."""
-    for flag, count in (("--instances", instances), ("--max-blocks", max_blocks)):
-        if count is not None and not 1 <= count <= _MOST_BLOCKS:
-            raise InputError(f"{flag} must be from 1 to {_MOST_BLOCKS}, not {count}")
+    instances = optional("--instances", instances, 1, _MOST_BLOCKS)
+    max_blocks = optional("--max-blocks", max_blocks, 1, _MOST_BLOCKS)
     spelled = _PROTOCOLS.get((protocol or "simple").lower())
     if spelled is None:
         raise InputError(f"unknown protocol {brief(protocol)}: use Simple, LL or LL128")

@@ -8,14 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synth.arrays import Floats, Ints
+from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints
 from synth.compiled import kernel
 from synth.schedule.arrivals import SLACK, arrival_times, links_used, transfer_bytes
 from synth.schedule.schedule import Schedule
 from synth.schedule.sharing import fair_rates
 
 _ROUNDS = 2  # of playing backwards and then forwards
-_fair_rates = kernel(fair_rates)
+
+
+@kernel
+def _fair_rates(links: IntMatrix, needs: FloatMatrix, link_count: int) -> Floats:
+    return fair_rates(links, needs, link_count)
 
 
 class Pacing(NamedTuple):

@@ -69,7 +69,7 @@ def _first_stranded(fabric: Fabric, collective: Collective, rules: Rules, routes
     limits = chunk_limits(fabric, collective, rules)
     joined = {outward: joined_nodes(fabric, routes, outward) for outward in (True, False)}
     connected = all(hops_from(matrix, 0)[: fabric.rank_count].max() < UNLIMITED for matrix in joined.values())
-    if connected and rules.exits is None and not rules.pinned and rules.max_hops is None:
+    if connected and not rules.limits_chunks:
         return None
     nodes = np.arange(fabric.node_count)
     known: dict[tuple[int, bool, int], Ints] = {}

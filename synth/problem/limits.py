@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synth.arrays import Bools, Ints
+from synth.arrays import BoolMatrix, Bools, IntMatrix, Ints
 from synth.collective.collective import Collective
 from synth.errors import InputError
 from synth.hardware.fabric import Fabric
@@ -18,10 +18,10 @@ UNLIMITED = 1 << 30
 
 class Limits(NamedTuple):
     host_of: Ints
-    exits: Bools  # owner by node: may the node send the owner's chunk to another host?
+    exits: BoolMatrix  # owner by node: may the node send the owner's chunk to another host?
     has_exits: bool
     pin_row: Ints  # by shard: a row of `pins`. Row 0 pins nothing
-    pins: Ints  # row by node: its neighbour on the way to the shard's root, or FREE
+    pins: IntMatrix  # row by node: its neighbour on the way to the shard's root, or FREE
     max_hops: int
 
     def permits(self, shard: Ints, owner: Ints, near: Ints, far: Ints) -> Bools:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synth.arrays import Bools, Floats, Ints
+from synth.arrays import Bools, Floats, IntMatrix, Ints
 from synth.collective.collective import Collective
 from synth.hardware.fabric import Fabric
 from synth.problem.routes import Routes
@@ -22,7 +22,7 @@ class Lanes(NamedTuple):
     Chunks on one lane can share a message.
     """
 
-    resources: Ints  # lane by place on it, padded with -1
+    resources: IntMatrix  # lane by place on it, padded with -1
     latency: Floats  # by lane
     overhead: Floats  # by resource
     byte_time: Floats  # by resource

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from synth.arrays import Bools, Floats, Ints, Ragged
+from synth.arrays import BoolMatrix, Floats, IntMatrix, Ints, Ragged
 from synth.compiled import inner, kernel
 from synth.hardware.fabric import NO_HOST, Fabric
 from synth.sketch.rules import Rules
@@ -77,8 +77,8 @@ def _better(width: float, use: float, best_width: float, best_use: float) -> boo
 
 @kernel
 def _search_routes(
-    allowed: Bools, host_of: Ints, zone_start: Ints, zone_ends: Ints, onward_start: Ints, onward: Ints,
-    inward_start: Ints, inward: Ints, link_src: Ints, link_dst: Ints, width: Floats, ends: Ints, links: Ints,
+    allowed: BoolMatrix, host_of: Ints, zone_start: Ints, zone_ends: Ints, onward_start: Ints, onward: Ints,
+    inward_start: Ints, inward: Ints, link_src: Ints, link_dst: Ints, width: Floats, ends: IntMatrix, links: IntMatrix,
 ) -> tuple[int, int, bool]:  # fmt: skip
     """Fill `ends` and `links`. Returns the number of routes, the most links on one, and whether any had a rival."""
     nodes = len(host_of)

@@ -64,10 +64,11 @@ class Setting:
     def chunk_count_near(self, network: int, wanted: float) -> int:
         """The nearest count that may be routed. A divisor of the user's will do: its chunks travel in bundles."""
         step = self.chunk_step(network)
+        most = max(1, self.collective.most_chunks // step)
         if not self.chunks and self.round_counts:
-            return step << max(0, round(math.log2(wanted / step)))
+            return step << min(max(0, round(math.log2(wanted / step))), most.bit_length() - 1)
         if not self.chunks:
-            return step * max(1, round(wanted / step))
+            return step * min(max(1, round(wanted / step)), most)
         small = [d for d in range(1, math.isqrt(self.chunks) + 1) if self.chunks % d == 0]
         counts = [count for d in small for count in (d, self.chunks // d) if count % step == 0]
         return min(counts, key=lambda count: (abs(math.log(count / wanted)), -count))
@@ -98,5 +99,7 @@ def _groups(fabric: Fabric, routes: Routes, collective: Collective, rules: Rules
         return [none]
     if required.order > 1 and rules.pinned:
         raise InputError(f"{rules.origin}: symmetry and {next(iter(rules.pinned))} cannot be combined. Remove one")
+    if not chunks and collective.shard_count * collective.most_chunks < fabric.rank_count:
+        return [required]  # a symmetry needs a chunk for each rank
     found = find_symmetry(fabric, routes, rules, required)
     return [found, required] if found.order > required.order else [required]

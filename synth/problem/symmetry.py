@@ -11,7 +11,8 @@ import numpy as np
 
 from synth.arrays import Ints
 from synth.errors import InputError
-from synth.hardware.fabric import Fabric
+from synth.files.units import format_rate
+from synth.hardware.fabric import NO_HOST, Fabric
 from synth.problem.routes import Routes
 from synth.schedule.symmetry import Symmetry
 from synth.sketch.rules import Rules
@@ -22,6 +23,11 @@ def required_symmetry(fabric: Fabric, routes: Routes, rules: Rules) -> Symmetry:
     group = Symmetry.none(fabric.node_count)
     for entry, ranks in rules.symmetry.items():
         larger = _extend(group, ranks, fabric, routes, rules)
+        if larger is None and (odd := _odd_one_out(fabric, ranks)):
+            raise InputError(
+                f"{rules.origin}: {entry} is not a symmetry of {fabric.name}, since {odd}. "
+                "Remove the entry: a fault or an unlike node leaves no such symmetry"
+            )
         if larger is None:
             raise InputError(
                 f"{rules.origin}: {entry} is not a symmetry of {fabric.name} under the sketch's other entries: it must "
@@ -29,6 +35,28 @@ def required_symmetry(fabric: Fabric, routes: Routes, rules: Rules) -> Symmetry:
             )
         group = larger
     return group
+
+
+def _odd_one_out(fabric: Fabric, ranks: Ints) -> str:
+    """How some node differs from those that a renaming of the ranks would put in its place, if any does."""
+    count, intake = fabric.rank_count, np.bincount(fabric.link_dst, fabric.bandwidth, fabric.node_count)
+    nodes = np.arange(fabric.node_count)
+    nodes[:count] = ranks
+    for host in range(len(fabric.hosts)):  # a host's switches go with its ranks, where the two hosts are built alike
+        own, other = (
+            np.flatnonzero(fabric.host_of == each) for each in (host, fabric.host_of[ranks[fabric.ranks_of(host)[0]]])
+        )
+        if len(own) == len(other):
+            nodes[own[own >= count]] = other[own >= count]
+    for node in np.flatnonzero(intake < intake[nodes] * (1 - 1e-9))[:1]:
+        own, other = (fabric.link_dst[fabric.link_src == each] for each in (node, nodes[node]))
+        lost = [each for each in np.setdiff1d(other, own) if fabric.host_of[each] == NO_HOST and each >= count]
+        cause = f"no link to {fabric.nodes[lost[0]]} (a dead or missing NIC)" if lost else "a slower or missing link"
+        return (
+            f"{fabric.nodes[node]} has {cause}: its links carry {format_rate(intake[node])}, "
+            f"and those of {fabric.nodes[nodes[node]]} {format_rate(intake[nodes[node]])}"
+        )
+    return ""
 
 
 def find_symmetry(fabric: Fabric, routes: Routes, rules: Rules, start: Symmetry) -> Symmetry:

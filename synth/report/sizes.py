@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from time import monotonic
 
 import numpy as np
 
+from synth import clock
 from synth.analysis.chart import bandwidth_chart
 from synth.analysis.compare import compare
 from synth.analysis.comparison import Comparison, Row
@@ -57,11 +57,11 @@ def _sizes(own: int) -> list[int]:
 
 def _surveyed(schedule: Schedule, sizes: list[int]) -> list[Row]:
     rows: list[Row] = []
-    deadline = monotonic() + SECONDS
+    deadline = clock.now() + SECONDS
     for place, size in enumerate(sizes):
-        if place and monotonic() >= deadline:
+        if place and clock.now() >= deadline:
             break
-        share = (deadline - monotonic()) / (len(sizes) - place) if place else SECONDS / 2
+        share = (deadline - clock.now()) / (len(sizes) - place) if place else SECONDS / 2
         rows += compare(
             schedule.fabric, schedule.collective, size, solve=False, sketch=schedule.rules, time_limit=max(share, 0.0)
         ).rows

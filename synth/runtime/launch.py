@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from synth import resources
 from synth.errors import CheckError, InputError
 from synth.files.units import format_size
 from synth.runtime.job import Job
@@ -55,10 +56,10 @@ def checked_options(processes: int, size: int | None, dtype: str, op: str, timeo
 
 
 def check_memory(needed: float) -> None:
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    installed = resources.memory()
     if needed > installed:
         raise InputError(
-            f"this run needs at least {format_size(needed)} of memory, and the machine has {format_size(installed)}: "
+            f"this run needs at least {format_size(needed)} of memory, and may use only {format_size(installed)}: "
             "use a smaller size"
         )
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from synth.arrays import Floats, Ints
-from synth.compiled import allocating
+from synth.arrays import FloatMatrix, Floats, IntMatrix
+from synth.compiled import allocating, largest
 
 
 @allocating
-def fair_rates(links: Ints, needs: Floats, link_count: int) -> Floats:
+def fair_rates(links: IntMatrix, needs: FloatMatrix, link_count: int) -> Floats:
     """Max-min fair shares of time: all moves speed up together, and each stops when one of its links is full."""
     moves, width = links.shape
-    pace, rates, spare = np.zeros(moves), np.zeros(moves), np.ones(link_count)
+    pace, rates, spare = np.zeros(moves), np.zeros(moves), np.full(link_count, 1.0)
     for move in range(moves):
-        pace[move] = 1 / needs[move].max()
+        pace[move] = 1 / largest(needs[move])
     rising = moves
     while rising:
         demand = np.zeros(link_count)

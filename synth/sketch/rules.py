@@ -36,3 +36,8 @@ class Rules:
     # The sketch as plain data, which a schedule file carries, and where it came from, for messages.
     document: Mapping[str, Any] | None = None
     origin: str = "the sketch"
+
+    @property
+    def limits_chunks(self) -> bool:
+        """Whether a route that is allowed may still be closed to some chunks."""
+        return self.exits is not None or self.max_hops is not None or bool(self.pinned)

@@ -20,6 +20,7 @@ _MOST_CHUNKS = 8192
 _FEW_CHUNKS = 4
 _MOST_RANKS_TO_CLIMB = 128
 _STAGES = {"prices": "link prices", "flood": "flooding"}
+_BYTES_A_HOP = 400  # at the peak of a construction, and of verifying its result
 _PATIENCE = 80  # rounds without a gain
 
 
@@ -34,7 +35,9 @@ class Breeder:
         self._setting, self._incumbent, self._budget, self._rng = setting, incumbent, budget, rng
         self._results: list[tuple[float, Recipe]] = []
         # Past this, more chunks cost more to check, store and run than they save.
-        self._most_hops = min(max(300_000, 8 * setting.fabric.rank_count**2), 4_200_000)
+        self._most_hops = min(
+            max(300_000, 8 * setting.fabric.rank_count**2), 4_200_000, budget.memory / 2 / _BYTES_A_HOP
+        )
 
     def climb(self, until: float) -> None:
         """Double each method's chunk count while that helps. Until there is a draft, the budget is ignored."""
@@ -121,7 +124,7 @@ class Breeder:
         work = work_of(recipe, hops // setting.networks[recipe.network].symmetry.order, setting.fabric.rank_count)
         extra_check = max(time_to_check(hops) - budget.reserved, 0.0)
         share = 0.5 if self._results else 0.75  # a first construction usually gains the most
-        return work < budget.left * share and work + extra_check < budget.seconds_left
+        return work < budget.left * share and budget.has_time(work + extra_check)
 
     def _try(self, recipes: list[Recipe]) -> list[float]:
         """Cook these side by side: the kernels let go of the interpreter's lock."""
@@ -134,7 +137,8 @@ class Breeder:
             for recipe, rng in zip(recipes, self._rng.spawn(len(recipes)), strict=True)
         ]  # fmt: skip
         times = []
-        for cooked in self._budget.side_by_side(jobs):
+        hops = setting.hops_a_chunk * max((recipe.chunks for recipe in recipes), default=0)
+        for cooked in self._budget.side_by_side(jobs, _BYTES_A_HOP * hops):
             times.append(np.inf)
             if cooked and incumbent.offer(cooked[0], _STAGES[cooked[1].method]):
                 times[-1] = cooked[0].time

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synth.arrays import Floats, Ints, Ragged
+from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints, Ragged
 from synth.compiled import inner, kernel
 from synth.problem.network import Lanes
 from synth.solve.draft import Draft, Flow
@@ -99,10 +99,12 @@ def _longest_chains(reader_start: Ints, readers: Ints, writes: Ints, duration: F
 
 
 @kernel
-def _level_order(chunk_start: Ints, resources: Ints, held: Floats, loads: Floats, weight: Floats) -> Floats:
+def _level_order(chunk_start: Ints, resources: IntMatrix, held: FloatMatrix, loads: Floats, weight: Floats) -> Floats:
     """Each chunk's place, when the next is always the one of a few that best evens out the links' progress."""
     count = len(chunk_start) - 1
-    left, place, used = np.arange(count), np.zeros(count), np.zeros(len(loads))
+    left, place, used = np.full(count, 0), np.zeros(count), np.zeros(len(loads))
+    for turn in range(count):
+        left[turn] = turn
     for turn in range(count):
         best, least, remaining = turn, np.inf, count - turn
         for trial in range(min(remaining, _CHOICES)):
@@ -151,7 +153,7 @@ def _drop_first(heap: Ints, base: int, length: int, urgency: Floats) -> None:
 
 
 @inner
-def _is_free(resources: Ints, lane: int, free: Floats, now: float) -> bool:
+def _is_free(resources: IntMatrix, lane: int, free: Floats, now: float) -> bool:
     for place in range(resources.shape[1]):
         if resources[lane, place] >= 0 and free[resources[lane, place]] > now:
             return False

@@ -21,11 +21,16 @@ _WORTH_DOUBLING = 0.985
 _MESSAGES_TO_SPARE = 8  # a connection. With more, a draft of fewer chunks would fit with ease
 _REFUSALS = 4  # after so many at a chunk count with none let through, that count is given up
 
+Overrun = Callable[[float, str], None]
+
 
 class Gate:
     def __init__(
-        self, runtime: Runtime, schedule_of: Callable[[Draft], Schedule], budget: Budget, any_chunks: bool
-    ) -> None:
+        self, runtime: Runtime, schedule_of: Callable[[Draft], Schedule], budget: Budget, any_chunks: bool,
+        overrun: Overrun | None,
+    ) -> None:  # fmt: skip
+        """With an `overrun` to tell, a first draft is tried even if there is no time for it."""
+        self._overrun = overrun
         self._any_chunks = any_chunks
         self._runtime, self._schedule_of, self._budget = runtime, schedule_of, budget
         self._refusals = Counter[int]()
@@ -47,13 +52,16 @@ class Gate:
             return False
         hopeless = chunks > self._most_chunks and self._refusals[chunks] >= _REFUSALS
         too_long = draft.transfer_count > self._runtime.most_transfers
-        if self._most_chunks and (hopeless or too_long or 2 * work > self._budget.left):
+        needed = self._overrun and not self._most_chunks
+        if not needed and (hopeless or too_long or not self._budget.affords(2 * work)):
             return False
         if too_long:
             self.objection = self.objection or f"it takes at most {self._runtime.most_transfers:,} transfers here"
             return False
         divisible = self._any_chunks and len(draft.messages) > _MESSAGES_TO_SPARE * len(np.unique(draft.lane))
         self._budget.spend(work)
+        if self._overrun:
+            self._overrun(work, f"to check that a schedule of {hops:,} chunk-hops fits {self._runtime.name}")
         began = self._budget.elapsed
         try:
             self._runtime.lower(self._schedule_of(draft), divisible and chunks > 1)

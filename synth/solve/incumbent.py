@@ -11,6 +11,7 @@ from synth.solve.draft import Draft
 from synth.solve.options import Progress
 
 ROUNDING = 1e-9
+OUT_OF_TIME = "too little time or work was left"
 _NOTICEABLE = 5e-4  # a smaller gain does not count as progress
 _NEAR = 0.01  # of drafts this close in time, the one with fewer transfers is better
 _CHECK_SECONDS = 0.25, 4e-6  # to verify and save a schedule: once, and for each chunk-hop
@@ -43,6 +44,7 @@ class Incumbent:
         self.best_trees: Draft | None = None
         self.admits: Callable[[Draft, bool], bool] = lambda *_: True  # also told if any gain will do
         self.gained_at = 0.0
+        self.skipped: dict[str, str] = {}  # by stage, why it did not run in full
         self.exhausted = False  # CP-SAT has searched all that it can
 
     @property
@@ -59,8 +61,12 @@ class Incumbent:
         return self.time * (1 + min(self.gap, _NEAR))
 
     @property
+    def is_close(self) -> bool:
+        return self.time <= self.good_enough
+
+    @property
     def settled(self) -> bool:
-        return bool(self._front) and (self.time <= self.good_enough or self.exhausted or not self._budget.left)
+        return bool(self._front) and (self.is_close or self.exhausted or not self._budget.left)
 
     def offer(self, draft: Draft, stage: str, *, textbook: bool = False) -> bool:
         """False if it would have been kept, but is not admitted."""
@@ -105,7 +111,7 @@ class Incumbent:
     def choice(self) -> Found:
         """The fewest transfers, giving up no more time than the user's gap, and none to a textbook algorithm."""
         slowest = min(self.near_tie, self.textbook_time)
-        if self.time <= self.good_enough:
+        if self.is_close:
             slowest = min(slowest, self.good_enough)
         return [found for found in self._front if found.draft.time <= slowest * (1 + ROUNDING)][-1]
 

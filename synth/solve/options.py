@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from synth.schedule.schedule import Schedule
 
@@ -29,6 +29,7 @@ class Options:
     algorithm: str | None = None
     start_from: Schedule | None = None
     runtime: Runtime | None = None
+    workers: int | None = None  # the most threads, if fewer than the cores
 
 
 @dataclass(frozen=True)
@@ -45,3 +46,5 @@ class Outcome:
     ring_time: float | None
     stage_times: Mapping[str, float]  # the best predicted time once each stage had run
     interrupted: bool
+    stopped_by: str = "gap"  # or proof, time limit, work limit, no gain, algorithm or interrupt
+    skipped: Mapping[str, str] = field(default_factory=dict)  # by stage, why it did not run in full

@@ -9,7 +9,7 @@ from synth.schedule.bound import Bound
 from synth.solve.budget import Budget
 from synth.solve.cpsat.window import whole_size
 from synth.solve.draft import Draft
-from synth.solve.incumbent import ROUNDING, Incumbent
+from synth.solve.incumbent import OUT_OF_TIME, ROUNDING, Incumbent
 from synth.solve.obedience import obeys
 from synth.solve.unfolding import unbundle, unfold
 
@@ -21,7 +21,7 @@ _PATIENCE = 25  # rounds of windows without a gain
 
 def prove_whole(setting: Setting, incumbent: Incumbent, budget: Budget, rng: np.random.Generator) -> None:
     """Solve a small problem whole. With the user's chunk count, that can prove the result optimal."""
-    if incumbent.settled or incumbent.best_trees is None or budget.seconds_left < _LOAD_SECONDS:
+    if incumbent.settled or incumbent.best_trees is None or not budget.has_time(_LOAD_SECONDS):
         return
     problem = setting.problem(-1, setting.chunks or incumbent.best_trees.problem.chunks_per_shard)
     if whole_size(problem) > _MOST_VARIABLES:
@@ -44,13 +44,16 @@ def prove_whole(setting: Setting, incumbent: Incumbent, budget: Budget, rng: np.
 
 def refine_windows(setting: Setting, incumbent: Incumbent, budget: Budget, rng: np.random.Generator) -> None:
     current = incumbent.best_trees
-    if incumbent.settled or current is None or budget.seconds_left < _LOAD_SECONDS + _round_time(current):
+    if incumbent.is_close or incumbent.exhausted or current is None:
+        return
+    if not budget.left or not budget.has_time(_LOAD_SECONDS + _round_time(current)):
+        incumbent.skipped[STAGE] = OUT_OF_TIME
         return
     from synth.solve.cpsat.improve import Neighbourhoods
 
     neighbourhoods, gained_at, idle = Neighbourhoods(setting.limits, budget, rng), budget.used, 0
     while not incumbent.settled and idle < _PATIENCE and budget.used - gained_at < budget.total / 8:
-        if budget.seconds_left < _round_time(current):
+        if not budget.has_time(_round_time(current)):
             return
         idle += 1
         for draft in neighbourhoods.improve(current):

@@ -28,13 +28,18 @@ def check_repairable(earlier: Schedule, setting: Setting) -> None:
         )
 
 
-def repair(earlier: Schedule, setting: Setting, incumbent: Incumbent, budget: Budget, rng: np.random.Generator) -> None:
-    """Keep the trees that still stand, grow the others, and move any for which prices now find a cheaper way."""
+def repair(earlier: Schedule, setting: Setting, incumbent: Incumbent, budget: Budget, rng: np.random.Generator) -> str:
+    """Keep the trees that still stand, grow the others, and move any for which prices now find a cheaper way.
+
+    Returns why that cannot be done, if it cannot.
+    """
     problem = setting.problem(-1, earlier.chunks_per_shard)
-    if not _same_chunks(earlier, setting) or problem.network.symmetry.order > 1:
-        return
+    if not _same_chunks(earlier, setting):
+        return "its ranks or its chunks are not those of this problem"
+    if problem.network.symmetry.order > 1:
+        return "a repair would not keep the sketch's symmetry"
     if problem.total_chunks * problem.fabric.node_count > _MOST_PLACES:
-        return
+        return "it has too many chunks to repair"
     inherited = inherit(earlier, problem)
     for lane_fee in (0.0, 0.9):
         recipe = replace(_RECIPE, chunks=problem.chunks_per_shard, lane_fee=lane_fee)
@@ -43,7 +48,8 @@ def repair(earlier: Schedule, setting: Setting, incumbent: Incumbent, budget: Bu
         if cooked and obeys(cooked[0].flow, setting.limits):
             incumbent.offer(cooked[0], STAGE)
         if incumbent.settled:
-            return
+            break
+    return ""
 
 
 def _same_chunks(earlier: Schedule, setting: Setting) -> bool:

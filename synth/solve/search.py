@@ -2,39 +2,39 @@
 
 from __future__ import annotations
 
-import signal
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from synth import interrupts
 from synth.arrays import Ragged
 from synth.bounds.best import lower_bound
 from synth.collective import standard
 from synth.collective.collective import Collective
-from synth.compiled import interpreted
 from synth.errors import InputError
 from synth.hardware.fabric import Fabric
+from synth.problem.problem import least_hops
 from synth.problem.setting import Setting
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule, Transfers
 from synth.schedule.symmetry import Symmetry
 from synth.sketch.rules import Rules
-from synth.solve import baselines, warmup
+from synth.solve import baselines
 from synth.solve.breeding import Breeder
 from synth.solve.budget import Budget
+from synth.solve.construct.arcs import is_dense
 from synth.solve.draft import Draft
-from synth.solve.gate import Gate
-from synth.solve.incumbent import Found, Incumbent
+from synth.solve.gate import Gate, Overrun
+from synth.solve.incumbent import OUT_OF_TIME, Found, Incumbent, time_to_check
 from synth.solve.options import Options, Outcome, Progress
 from synth.solve.refinement import prove_whole, refine_windows
 from synth.solve.repair import check_repairable, repair
 from synth.solve.unclocked import choose_unclocked
 from synth.solve.unfolding import unbundle
 
-_MOST_RANKS_INTERPRETED = 256
+_log = logging.getLogger(__name__)
 # The others run after the constructions, whose times rule most of them out cheaply.
 _FIRST_ALGORITHMS = ("hierarchical", "nvls", "ring")
 _FEW_RANKS = 8  # among which rings cost next to nothing to lay, and often win
@@ -42,34 +42,38 @@ _FEW_RANKS = 8  # among which rings cost next to nothing to lay, and often win
 
 def synthesize(
     fabric: Fabric, collective: Collective, rules: Rules, options: Options,
-    on_progress: Callable[[Progress], None] | None = None,
+    on_progress: Callable[[Progress], None] | None = None, check: Callable[[Schedule], None] = lambda _: None,
 ) -> Outcome:  # fmt: skip
-    """The best schedule found within the options' limits. Ctrl-C ends the search, not the call."""
-    budget = Budget(options.time_limit, options.work_limit)
+    """The best schedule found within the options' limits, passed by `check`. Ctrl-C ends the search, not the call."""
+    budget = Budget(options.time_limit, options.work_limit, options.workers)
     if options.algorithm is not None and options.algorithm not in baselines.NAMES:
         raise InputError(f"unknown algorithm {options.algorithm!r}: use one of {', '.join(baselines.NAMES)}")
     if not moves_data(collective):
         return Outcome(_empty_schedule(fabric, collective, rules, options.chunks), None, {}, interrupted=False)
-    with _ctrl_c_ends(budget):
-        compiling = warmup.start()
-        if compiling and (budget.counts_work or fabric.rank_count > _MOST_RANKS_INTERPRETED):
-            compiling = not warmup.wait(None)
-        with interpreted(compiling):
-            setting = Setting.prepare(fabric, collective, rules, options.chunks)
+    purpose = f"to build and verify {options.algorithm or 'a first schedule'} for {fabric.rank_count:,} ranks"
+    with budget.watched(purpose):
+        budget.needs(time_to_check(least_hops(collective) * (options.chunks or 1)), purpose)
+        setting = Setting.prepare(fabric, collective, rules, options.chunks)
         if options.start_from:
             check_repairable(options.start_from, setting)
         bound = lower_bound(
             fabric, collective, chunks_per_shard=setting.chunks, rules=rules, symmetry=setting.networks[0].symmetry,
-            seconds=min(5.0, budget.total / 2),
+            seconds=1.0 if options.algorithm else min(5.0, budget.total / 2),
         )  # fmt: skip
-        incumbent = Incumbent(bound, options.gap / 100, budget, on_progress, setting.chunks)
-        search = _Search(replace(setting, round_counts=options.runtime is not None), incumbent, budget, options)
-        if options.algorithm:
-            with interpreted(compiling):
+        searching = budget.unlimited() if options.algorithm else budget
+        incumbent = Incumbent(bound, options.gap / 100, searching, on_progress, setting.chunks)
+        search = _Search(setting, incumbent, searching, options, budget.needs)
+        with interrupts.deferred(budget.interruption, lambda: incumbent.time < np.inf):
+            if options.algorithm:
                 search.textbook_only(options.algorithm)
-        elif not compiling or search.await_compiler():
-            search.run(options.start_from)
-    return search.outcome()
+            else:
+                search.run(options.start_from)
+            budget.needs(searching.reserved, purpose)
+            outcome = search.outcome()
+            check(outcome.schedule)
+    if outcome.stopped_by == "time limit" and budget.counts_work:
+        _log.warning("the time limit, not the work limit, ended the search, so it may not repeat: raise --time-limit")
+    return replace(outcome, interrupted=budget.interrupted)
 
 
 def bound_for(fabric: Fabric, collective: Collective) -> Bound:
@@ -77,19 +81,25 @@ def bound_for(fabric: Fabric, collective: Collective) -> Bound:
     return lower_bound(fabric, collective, chunks_per_shard=None, rules=Rules())
 
 
-def textbook_schedule(name: str, setting: Setting, options: Options, to_beat: float = np.inf) -> Schedule | None:
+def textbook_schedule(
+    name: str, setting: Setting, options: Options, to_beat: float = np.inf, budget: Budget | None = None,
+    needed: bool = True,
+) -> Schedule | None:  # fmt: skip
     """An algorithm as `--algorithm` gives it, with no bound. None where it is not defined or not below `to_beat`."""
-    budget = Budget(options.time_limit)
+    budget = budget or Budget(np.inf)
     incumbent = Incumbent(Bound(0.0, "not worked out"), 0.0, budget, None, setting.chunks)
-    search = _Search(replace(setting, round_counts=options.runtime is not None), incumbent, budget, options)
+    search = _Search(setting, incumbent, budget, options, budget.needs if needed else None)
     return search.outcome().schedule if search.textbook(name, to_beat) else None
 
 
 class _Search:
-    def __init__(self, setting: Setting, incumbent: Incumbent, budget: Budget, options: Options) -> None:
-        self._setting, self._incumbent, self._budget = setting, incumbent, budget
+    def __init__(
+        self, setting: Setting, incumbent: Incumbent, budget: Budget, options: Options, overrun: Overrun | None
+    ) -> None:
+        self._setting = replace(setting, round_counts=options.runtime is not None)
+        self._incumbent, self._budget, self._algorithm = incumbent, budget, options.algorithm
         self._rng = np.random.default_rng(options.seed)
-        self._gate = options.runtime and Gate(options.runtime, self._schedule_of, budget, not setting.chunks)
+        self._gate = options.runtime and Gate(options.runtime, self._schedule_of, budget, not setting.chunks, overrun)
         if self._gate:
             incumbent.admits = self._gate.admits
         self._unclocked_time = options.runtime and options.runtime.unclocked_time
@@ -97,21 +107,13 @@ class _Search:
         self._ring_time: float | None = None
         self._stage_times: dict[str, float] = {}
 
-    def await_compiler(self) -> bool:
-        """Find some schedule without machine code, in case the time runs out first. True if it did not."""
-        with interpreted():
-            if not any(self.textbook(name, np.inf) for name in ("ring", "pairwise", "binomial-tree")):
-                Breeder(self._setting, self._incumbent, self._budget, self._rng).climb(until=0.0)
-        if self._incumbent.time == np.inf:
-            return warmup.wait(None)
-        self._incumbent.announce("compiling, once for this installation")
-        return warmup.wait(self._budget)
-
     def run(self, earlier: Schedule | None) -> None:
         setting, incumbent, budget = self._setting, self._incumbent, self._budget
         breeder = Breeder(setting, incumbent, budget, self._rng)
-        if earlier:
-            repair(earlier, setting, incumbent, budget, self._rng)
+        if earlier and (reason := repair(earlier, setting, incumbent, budget, self._rng)):
+            _log.warning("--start-from is not used: %s", reason)
+        if is_dense(setting.networks[0]) and setting.rules.limits_chunks:
+            incumbent.skipped["route sampling"] = "the sketch limits single chunks' paths, so every route is searched"
         first = (*_FIRST_ALGORITHMS, *["multi-ring"] * (setting.fabric.rank_count <= _FEW_RANKS))
         self._textbooks(first)
         if incumbent.time < np.inf:
@@ -158,7 +160,18 @@ class _Search:
 
     def outcome(self) -> Outcome:
         schedule = self._schedule_of(*(self._chosen or self._incumbent.choice()))
-        return Outcome(schedule, self._ring_time, self._stage_times, self._budget.interrupted)
+        incumbent, budget = self._incumbent, self._budget
+        reasons = {
+            "interrupt": budget.interrupted,
+            "algorithm": self._algorithm is not None,
+            "time limit": budget.timed_out.is_set() and (budget.counts_work or not incumbent.is_close),
+            "gap": incumbent.is_close,
+            "proof": incumbent.exhausted,
+            "work limit": budget.counts_work and not budget.left,
+            "no gain": True,
+        }
+        stopped_by = next(reason for reason, holds in reasons.items() if holds)
+        return Outcome(schedule, self._ring_time, self._stage_times, budget.interrupted, stopped_by, incumbent.skipped)
 
     def _schedule_of(self, draft: Draft, stage: str = "") -> Schedule:
         setting = self._setting
@@ -174,8 +187,10 @@ class _Search:
 
     def _textbooks(self, names: Sequence[str]) -> None:
         for name in names:
-            if self._budget.seconds_left or self._incumbent.time == np.inf:
+            if self._incumbent.time == np.inf or self._budget.has_time():
                 self.textbook(name, np.inf if name == "ring" else self._incumbent.near_tie)
+            else:
+                self._incumbent.skipped["some textbook algorithms"] = OUT_OF_TIME
 
     def textbook(self, name: str, to_beat: float) -> Draft | None:
         """Its best variant or, where the runtime cannot take that, the best with ever fewer chunks."""
@@ -184,7 +199,6 @@ class _Search:
             name, setting.networks, setting.collective, setting.rules, setting.limits, chunks=chunks,
             budget=self._budget, to_beat=to_beat,
         ):  # fmt: skip
-            # A ring through every rank is no fair yardstick for traffic among only some of them.
             if name == "ring" and setting.collective.name in standard.NAMES:
                 self._ring_time = self._ring_time or draft.time
             count = draft.problem.chunks_per_shard
@@ -192,10 +206,10 @@ class _Search:
             is_round = not setting.round_counts or setting.chunks or count == wanted or chunks
             if is_round and self._incumbent.offer(draft, name, textbook=True):
                 return draft
-            if setting.chunks or count == 1:
-                break
             fewer = count / 4 if is_round else count
             chunks = setting.chunk_count_near(0 if fewer >= setting.chunk_step(0) else -1, fewer)
+            if setting.chunks or (is_round and chunks >= count):  # a sketch's symmetry may allow no fewer
+                break
         return None
 
 
@@ -213,22 +227,3 @@ def _empty_schedule(fabric: Fabric, collective: Collective, rules: Rules, chunks
         fabric, collective, chunks or rules.chunks or 1, transfers, Symmetry.none(fabric.node_count), 0.0,
         Bound(0.0, "no data has to move"), "construction", rules,
     )  # fmt: skip
-
-
-@contextmanager
-def _ctrl_c_ends(budget: Budget) -> Iterator[None]:
-    """The first Ctrl-C empties the budget; a second one raises KeyboardInterrupt as usual."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def interrupt(*_: object) -> None:
-        if budget.interrupted:
-            raise KeyboardInterrupt
-        budget.interruption.set()
-
-    previous = signal.signal(signal.SIGINT, interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)

@@ -15,7 +15,7 @@ from synth.problem.setting import Setting
 from synth.solve.budget import Budget
 from synth.solve.construct.recipes import Recipe, cook
 from synth.solve.draft import Draft
-from synth.solve.incumbent import Found, Incumbent
+from synth.solve.incumbent import OUT_OF_TIME, Found, Incumbent
 
 _TOLERATED = 1.04  # of the unclocked time over the schedule's
 _SECONDS_A_TRANSFER = 2e-4  # to predict a draft and to lower it
@@ -29,7 +29,8 @@ def choose_unclocked(
 
     def timed(draft: Draft) -> float:
         work = _SECONDS_A_TRANSFER * draft.transfer_count
-        if 2 * work > budget.left:
+        if not budget.affords(2 * work):
+            incumbent.skipped["choice for the target"] = OUT_OF_TIME
             return np.inf
         budget.spend(work)
         return predict(draft)

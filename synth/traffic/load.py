@@ -11,8 +11,9 @@ import numpy as np
 
 from synth.arrays import Ragged, offsets_of
 from synth.collective.collective import Collective
-from synth.collective.standard import NAMES, canonical_name, standard
+from synth.collective.standard import NAMES, canonical_name, checked_root, standard
 from synth.errors import InputError
+from synth.files.arguments import plain
 from synth.files.documents import check_format, read_document, validate
 from synth.files.shipped import names_a_file
 from synth.hardware.fabric import Fabric
@@ -24,7 +25,7 @@ MOST_SHARDS = 1 << 23
 _RESOLUTION = 1 << 40  # the weight of the longest shard, when several collectives' weights are put on one scale
 _NO_SIZE = "no size is given: pass one, such as --size 64MiB, or set `size` in the sketch or the traffic file"
 
-Traffic = str | Path | Mapping[str, Any]
+Traffic = str | Path | Mapping[str, Any] | Collective
 
 
 def load_traffic(
@@ -32,18 +33,20 @@ def load_traffic(
     ranks: str | Sequence[int | str] | None = None, counts: str | Path | None = None,
 ) -> Collective:  # fmt: skip
     """`traffic` is a collective's name, which the keywords refine, or a traffic file or its content."""
+    if isinstance(traffic, Collective):
+        return traffic
     if isinstance(traffic, Mapping) or (canonical_name(str(traffic)) not in NAMES and names_a_file(traffic)):
-        if (root, ranks, counts) != (None, None, None):
+        if any(each is not None for each in (root, ranks, counts)):
             raise InputError("--root, --ranks and --counts go with a collective's name: put them in the traffic file")
         if isinstance(traffic, Mapping):
-            return _from_document(traffic, fabric, size, "the traffic", Path())
+            return _from_document(plain(traffic), fabric, size, "the traffic", Path())
         return _from_document(read_document(traffic), fabric, size, str(traffic), Path(traffic).parent)
     if size is None:
         raise InputError(_NO_SIZE)
     if ranks is None and counts is None and canonical_name(str(traffic)) in NAMES:
-        return standard(str(traffic), fabric.rank_count, size, root or 0)
+        return standard(str(traffic), fabric.rank_count, size, checked_root(str(traffic), root))
     listed = ranks if ranks is None or isinstance(ranks, str) else [str(rank) for rank in ranks]
-    given = {"collective": str(traffic), "root": root, "ranks": listed, "counts": counts and str(counts)}
+    given = {"collective": str(traffic), "root": plain(root), "ranks": listed, "counts": counts and str(counts)}
     return replace(PartReader(fabric, validate(Part, given, "the options"), "", Path()).collectives()[0], size=size)
 
 

@@ -1,10 +1,8 @@
 import json
 
-import numpy as np
 import pytest
 
 import synth
-from synth.analysis.group_rings import GroupRings
 from synth.cli.dispatch import main
 from tests.fabrics import boxes, grid, star
 
@@ -47,7 +45,9 @@ def test_orders_share_solves_and_lie_between_the_bound_and_the_rings():
     ],
 )
 def test_ring_times_are_the_textbook_ones(fabric, collective, groups, seconds):
-    assert GroupRings(fabric).time(collective, np.array(groups), 10**9) == pytest.approx(seconds, rel=1e-3)
+    axes = [axis("a", len(groups[0]), collective, 10**9), {"name": "b", "size": len(groups)}]
+    step = synth.training_step(fabric, {"axes": axes}, work_limit=0)
+    assert step.written.ring_time == pytest.approx(seconds, rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -69,3 +69,17 @@ def test_bad_steps_are_refused(axes, message):
 def test_the_schema_is_printed(capsys):
     assert main(["hardware", "schema", "step"]) == 0
     assert "axes" in json.loads(capsys.readouterr().out)["properties"]
+
+
+@pytest.mark.parametrize("collective", ["allgather", "allreduce", "alltoall"])
+def test_its_baseline_is_that_of_compare(collective):
+    sick = synth.load_hardware("dgx-a100:2", faults="drop node1.nic3")
+    axes = [
+        {"name": "a", "size": 4},
+        {"name": "b", "size": 4, "collectives": {"collective": collective, "size": "64M"}},
+    ]
+    step = synth.training_step(sick, {"axes": axes}, work_limit=0.02, time_limit=300)
+    strided = next(order for order in step.orders if order.axes == ("b", "a"))
+    groups = {"collective": collective, "groups": [list(range(first, 16, 4)) for first in range(4)]}
+    row = synth.compare(sick, groups, "64M", solve=False, time_limit=300).rows[0]
+    assert strided.ring_time == (row.baselines["pairwise"] if collective == "alltoall" else row.ring_time)

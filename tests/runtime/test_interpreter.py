@@ -13,7 +13,6 @@ from synth.plan.plan import INPUT, OUTPUT
 from synth.runtime import interpreter
 from synth.runtime.script import Script
 from synth.runtime.transport import Call
-from synth.runtime.transports.segment import Segment
 from synth.runtime.transports.shared_memory import join_world
 from tests.plan import schedules as hand
 from tests.plan.mutants import load, pair, step
@@ -35,7 +34,7 @@ def prepared(script, transport, lengths, dtype, fold=np.add):
 
 def placed_calls(plan, lengths, piece, seed, rank, segment):
     """Each call has new data, and puts the two arrays anywhere: shared or not, apart or overlapping."""
-    transport = join_world(Segment(segment, len(plan.programs)), rank, 30)
+    transport = join_world(segment, rank, 30)
     transport.piece_bytes = piece * INT.itemsize
     interpreter._REPLAYED_BYTES *= seed % 2
     call, (inputs, outputs) = prepared(Script(plan), transport, lengths, INT)
@@ -96,7 +95,7 @@ def test_ranks_that_repeat_a_fold_get_the_same_bits_however_they_lay_it_out(dtyp
 
     def work(rank, segment):
         interpreter._REPLAYED_BYTES = 0
-        call, _ = prepared(script, join_world(Segment(segment, 2), rank, 30), [length], np.dtype(dtype), fold)
+        call, _ = prepared(script, join_world(segment, rank, 30), [length], np.dtype(dtype), fold)
         x = np.full(length, values[rank], dtype)
         return call(x, None if rank else x).tobytes()
 

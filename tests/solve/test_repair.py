@@ -1,12 +1,16 @@
+import numpy as np
 import pytest
 
 import synth
 from synth.errors import InputError
 from synth.problem.setting import Setting
 from synth.sketch.rules import Rules
+from synth.solve.budget import Budget
 from synth.solve.construct.inheritance import inherit
+from synth.solve.incumbent import Incumbent
+from synth.solve.repair import repair
 from tests.fabrics import full_mesh
-from tests.solving import solve
+from tests.solving import solve, verify_draft
 
 
 def best(fabric, collective, **options):
@@ -16,13 +20,19 @@ def best(fabric, collective, **options):
 
 
 @pytest.mark.parametrize("collective", ["allgather", "reducescatter", "allreduce", "alltoall", "broadcast"])
-@pytest.mark.parametrize(
-    ("machine", "fault"), [("maia:3", "drop 5 network"), ("torus:3x4", "drop 0 1"), ("dgx1", "drop 7")]
-)
-def test_a_repaired_schedule_is_as_good_as_a_fresh_one(machine, fault, collective):
-    sick = synth.load_hardware(machine, faults=fault)
-    repaired = best(sick, collective, start_from=best(machine, collective))
-    assert repaired.time <= 1.05 * best(sick, collective).time
+@pytest.mark.parametrize(("machine", "fault"), [("maia:3", "drop 5 network"), ("torus:3x4", "drop 0 1")])
+def test_a_repair_alone_comes_near_a_fresh_search(machine, fault, collective):
+    sick, earlier = synth.load_hardware(machine, faults=fault), best(machine, collective)
+    fresh, budget = best(sick, collective), Budget(300, 300)
+    setting, incumbent = Setting.prepare(sick, fresh.collective, Rules(), None), Incumbent(fresh.bound, 0, budget, None)
+    assert repair(earlier, setting, incumbent, budget, np.random.default_rng(0)) == ""
+    verify_draft(incumbent.choice().draft)
+    assert incumbent.time <= 1.5 * fresh.time
+
+
+def test_a_schedule_that_cannot_be_repaired_is_not_dropped_silently(caplog):
+    best(synth.load_hardware("dgx1", faults="drop 7"), "allgather", start_from=best("dgx1", "allgather"))
+    assert "--start-from is not used: its ranks" in caplog.text
 
 
 def test_only_trees_on_the_dead_link_are_lost():

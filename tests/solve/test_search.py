@@ -11,12 +11,13 @@ from synth.bounds.best import lower_bound
 from synth.collective.standard import NAMES, standard
 from synth.errors import InputError
 from synth.sketch.rules import Rules
-from synth.solve import baselines, warmup
+from synth.solve import baselines
+from synth.solve.construct.arcs import arcs_of
 from synth.solve.options import Options
 from synth.solve.search import synthesize
 from synth.verify.schedule import verify_schedule
 from tests.fabrics import boxes, connected_fabrics, duplex, full_mesh, grid, make, names, one_way_ring, star
-from tests.solving import MIB, solve
+from tests.solving import MIB, prepare, rules_of, solve
 
 GIB = 1 << 30
 SMALL = {f"{count} ranks": full_mesh(count) for count in (1, 2, 3, 5)} | {"one-way ring": one_way_ring(4)}
@@ -109,10 +110,30 @@ def test_no_time_at_all_still_gives_a_schedule():
     assert solve(grid((4, 4)), "allreduce", time_limit=0, work_limit=None).time > 0
 
 
-def test_a_schedule_is_found_while_the_kernels_compile(monkeypatch):
-    monkeypatch.setattr(warmup, "start", lambda: True)
-    monkeypatch.setattr(warmup, "wait", lambda budget: False)
-    assert solve(boxes([[25] * 2] * 2), "allreduce", work_limit=None).stage == "ring"
+@pytest.mark.parametrize("algorithm", [None, "ring", "multi-ring", "hierarchical", "double-binary-tree"])
+@pytest.mark.parametrize(("collective", "size", "most"), [("reduce", 3, 3), ("allreduce", 4, 4), ("allgather", 12, 2)])
+def test_no_chunk_is_under_a_byte_unless_asked_for(collective, size, most, algorithm):
+    fabric = full_mesh(5, (1e-6, 0, 0))  # so slow that every further chunk would gain
+    if (collective, algorithm) != ("allgather", "double-binary-tree"):
+        assert solve(fabric, collective, size, algorithm=algorithm).chunks_per_shard <= most
+        assert solve(fabric, collective, size, algorithm=algorithm, chunks=20).chunks_per_shard == 20
+
+
+def test_a_fault_that_breaks_a_sketchs_symmetry_is_named():
+    sick = synth.load_hardware("dgx-a100:4", faults="drop node1.nic3")
+    with pytest.raises(InputError, match=r"node1\.gpu3 has no link to network \(a dead or missing NIC\)"):
+        synth.synthesize(sick, "allgather", MIB, sketch="dgx-a100-rails")
+
+
+def test_routes_are_sampled_under_a_sketch_unless_it_limits_single_chunks():
+    def arcs(sketch):
+        problem = prepare(star(100), "broadcast", 1, sketch=sketch).problem(-1, 1)
+        return len(arcs_of(problem, np.random.default_rng(0), outward=True, sample=True).route)
+
+    assert arcs({"chunks": 1}) == arcs(None) < arcs({"longest_path": 4}) == 9900
+    rules = rules_of(star(100), {"longest_path": 4})
+    outcome = synthesize(star(100), standard("broadcast", 100, MIB), rules, Options(work_limit=0, time_limit=300))
+    assert "route sampling" in outcome.skipped
 
 
 def test_ctrl_c_returns_the_best_so_far():

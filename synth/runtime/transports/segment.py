@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from synth import resources
 from synth.errors import CheckError, InputError
 from synth.files.units import format_size
 from synth.runtime.transport import Array
@@ -27,7 +28,8 @@ def create_segment(processes: int) -> int:
         raise InputError("running over shared memory needs Linux: use the mpi or torch backend")
     descriptor = os.memfd_create("synth")
     os.fchmod(descriptor, 0o600)
-    heap = min(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, (1 << 44) // processes)
+    # Under `ulimit -v`, most of what is left must remain for the ranks' own libraries, threads and arrays.
+    heap = max(min(resources.memory(), int(min(1 << 44, resources.address_space() / 3)) // processes), _LEAST_HEAP)
     while True:
         try:
             size = processes * (heap // _HUGE_PAGE * _HUGE_PAGE)
@@ -47,7 +49,7 @@ class Segment:
     """One process's view. Offsets mean the same in all."""
 
     def __init__(self, descriptor: int, processes: int) -> None:
-        self._map = mmap.mmap(descriptor, 0)
+        self.descriptor, self._map = descriptor, mmap.mmap(descriptor, 0)
         self.bytes = np.frombuffer(self._map, np.uint8)
         self.address: int = self.bytes.ctypes.data
         self.processes, self.heap_bytes = processes, len(self._map) // processes

@@ -6,13 +6,13 @@ no acknowledgements, and one look at the board at a round's end shows whether al
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
+from synth import resources
 from synth.runtime.transport import Action, Array, Call
 from synth.runtime.transports import semaphores
 from synth.runtime.transports.block import Block
@@ -49,7 +49,7 @@ class _World:
         self, segment: Segment, heap: Heap, block: Block, timeout: float, on_nap: Action, sleeps: bool
     ) -> None:
         self.segment, self.heap, self.block, self.timeout, self.on_nap = segment, heap, block, timeout, on_nap
-        crowded = block.size > len(os.sched_getaffinity(0))
+        crowded = block.size > resources.cores()
         self.patience = semaphores.SLEEPING if sleeps else semaphores.CROWDED if crowded else semaphores.SPINNING
 
 

@@ -131,7 +131,9 @@ class Contest:
         return time
 
     def _problem(self, network: Network, chunks: int) -> Problem:
-        return Problem(network, self.collective, self.rules, self.chunks or chunks)
+        step = network.chunk_step(self.collective)
+        most = step * max(1, self.collective.most_chunks // step)
+        return Problem(network, self.collective, self.rules, self.chunks or min(chunks, most))
 
     def _is_promising(self, outline: Outline) -> bool:
         self._spend(_OUTLINE_A_HOP, len(outline))

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from synth.arrays import Floats, Ints, Ragged
+from synth.arrays import Floats, IntMatrix, Ints, Ragged
 from synth.compiled import kernel
 from synth.hardware.fabric import NO_HOST, Fabric
 from synth.problem.network import Network
@@ -23,13 +23,13 @@ _MOST_PADDING = 4  # places in the grid for each rank
 class Reach(NamedTuple):
     """Routes in one direction. Folds run against their tree's edges, so their trees grow on the reversed routes."""
 
-    route: Ints  # node by node, or -1
+    route: IntMatrix  # node by node, or -1
     cost: Floats  # by route
     delay: Floats  # by route: the time of an empty message
     neighbour_start: Ints
     neighbours: Ints  # the ranks to which each rank has a route
-    distance: Ints  # [b, a]: the fewest transfers from rank a to rank b, or -1
-    inside: Ints  # the same, but by the routes inside a host if some host's ranks are also joined from outside
+    distance: IntMatrix  # [b, a]: the fewest transfers from rank a to rank b, or -1
+    inside: IntMatrix  # the same, but by the routes inside a host if some host's ranks are also joined from outside
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +159,7 @@ def _nearest_first(apart: Ints) -> tuple[Ints, Ints]:
 
 
 @kernel
-def _distances(route: Ints, start: Ints, neighbours: Ints) -> Ints:
+def _distances(route: IntMatrix, start: Ints, neighbours: Ints) -> Ints:
     """Searches from the ranks not yet reached, which is quick on dense fabrics too."""
     count = len(start) - 1
     distance, left = np.full((count, count), -1), np.full(count, 0)

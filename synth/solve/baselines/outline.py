@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from synth.arrays import Bools, Floats, Ints, Ragged
+from synth.arrays import Bools, FloatMatrix, Floats, IntMatrix, Ints, Ragged
 from synth.compiled import inner, kernel
 from synth.problem.problem import Problem, least_hops
 from synth.solve.baselines.layout import Layout, Reach
@@ -134,8 +134,9 @@ def _relay(reach: Reach, node: int, goal: int, turn: int, tied: Ints) -> int:
 
 @kernel
 def _embed(
-    reach: Reach, roots: Ints, turn: Ints, src: Ints, dst: Ints, step: Ints, parent: Ints, when: Ints, delay: Floats
-) -> None:
+    reach: Reach, roots: Ints, turn: Ints, src: IntMatrix, dst: IntMatrix, step: Ints, parent: IntMatrix,
+    when: IntMatrix, delay: FloatMatrix,
+) -> None:  # fmt: skip
     """A node has one slot for a chunk, so a relayed send starts from the last rank on its way that has it."""
     ranks = len(reach.distance)
     way, tied = np.full(ranks + 1, 0), np.full(ranks, 0)
@@ -162,7 +163,7 @@ def _embed(
 
 @kernel
 def _prune(
-    parent: Ints, delay: Floats, tree: Ints, root: Ints, group: Ints, group_start: Ints, members: Ints,
+    parent: IntMatrix, delay: FloatMatrix, tree: Ints, root: Ints, group: Ints, group_start: Ints, members: Ints,
     chunks: Ints, nodes: Ints, depth: Floats,
 ) -> int:  # fmt: skip
     """List the nodes between each chunk's root and its group. Returns their number, or -1 on failure."""

@@ -14,7 +14,7 @@ from synth.collective.collective import Collective
 NOWHERE = -1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Traffic:
     """What an algorithm needs to know of a collective."""
 
@@ -25,6 +25,7 @@ class Traffic:
     rooted: bool  # all shards leave one rank, or all end at one
     personal: bool  # each shard has one source and one sink
     total: bool  # every rank contributes to every shard, and needs it
+    group_of: Ints  # by rank: the least rank that it exchanges data with, through any number of shards
 
     @classmethod
     def of(cls, collective: Collective) -> Traffic:
@@ -38,7 +39,22 @@ class Traffic:
             rooted=any(counts[0] == 1 and (side == side[0]).all() for side, counts in sides),
             personal=bool((sources * sinks == 1).all()),
             total=bool((np.minimum(sources, sinks) == collective.rank_count).all()),
+            group_of=_groups_of(collective),
         )
+
+
+def _groups_of(collective: Collective) -> Ints:
+    label, sets = np.arange(collective.rank_count), collective.groups
+    used = np.bincount(np.append(collective.sources, collective.sinks), minlength=len(sets))[sets.row_of_value] > 0
+    while not collective.rank_digits:
+        least = np.minimum.reduceat(label[sets.values], sets.offsets[:-1])
+        np.minimum.at(least, collective.sources, least[collective.sinks])
+        np.minimum.at(least, collective.sinks, least[collective.sources])
+        if (label[sets.values] <= least[sets.row_of_value])[used].all():
+            return label
+        np.minimum.at(label, sets.values[used], least[sets.row_of_value[used]])
+        label = label[label]
+    return 0 * label
 
 
 class Edges(NamedTuple):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from synth.arrays import Bools, Floats, Ints
+from synth.arrays import BoolMatrix, Floats, Ints
 from synth.compiled import inner, kernel
 from synth.solve.baselines.layout import Layout
-from synth.solve.baselines.pattern import Pattern, Traffic, chain_axis, shifted
+from synth.solve.baselines.pattern import Edges, Pattern, Traffic
 
 _MOST_RINGS = 16
 _RESTARTS = 12  # of the search for one path; fewer past 64 ranks
@@ -17,55 +18,75 @@ _MOST_SHUFFLES, _SHUFFLED_RANKS = 12, 400  # fresh starts for the rings of a sin
 _EQUAL = 1 + 1e-9
 
 
+Ring = list[Ints]  # an order of the ranks of each group
+
+
 def ring(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
-    yield _round(_embed_rings(layout, 1)[0])
+    yield _round(layout, _embed_rings(layout, traffic, 1)[0])
 
 
 def multi_ring(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
     """The set of rings with the highest rate, then smaller sets, which send fewer messages."""
-    rings, rates = _embed_rings(layout, _MOST_RINGS)
+    rings, rates = _embed_rings(layout, traffic, _MOST_RINGS)
     for seed in range(min(_MOST_SHUFFLES, _SHUFFLED_RANKS // layout.count) if len(layout.boxes) == 1 else 0):
         if rates.max() * _EQUAL < _narrowest_intake(layout):
-            shuffled = _embed_rings(layout, int(rates.argmax()) + 3, np.random.default_rng(seed))
+            shuffled = _embed_rings(layout, traffic, int(rates.argmax()) + 3, np.random.default_rng(seed))
             rings, rates = shuffled if shuffled[1].max() > rates.max() * _EQUAL else (rings, rates)
     count = len(rings)
     while count:
         count = int(np.argmax(rates[:count] * _EQUAL >= rates[:count].max())) + 1
-        yield _round(rings[:count], portable=True)
+        yield _round(layout, rings[:count], portable=True)
         count //= 4
 
 
 def chain(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
     """A ring cut open at the root. A round trip folds towards one end and is copied back."""
     if traffic.rooted or traffic.round_trip:
-        order = _embed_rings(layout, 1)[0][0]
-        along = _round([order])
-        yield Pattern(along.spread, fold=along.fold, hubs=order[:1])
+        rings = _embed_rings(layout, traffic, 1)[0]
+        along, hubs = _round(layout, rings), rings[0][0][:1] if len(rings[0]) == 1 else None
+        yield Pattern(along.spread, fold=along.fold, hubs=hubs)
         if traffic.round_trip:
-            yield Pattern(along.spread, hubs=order[:1])
+            yield Pattern(along.spread, hubs=hubs)
 
 
-def _round(rings: Sequence[Ints], *, portable: bool = False) -> Pattern:
-    axis = chain_axis(0, len(rings[0]))
-    backward = shifted([order[::-1] for order in rings], axis)
-    return Pattern(shifted(rings, axis), len(rings), fold=backward, portable=portable)
+def _round(layout: Layout, rings: Sequence[Ring], *, portable: bool = False) -> Pattern:
+    def grow(direction: int, roots: Ints, channel: int) -> Edges:
+        following, stops = np.arange(layout.count), [roots]
+        for order in rings[channel]:
+            following[order] = np.roll(order, -direction)
+        for _ in range(max(map(len, rings[channel])) - 1):
+            stops.append(following[stops[-1]])
+        way = np.stack(stops, axis=1)
+        return Edges(way[:, :-1], way[:, 1:], np.arange(len(stops) - 1))
+
+    return Pattern(partial(grow, 1), len(rings), fold=partial(grow, -1), portable=portable)
 
 
-def _embed_rings(layout: Layout, most: int, shuffler: np.random.Generator | None = None) -> tuple[list[Ints], Floats]:
+def _embed_rings(
+    layout: Layout, traffic: Traffic, most: int, shuffler: np.random.Generator | None = None
+) -> tuple[list[Ring], Floats]:
     """Add rings one by one, each where the others leave most room. Also the rate of the first so many together."""
-    if layout.count <= 2:
-        return [layout.order], np.ones(1)
+    labels = traffic.group_of[layout.order]
+    groups = [layout.order[labels == label] for label in np.flatnonzero(np.bincount(labels) > 1)] or [layout.order]
+    if max(map(len, groups)) <= 2:
+        return [groups], np.ones(1)
+    box_of = np.argsort(np.concatenate(layout.boxes))
+    box_of = np.repeat(np.arange(len(layout.boxes)), list(map(len, layout.boxes)))[box_of]
+    boxes = [[np.sort(group[box_of[group] == box]) for box in np.unique(box_of[group])] for group in groups]
     embedder, limit = _Embedder(layout), _narrowest_intake(layout)
-    rings: list[Ints] = []
+    rings: list[Ring] = []
     rates: list[float] = []
-    while len(rings) < most and max(rates, default=0.0) * _EQUAL < limit:
-        # A ring's reverse leaves both directions of each link equally used, which suits the rings to come.
-        if len(layout.boxes) == 1 and len(rings) % 2 and embedder.has_room(rings[-1][::-1]):
-            order = rings[-1][::-1]
-        else:
-            order = embedder.next_ring(len(rings), shuffler.permutation(layout.order) if shuffler else layout.order)
-        embedder.take(order)
-        rings.append(order)
+    while len(rings) < min(most, 2 * max(map(len, groups))) and max(rates, default=0.0) * _EQUAL < limit:
+        orders = []
+        for place, (group, its_boxes) in enumerate(zip(groups, boxes, strict=True)):
+            # A ring's reverse leaves both directions of each link equally used, which suits the rings to come.
+            if len(its_boxes) == 1 and len(rings) % 2 and embedder.has_room(rings[-1][place][::-1]):
+                orders.append(rings[-1][place][::-1])
+            else:
+                guess = shuffler.permutation(group) if shuffler else group
+                orders.append(embedder.next_ring(len(rings), guess, its_boxes))
+            embedder.take(orders[-1])
+        rings.append(orders)
         rates.append(len(rings) / max(float(embedder.load.max()), 1e-300))
     return rings, np.array(rates)
 
@@ -103,9 +124,8 @@ class _Embedder:
         links = self._layout.routes.links[routes]
         return np.where(routes >= 0, (self.load[links] + self._byte_time[links]).max(axis=-1), np.inf)
 
-    def next_ring(self, number: int, guess: Ints) -> Ints:
-        boxes = self._layout.boxes
-        gates = self._gates(number) if len(boxes) > 1 else None
+    def next_ring(self, number: int, guess: Ints, boxes: list[Ints]) -> Ints:
+        gates = self._gates(number, boxes) if len(boxes) > 1 else None
         if gates is None:
             return self._path(np.append(guess, guess[0]))[:-1]
         paths = []
@@ -114,9 +134,8 @@ class _Embedder:
             paths.append(inside if entry == leave else self._path(np.append(inside[inside != box[leave]], box[leave])))
         return np.concatenate(paths)
 
-    def _gates(self, number: int) -> tuple[list[int], list[int]] | None:
+    def _gates(self, number: int, boxes: list[Ints]) -> tuple[list[int], list[int]] | None:
         """The places at which the ring enters and leaves each box. None if some box has no route to the next."""
-        boxes = self._layout.boxes
         entries, exits = [number % len(boxes[0])], list[int]()
         for here, there in zip(boxes, [*boxes[1:], boxes[0]], strict=True):
             strain = self._strain(here[:, None], there)
@@ -163,7 +182,7 @@ class _Embedder:
 
 
 @inner
-def _visit(allowed: Bools, node: int, change: int, ways_in: Ints, ways_out: Ints, ways: Ints) -> None:
+def _visit(allowed: BoolMatrix, node: int, change: int, ways_in: Ints, ways_out: Ints, ways: Ints) -> None:
     for other in range(len(allowed)):
         ways_in[other] += change * allowed[node, other]
         ways_out[other] += change * allowed[other, node]
@@ -171,7 +190,7 @@ def _visit(allowed: Bools, node: int, change: int, ways_in: Ints, ways_out: Ints
 
 
 @kernel
-def _hamiltonian(allowed: Bools, noise: Floats, moves: int) -> Ints:
+def _hamiltonian(allowed: BoolMatrix, noise: Floats, moves: int) -> Ints:
     """A path through all nodes from the first to the last, or an empty one. Goes first where fewest ways are left."""
     count = len(allowed)
     ways_in, ways_out, path = np.full(count, 0), np.full(count, 0), np.full(count, 0)

@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from synth.arrays import Bools, Floats, Ints, Ragged
-from synth.compiled import allocating, inner
+from synth.compiled import inner
 from synth.problem.feasibility import hops_from
 from synth.problem.limits import FREE, UNLIMITED, Limits
+from synth.problem.network import Network
 from synth.problem.problem import Problem
 
 # Behind a large switch every rank can reach every other, but a sample of the far ones is enough to choose from.
 _ALL_ROUTES_UP_TO = 72
+LONG = 1e200  # where every arc takes this long, only their number counts
 
 
 class Arcs(NamedTuple):
@@ -29,11 +31,15 @@ class Arcs(NamedTuple):
     inward: Ints
 
 
+def is_dense(network: Network) -> bool:
+    return len(network.routes) > _ALL_ROUTES_UP_TO * network.fabric.node_count
+
+
 def arcs_of(problem: Problem, rng: np.random.Generator, *, outward: bool, sample: bool) -> Arcs:
     fabric, network, routes = problem.fabric, problem.network, problem.network.routes
     near, far = (routes.src, routes.dst) if outward else (routes.dst, routes.src)
     keep = (fabric.can_multicast if outward else fabric.can_reduce)[far]
-    if sample and len(routes) > _ALL_ROUTES_UP_TO * fabric.node_count and problem.rules.document is None:
+    if sample and is_dense(network) and not problem.rules.limits_chunks:
         keep = keep & _sample(problem, near, far)
     route = rng.permutation(np.flatnonzero(keep))
     by_near = Ragged.group(near[route], fabric.node_count)
@@ -74,10 +80,3 @@ def permitted(limits: Limits, pin_row: int, owner: int, near: int, far: int) -> 
     if pin != FREE and pin != near:
         return False
     return bool(owner == FREE or limits.host_of[near] == limits.host_of[far] or limits.exits[owner, near])
-
-
-@allocating
-def by_hops(arcs: Arcs) -> Arcs:
-    """The same arcs, each so long that only their number counts."""
-    near, far, route, lane, duration, out_start, in_start, inward = arcs
-    return Arcs(near, far, route, lane, np.full(len(duration), 1e200), out_start, in_start, inward)

@@ -7,19 +7,19 @@ Folding is the same on the reversed fabric, backwards in time.
 from __future__ import annotations
 
 import heapq
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from synth.arrays import Floats, Ints, Ragged
-from synth.compiled import inner, kernel
+from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints, Ragged
+from synth.compiled import inner, kernel, largest
 from synth.problem.problem import Problem
 from synth.solve.construct.arcs import Arcs, arcs_of
 from synth.solve.draft import Draft, Flow
 from synth.solve.timing import time_trees
 
-Distances = NDArray[np.int32]  # whole numbers, so that summing them vectorises
+Distances = Annotated[NDArray[np.int32], 2]  # whole numbers, so that summing them vectorises
 
 MOST_RANKS = 1024
 _FAR = 1 << 29
@@ -36,10 +36,10 @@ class Habits(NamedTuple):
 
 
 class _Costs(NamedTuple):
-    resources: Ints  # all but the last by arc and place on its route
-    fixed: Floats
-    wire: Floats
-    lead: Floats  # how long after the message's start the resource is first needed
+    resources: IntMatrix  # all but the last by arc and place on its route
+    fixed: FloatMatrix
+    wire: FloatMatrix
+    lead: FloatMatrix  # how long after the message's start the resource is first needed
     latency: Floats
 
 
@@ -53,10 +53,10 @@ class _Ports(NamedTuple):
 
 
 class _Spread(NamedTuple):
-    due: Ints  # by rank, the set of chunks that it has or is being sent
+    due: IntMatrix  # by rank, the set of chunks that it has or is being sent
     nearest: Distances  # chunk by rank: the distance from the nearest such rank
-    gain: Floats  # rank by chunk
-    quoted_at: Ints  # rank by chunk: the chunk's moves when that gain was worked out
+    gain: FloatMatrix  # rank by chunk
+    quoted_at: IntMatrix  # rank by chunk: the chunk's moves when that gain was worked out
     moves: Ints
     weight: Floats  # by chunk: its size over the mean
 
@@ -66,8 +66,7 @@ def can_flood(problem: Problem) -> bool:
     whole = all(np.isin(side, (1, count)).all() for side in (collective.source_counts, collective.sink_counts))
     alike = all(np.ptp(figure) == 0 for figure in (collective.source_counts, collective.sink_counts))
     spreads = max(collective.source_counts[0], collective.sink_counts[0]) == count <= MOST_RANKS
-    unlimited = rules.exits is None and rules.max_hops is None and not rules.pinned
-    return bool(whole and alike and spreads and unlimited and problem.network.symmetry.order == 1)
+    return bool(whole and alike and spreads and not rules.limits_chunks and problem.network.symmetry.order == 1)
 
 
 def flood(problem: Problem, rng: np.random.Generator, habits: Habits) -> Draft | None:
@@ -115,7 +114,7 @@ def _flood_one_way(
     shuffle = rng.permutation(len(problem.size))
     chunk, arc, message = _flood(
         arcs, _Costs(resources, fixed, wire, lead, network.lanes.latency[arcs.lane]), ports, problem.home[shuffle],
-        problem.size[shuffle] / problem.size.mean(), not outward, distance, unit, habits,
+        problem.size[shuffle] / problem.size.mean(), not outward, distance, unit, habits, network.resource_count,
     )  # fmt: skip
     return shuffle[chunk], arcs.route[arc], message
 
@@ -163,7 +162,7 @@ def _promise(spread: _Spread, distance: Distances, chunk: int, node: int) -> Non
 
 @inner
 def _sender(
-    arcs: Arcs, costs: _Costs, choices: Ints, has: Ints, chunk: int, partner: int, free: Floats, now: float
+    arcs: Arcs, costs: _Costs, choices: Ints, has: IntMatrix, chunk: int, partner: int, free: Floats, now: float
 ) -> int:
     chosen, quickest = -1, np.inf
     for arc in choices:
@@ -180,7 +179,7 @@ def _sender(
 @kernel
 def _flood(
     arcs: Arcs, costs: _Costs, ports: _Ports, home: Ints, weight: Floats, mirrored: bool, distance: Distances,
-    unit: float, habits: Habits,
+    unit: float, habits: Habits, resource_count: int,
 ) -> tuple[Ints, Ints, Ints]:  # fmt: skip
     """Returns each hop's chunk, arc and message, in the order sent."""
     near, far, resources = arcs.near, arcs.far, costs.resources
@@ -196,7 +195,7 @@ def _flood(
     has = spread.due.copy()
     for port in range(len(ports.link)):
         intake[far[ports.arcs[ports.start[port]]]] += 1 / ports.time[port]
-    free, partner = np.zeros(resources.max() + 1), np.full(len(ports.link), -1)
+    free, partner = np.zeros(resource_count), np.full(len(ports.link), -1)
     sent_chunk, sent_arc, message = np.full(chunks * ranks, 0), np.full(chunks * ranks, 0), np.full(chunks * ranks, 0)
     sent, events, idle = 0, [(0.0, -1)], [(0.0, 0)]
     idle.pop()
@@ -228,7 +227,7 @@ def _flood(
             if chunk < 0:
                 continue
             arc = partner[port] = _sender(arcs, costs, choices, has, chunk, partner[port], free, soon)
-            wire, fixed = costs.wire[arc].max(), costs.fixed[arc].max()
+            wire, fixed = largest(costs.wire[arc]), largest(costs.fixed[arc])
             longest = min(habits.head * (now + 4 * fixed), habits.tail * max(habits.horizon - now, fixed))
             first, least, load = sent, 0.5 * spread.gain[node, chunk], 0.0
             while chunk >= 0:

@@ -9,12 +9,12 @@ import heapq
 
 import numpy as np
 
-from synth.arrays import Floats, Ints
+from synth.arrays import Floats, IntMatrix, Ints
 from synth.compiled import allocating, inner, kernel
 from synth.problem.feasibility import hops_from, joined_nodes
 from synth.problem.limits import UNLIMITED, Limits
 from synth.problem.problem import Problem
-from synth.solve.construct.arcs import Arcs, arcs_along, arcs_of, by_hops, permitted
+from synth.solve.construct.arcs import LONG, Arcs, arcs_along, arcs_of, permitted
 from synth.solve.construct.inheritance import Inheritance
 from synth.solve.construct.prices import Market, book, lane_price, quote_for
 from synth.solve.draft import Flow
@@ -35,8 +35,8 @@ class PathPacking:
             longest = fabric.node_count
         self._path = np.full((len(self._sink), min(longest, limits.max_hops)), -1)  # arcs, from the sink backwards
         sources, arcs = len(np.unique(problem.home)), len(self._arcs.near) + 20 * fabric.node_count
-        self._searches = int(np.clip(_SEARCH_WORK / (sources * arcs), 1, 1 + len(self._sink) / sources / 4))
-        self.work = float(sources * self._searches * arcs / 2 + 60 * len(self._sink))
+        self._searches = sources * int(np.clip(_SEARCH_WORK / (sources * arcs), 1, 1 + len(self._sink) / sources / 4))
+        self.work = float(self._searches * arcs / 2 + 60 * len(self._sink))
 
     def adopt(self, inherited: Inheritance) -> None:
         entry, chunks = arcs_along(self._arcs, self._problem, inherited.route[:, 1]), np.arange(len(self._sink))
@@ -49,14 +49,14 @@ class PathPacking:
     def sweep(self, haste: float) -> bool:
         """Offer every chunk a new path; `haste` is the price of a second on the way. False if a chunk has none."""
         problem = self._problem
-        source = problem.home
+        source, nodes = problem.home, problem.fabric.node_count
         turn = self._rng.permutation(problem.fabric.rank_count)[source]
         pin_row = self._limits.pin_row[problem.shard]
         order = np.lexsort((self._rng.random(len(source)), pin_row, turn))
         order = order[source[order] != self._sink[order]]
         _sweep(
             self._arcs, self._market, self._limits, source, self._sink, problem.size, pin_row, self._path, order,
-            self._searches, haste,
+            self._searches, haste, np.zeros(nodes), np.full(nodes, -1), np.full(self._path.shape[1], -1),
         )  # fmt: skip
         return bool((self._path[order, 0] >= 0).all())
 
@@ -68,8 +68,8 @@ class PathPacking:
 
 @allocating
 def _search(
-    arcs: Arcs, market: Market, limits: Limits, source: int, pin_row: int, longest: int, haste: float, cost: Floats,
-    entry: Ints,
+    arcs: Arcs, market: Market, limits: Limits, source: int, pin_row: int, longest: int, haste: float, by_hops: bool,
+    cost: Floats, entry: Ints,
 ) -> None:  # fmt: skip
     _, far, _, lane, duration, out_start, _, _ = arcs
     resources, price, riders, markup = market.resources, market.price, market.riders, market.markup
@@ -85,7 +85,8 @@ def _search(
         for arc in range(out_start[node], out_start[node + 1]):
             child = far[arc]
             if cost[child] > reached:
-                total = reached + lane_price(resources, price, riders, markup, lane[arc]) + haste * duration[arc]
+                total = reached + lane_price(resources, price, riders, markup, lane[arc])
+                total += haste * (LONG if by_hops else duration[arc])
                 if total < cost[child] and (not restricted or permitted(limits, pin_row, source, node, child)):
                     cost[child], entry[child], depth[child] = total, arc, depth[node] + 1
                     heapq.heappush(offers, (total, child))
@@ -110,13 +111,14 @@ def _book_path(arcs: Arcs, market: Market, path: Ints, sign: int, haste: float) 
 
 
 @kernel
+@inner
 def _sweep(
-    arcs: Arcs, market: Market, limits: Limits, source: Ints, sink: Ints, size: Floats, pin_row: Ints, path: Ints,
-    order: Ints, searches: int, haste: float,
+    arcs: Arcs, market: Market, limits: Limits, source: Ints, sink: Ints, size: Floats, pin_row: Ints, path: IntMatrix,
+    order: Ints, searches: int, haste: float, cost: Floats, entry: Ints, fresh: Ints,
 ) -> None:  # fmt: skip
-    nodes, longest = len(arcs.out_start) - 1, path.shape[1]
-    cost, entry, fresh = np.zeros(nodes), np.full(nodes, -1), np.full(longest, -1)
-    searched_for, credit, each = (-1, -1), 0.0, searches * len(np.unique(source)) / max(len(order), 1)
+    """`cost`, `entry` and `fresh` are room to work in."""
+    longest = len(fresh)
+    searched_for, credit, each = (-1, -1), 0.0, searches / max(len(order), 1)
     for chunk in order:
         quote_for(market, size[chunk])
         credit += each
@@ -125,8 +127,7 @@ def _sweep(
             if attempt or searched_for != (source[chunk], pin_row[chunk]):
                 searched_for, credit = (source[chunk], pin_row[chunk]), credit - 1
                 # A first path that runs into the limit on hops is sought again, by hops alone.
-                lengths = by_hops(arcs) if attempt == 2 else arcs
-                _search(lengths, market, limits, source[chunk], pin_row[chunk], longest, haste, cost, entry)
+                _search(arcs, market, limits, source[chunk], pin_row[chunk], longest, haste, attempt == 2, cost, entry)
             arc = entry[sink[chunk]]
             for place in range(longest):
                 fresh[place] = arc

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synth.arrays import Floats, Ints
+from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints
 from synth.compiled import inner
 from synth.problem.network import Network
 from synth.solve.draft import Flow
 
 
 class Market(NamedTuple):
-    resources: Ints  # lane by place on it, padded with the last resource, which is always free
+    resources: IntMatrix  # lane by place on it, padded with the last resource, which is always free
     overhead: Floats
     byte_time: Floats
     load: Floats  # by resource: seconds busy
-    price: Floats  # resource by (first hop on its lane, later hop)
+    price: FloatMatrix  # resource by (first hop on its lane, later hop)
     riders: Ints  # by lane: hops on it
     markup: Floats  # by lane
     terms: Floats  # indexed by the names below
@@ -79,7 +79,7 @@ def quote_for(market: Market, size: float) -> None:
 
 
 @inner
-def lane_price(resources: Ints, price: Floats, riders: Ints, markup: Floats, lane: int) -> float:
+def lane_price(resources: IntMatrix, price: FloatMatrix, riders: Ints, markup: Floats, lane: int) -> float:
     total, later = 0.0, 1 if riders[lane] else 0
     for place in range(resources.shape[1]):
         total += price[resources[lane, place], later]

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import heapq
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from synth.arrays import Bools, Floats, Ints
-from synth.compiled import allocating, inner, kernel
+from synth.arrays import BoolMatrix, Bools, Floats, IntMatrix, Ints
+from synth.compiled import allocating, inner, kernel, largest
 from synth.problem.feasibility import hops_from, joined_nodes
 from synth.problem.limits import FREE, UNLIMITED, Limits
 from synth.problem.problem import Problem
-from synth.solve.construct.arcs import Arcs, arcs_along, arcs_of, by_hops, permitted
+from synth.solve.construct.arcs import LONG, Arcs, arcs_along, arcs_of, permitted
 from synth.solve.construct.inheritance import Inheritance
 from synth.solve.construct.prices import LEVEL, PEAK, STEEPNESS, Market, book, lane_price, quote_for
 from synth.solve.draft import Flow
@@ -23,11 +23,11 @@ _STALE = 1.02  # a price may have risen this much since it was quoted and still 
 
 class _Demand(NamedTuple):
     size: Floats  # by chunk
-    sides: Ints  # chunk by UP and DOWN: the group of ranks that the tree must reach
-    members: Bools  # group by node
+    sides: IntMatrix  # chunk by UP and DOWN: the group of ranks that the tree must reach
+    members: BoolMatrix  # group by node
     pin_row: Ints  # by chunk
     owner: Ints  # by chunk: its only source, or FREE
-    depth_limit: Ints  # root by UP and DOWN
+    depth_limit: IntMatrix  # root by UP and DOWN
     rank_count: int
 
 
@@ -83,7 +83,7 @@ class TreePacking:
         tried = np.where(self._movable & self._planted & (self._rng.random(len(order)) < 0.4), other, self._root)
         _sweep(
             self._arcs[UP], self._arcs[DOWN], self._market, self._limits, self._demand, self._entry, self._root,
-            self._planted, order, tried, haste,
+            self._planted, order, tried, haste, self._entry[0].copy(),
         )  # fmt: skip
         return bool(self._planted.all())
 
@@ -115,14 +115,18 @@ def _book_tree(arcs: Arcs, market: Market, entry: Ints, sign: int, haste: float)
 @allocating
 def _grow(
     arcs: Arcs, market: Market, limits: Limits, wanted: Bools, root: int, pin_row: int, owner: int, deepest: int,
-    rank_count: int, haste: float, entry: Ints,
+    rank_count: int, haste: float, by_hops: bool, entry: Ints,
 ) -> bool:  # fmt: skip
     """Prim's rule, booking each hop as it is taken. A rank that only relays passes its price on to those it serves."""
     near, far, _, lane, duration, out_start, in_start, inward = arcs
     resources, price, riders, markup = market.resources, market.price, market.riders, market.markup
     nodes, terms = len(entry), market.terms
+    if by_hops:
+        duration = np.zeros(len(duration))
+        for arc in range(len(duration)):
+            duration[arc] = LONG
     # With few trees, taking one away lowers every price, so depth is priced against the highest that is left.
-    terms[PEAK] = np.exp(min(terms[STEEPNESS] * (market.load.max() - terms[LEVEL]), 0.0))
+    terms[PEAK] = np.exp(min(terms[STEEPNESS] * (largest(market.load) - terms[LEVEL]), 0.0))
     depth, reach, toll, quote = np.full(nodes, -1), np.zeros(nodes), np.zeros(nodes), np.zeros(nodes)
     booked = np.full(nodes, 0)
     lacking, restricted = 0, pin_row > 0 or (owner != FREE and limits.has_exits)
@@ -199,11 +203,12 @@ def _regraft(arcs: Arcs, market: Market, wanted: Bools, root: int, haste: float,
 
 
 @kernel
+@inner
 def _sweep(
-    up: Arcs, down: Arcs, market: Market, limits: Limits, demand: _Demand, entry: Ints, root: Ints, planted: Bools,
-    order: Ints, tried: Ints, haste: float,
+    up: Arcs, down: Arcs, market: Market, limits: Limits, demand: _Demand, entry: Annotated[Ints, 3], root: Ints,
+    planted: Bools, order: Ints, tried: Ints, haste: float, fresh: IntMatrix,
 ) -> None:  # fmt: skip
-    fresh = entry[0].copy()
+    """`fresh` is room for one chunk's two trees."""
     for chunk in order:
         quote_for(market, demand.size[chunk])
         pin_row, owner = demand.pin_row[chunk], demand.owner[chunk]
@@ -215,11 +220,9 @@ def _sweep(
                 gain += _book_tree(down if side else up, market, entry[chunk, side], -1, haste)
             for side in range(2):
                 arcs, wanted = down if side else up, demand.members[demand.sides[chunk, side]]
-                if attempt:
-                    arcs = by_hops(arcs)
                 whole &= _grow(
                     arcs, market, limits, wanted, tried[chunk], pin_row, owner,
-                    demand.depth_limit[tried[chunk], side], demand.rank_count, haste, fresh[side],
+                    demand.depth_limit[tried[chunk], side], demand.rank_count, haste, attempt > 0, fresh[side],
                 )  # fmt: skip
             for side in range(2):
                 gain -= _book_tree(down if side else up, market, fresh[side], -1, haste)

@@ -50,8 +50,10 @@ def solve_whole(
 ) -> Solved:
     model = Model(Windows(draft, limits).whole(), bound, limits.max_hops)
     solver = _solver(seconds, budget, seed)
-    solver.parameters.num_workers = max(4, budget.width)
-    solver.parameters.interleave_search = budget.counts_work
+    solver.parameters.num_workers = int(budget.workers)
+    # A few threads take turns at all of CP-SAT's strategies. In fixed batches, the result is the same on any number.
+    solver.parameters.interleave_search = budget.counts_work or budget.workers < 4
+    solver.parameters.interleave_batch_size = 4
     solver.parameters.relative_gap_limit = gap / (1 + gap)
     return _run([model], [solver], budget)[0]
 
@@ -118,12 +120,13 @@ def _solver(seconds: float, budget: Budget, seed: int) -> cp_model.CpSolver:
 
 def _run(models: Sequence[Model], solvers: Sequence[cp_model.CpSolver], budget: Budget) -> list[Solved]:
     """Solve on other threads, so that this one still hears Ctrl-C."""
-    with ThreadPoolExecutor(len(models)) as pool:
+    with ThreadPoolExecutor(int(budget.workers)) as pool:
         running = [pool.submit(solver.solve, model.sat) for model, solver in zip(models, solvers, strict=True)]
         while wait(running, timeout=0.05).not_done:
-            if not budget.seconds_left:
+            if not budget.has_time():
                 for solver in solvers:
                     solver.stop_search()
+    budget.has_time()  # CP-SAT's own time limit may have ended it
     budget.spend(_SECONDS_A_UNIT * max(solver.deterministic_time for solver in solvers))
     results = []
     for model, solver, status in zip(models, solvers, (future.result() for future in running), strict=True):

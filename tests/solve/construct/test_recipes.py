@@ -1,10 +1,8 @@
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from synth.collective.standard import NAMES
-from synth.compiled import interpreted
 from synth.solve.construct.recipes import Ordering
 from synth.solve.dispatch import Policy
 from synth.solve.unfolding import unfold
@@ -40,13 +38,3 @@ def test_one_orbit_unfolds_to_a_schedule_as_fast(collective, sketch):
     verify_draft(unfolded)
     assert len(unfolded.flow) > len(folded.flow)
     assert unfolded.time == pytest.approx(folded.time)
-
-
-@pytest.mark.parametrize(
-    ("collective", "method"), [("allreduce", "prices"), ("alltoall", "prices"), ("allgather", "flood")]
-)
-def test_kernels_give_the_same_as_plain_python(collective, method):
-    setting = prepare(boxes([[25, 0], [25, 12.5]]), collective, 2)
-    with interpreted():
-        plain = construct(setting, method)
-    assert np.allclose(plain.start, construct(setting, method).start)

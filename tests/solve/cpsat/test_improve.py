@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from synth.collective.standard import NAMES
+from synth.solve.baselines import best_baseline
 from synth.solve.budget import Budget
 from synth.solve.cpsat.improve import Neighbourhoods, is_exhaustive, solve_whole
 from tests.fabrics import boxes, connected_fabrics, full_mesh
@@ -15,9 +16,22 @@ from tests.solving import construct, prepare, solve, verify_draft
 def test_a_window_gives_a_valid_schedule_that_is_no_slower(fabric, collective):
     setting = prepare(fabric, collective, 6, size=60_000)
     draft = construct(setting)
-    for better in Neighbourhoods(setting.limits, Budget(600, 600), np.random.default_rng(0)).improve(draft):
+    found = Neighbourhoods(setting.limits, Budget(600, 600), np.random.default_rng(0)).improve(draft)
+    assert found
+    for better in found:
         verify_draft(better)
         assert better.time <= draft.time * (1 + 1e-4)
+
+
+def test_windows_mend_a_poor_schedule():
+    setting = prepare(full_mesh(4), "allgather", 1, size=4 << 20)
+    poor = draft = best_baseline(
+        "ring", setting.networks[-1:], setting.collective, setting.rules, setting.limits, chunks=1, budget=Budget(600)
+    )
+    neighbourhoods = Neighbourhoods(setting.limits, Budget(600, 600), np.random.default_rng(0))
+    for _ in range(4):
+        draft = min(neighbourhoods.improve(draft), key=lambda found: found.time)
+    assert draft.time < 0.7 * poor.time
 
 
 @settings(max_examples=30)
