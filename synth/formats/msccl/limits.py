@@ -97,6 +97,7 @@ def common_faults(algo: Algo) -> Iterator[str]:
     shards = runtimes.shards_per_loop(algo.collective, algo.rank_count)
     if not 1 <= algo.chunks_per_loop <= runtimes.MAX_OFFSET + 1 or algo.chunks_per_loop % shards:
         yield f"`nchunksperloop` is {algo.chunks_per_loop}, not a multiple of {shards} up to {runtimes.MAX_OFFSET + 1}"
+    yield from (f"`{key}` is {value}, below 0" for key, value in algo.settings.items() if value < 0)
     for gpu in algo.gpus:
         yield from _gpu_faults(algo, gpu)
 
@@ -104,19 +105,20 @@ def common_faults(algo: Algo) -> Iterator[str]:
 def _gpu_faults(algo: Algo, gpu: Gpu) -> Iterator[str]:
     who = f"rank {gpu.rank}"
     if [block.number for block in gpu.blocks] != list(range(len(gpu.blocks))):
-        yield f"{who}: block ids must run from 0 with no gap or repeat"
+        yield f"{who}: block ids must run from 0 with no gap or repeat: mend the `id` of each <tb>"
     if not 0 <= gpu.chunks["s"] <= 2 * runtimes.MAX_OFFSET:
         yield f"{who}: `s_chunks` is {gpu.chunks['s']}, outside what 16-bit offsets reach"
+    yield from (f"{who}: `{name}_chunks` is {count}, below 0" for name, count in gpu.chunks.items() if count < 0)
     elements = 1 + algo.rank_count + sum(1 + len(block.steps) for block in gpu.blocks)
     if elements > runtimes.MAX_ELEMENTS:
         yield f"{who} loads {elements} XML elements, and the limit is {runtimes.MAX_ELEMENTS}"
-    for verb, ends in (
-        ("send to", [(block.send, block.channel) for block in gpu.blocks if block.send != NONE]),
-        ("receive from", [(block.recv, block.channel) for block in gpu.blocks if block.recv != NONE]),
+    for key, verb, ends in (
+        ("send", "send to", [(block.send, block.channel) for block in gpu.blocks if block.send != NONE]),
+        ("recv", "receive from", [(block.recv, block.channel) for block in gpu.blocks if block.recv != NONE]),
     ):
         for (peer, channel), count in Counter(ends).items():
             if peer == gpu.rank or not 0 <= peer < algo.rank_count:
-                yield f"{who} has a block that would {verb} {peer}, which is not another rank"
+                yield f"{who} has a block that would {verb} {peer} (`{key}`), which is not another rank"
             if count > 1:
                 yield f"{who} has {count} blocks that {verb} rank {peer} on channel {channel}, not one"
         for channel, count in Counter(channel for _, channel in ends).items():
@@ -140,17 +142,23 @@ def _step_faults(gpu: Gpu, block: Block, step: Step) -> Iterator[str]:
         yield "receives, but its block has no `recv` peer"
     if step.kind != "nop" and step.publishes not in (0, 1):
         yield f"has `hasdep` {step.publishes}, not 0 or 1"
-    if step.kind != "nop" and not 0 <= step.length <= (most := runtimes.XML_TARGETS[0].chunks_per_message):
+    most = runtimes.XML_TARGETS[0].chunks_per_message
+    if step.kind != "nop" and not 0 <= step.length <= most:
         yield f"has `cnt` {step.length}, outside 0 to {most}"
     if step.awaited_block >= min(len(gpu.blocks), runtimes.MAX_AWAITED_BLOCK + 1):
-        yield f"waits for block {step.awaited_block}, which is missing or past {runtimes.MAX_AWAITED_BLOCK}"
-    for users, buffer, offset in ((USING_SRC, step.src_buffer, step.src), (USING_DST, step.dst_buffer, step.dst)):
+        yield f"waits for block {step.awaited_block} (`depid`), which is missing or past {runtimes.MAX_AWAITED_BLOCK}"
+    if step.awaited_block < NONE or step.awaited_step < 0 <= step.awaited_block:
+        yield f"has `depid` {step.awaited_block} and `deps` {step.awaited_step}: name a block and a step, or -1 and -1"
+    for users, key, buffer, offset in (
+        (USING_SRC, "srcoff", step.src_buffer, step.src),
+        (USING_DST, "dstoff", step.dst_buffer, step.dst),
+    ):
         if step.kind not in users:
             continue
         if step.length and not 0 <= offset <= runtimes.MAX_OFFSET:
-            yield f"has the offset {offset}, outside 0 to {runtimes.MAX_OFFSET}"
+            yield f"has the offset {offset} (`{key}`), outside 0 to {runtimes.MAX_OFFSET}"
         if step.kind != "rrc" and offset >= gpu.chunks[buffer]:  # the loaders do not test `rrc`
-            yield f"uses chunk {offset} of `{buffer}`, but `{buffer}_chunks` is {gpu.chunks[buffer]}"
+            yield f"uses chunk {offset} of `{buffer}` (`{key}`), but `{buffer}_chunks` is {gpu.chunks[buffer]}"
 
 
 def _dependency_faults(gpu: Gpu) -> Iterator[str]:
@@ -164,7 +172,7 @@ def _dependency_faults(gpu: Gpu) -> Iterator[str]:
                 yield f"{where} begins {len(instruction.steps)} fused folds, over {runtimes.MAX_FUSED_FOLDS}"
             for block, step in instruction.waits:
                 if publisher(decoded[block], step) is None:
-                    yield f'{where} waits for ever: block {block} has no step from {step} on with hasdep="1"'
+                    yield f'{where} waits for ever: block {block} has no step from {step} (`deps`) on with hasdep="1"'
 
 
 def target_faults(algo: Algo, target: Target) -> Iterator[str]:
@@ -196,12 +204,12 @@ def target_faults(algo: Algo, target: Target) -> Iterator[str]:
 def _block_faults(rank: int, block: Block, channels: int, target: Target) -> Iterator[str]:
     who, connected = f"rank {rank} block {block.number}", (block.send, block.recv) != (NONE, NONE)
     if not 0 <= block.channel < (channels if connected else target.channels):
-        yield f"{who} is on channel {block.channel}, but `nchannels` is {channels}"
+        yield f"{who} is on channel {block.channel} (`chan`), but `nchannels` is {channels}"
     if len(block.steps) > target.steps_per_block:
         yield f"{who} has {len(block.steps)} steps, and the limit is {target.steps_per_block}"
     for step in block.steps:
         if not 0 <= step.number < target.steps_per_block:
-            yield f"{place(rank, block.number, step)} is numbered outside 0 to {target.steps_per_block - 1}"
+            yield f"{place(rank, block.number, step)} has an `s` outside 0 to {target.steps_per_block - 1}"
         if step.kind not in target.operations:
             yield f"{place(rank, block.number, step)} is not one of its steps: {', '.join(sorted(target.operations))}"
 

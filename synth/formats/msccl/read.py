@@ -61,7 +61,10 @@ class _XmlFile:
         if all(self._faults.values()):
             raise CheckError(f"{self.origin}: {'; '.join(remarks)}")
         for most in {self._cut(size)[1] for size in self.telling_sizes()}:
-            slot_widths(self.algo, most)
+            try:
+                slot_widths(self.algo, most)
+            except CheckError as error:
+                raise CheckError(f"{self.origin}: {error}: compare `send`, `recv` and `cnt` at both ends") from None
         blocks = max(len(gpu.blocks) for gpu in self.algo.gpus)
         if blocks > self.runtime.blocks:
             remarks.append(f"a rank has {blocks} blocks, and may hang on a GPU that cannot hold them all at once")

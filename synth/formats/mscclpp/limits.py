@@ -24,10 +24,11 @@ def check_header(document: Document, origin: str) -> None:
     for rank, gpu in enumerate(document.gpus):
         if gpu.id != rank:
             raise CheckError(f"{origin}: entry {rank} of gpus has the id {gpu.id}, which the loader rejects")
-        if not gpu.input_chunks or not gpu.output_chunks:
-            raise CheckError(f"{origin}: rank {rank} has 0 input or output chunks, and the loader divides by both")
-        if (gpu.input_chunks, gpu.output_chunks) != (first.input_chunks, first.output_chunks):
-            raise InputError(f"{origin}: ranks 0 and {rank} have different chunk counts, which synth cannot check")
+        for key in ("input_chunks", "output_chunks"):
+            if not getattr(gpu, key):
+                raise CheckError(f"{origin}: rank {rank} has 0 `{key}`, and the loader divides by that")
+            if getattr(gpu, key) != getattr(first, key):
+                raise InputError(f"{origin}: ranks 0 and {rank} have different `{key}`, which synth cannot check")
     if not 1 <= document.num_threads_per_block <= capacities.THREADS:
         raise CheckError(f"{origin}: num_threads_per_block must be from 1 to {capacities.THREADS}")
     if document.min_message_size > capacities.MIN_MESSAGE_BYTES:
@@ -44,7 +45,7 @@ def check_operations(document: Document, blocks: Blocks, largest_chunk: int, ori
             if op.name in ("re", "res", "rre", "rres", "glres") and document.buffer_alignment % capacities.ALIGNMENT:
                 raise CheckError(f"{where} addresses 16-byte words, so buffer_alignment must be a multiple of 16")
             if op.name == "barrier" and (count := len(members[rank, op.raw.barrier_id])) != op.raw.num_threadblocks:
-                problem = f"{where} is for {op.raw.num_threadblocks} blocks, but {count} use that barrier"
+                problem = f"{where} has `num_threadblocks` {op.raw.num_threadblocks}, but {count} use that barrier"
                 if count < op.raw.num_threadblocks:
                     raise CheckError(f"{problem}: a deadlock")
                 raise InputError(f"{problem}, which synth cannot check: give each set of blocks its own barrier_id")
@@ -59,7 +60,10 @@ def _check_bounds(document: Document, op: Operation, where: str) -> None:
             room = {INPUT: gpu.input_chunks, OUTPUT: gpu.output_chunks, SCRATCH: scratch}[place.buffer]
             if place.first + place.length > room:
                 last = f"{place.buffer}{place.first + place.length - 1}"
-                raise CheckError(f"{where} reaches chunk {last} of rank {rank}, whose buffer holds {room}")
+                raise CheckError(
+                    f"{where} reaches chunk {last} of rank {rank}, whose buffer holds {room}: "
+                    "mend its `index` or `size`, or that rank's chunk counts"
+                )
 
 
 def _check_passes(pipeline: Operation, largest_chunk: int, where: str) -> None:
@@ -69,12 +73,15 @@ def _check_passes(pipeline: Operation, largest_chunk: int, where: str) -> None:
     if context.unit_size % capacities.ALIGNMENT:
         raise CheckError(f"{where} has a unit_size of {context.unit_size}, which is not a multiple of 16")
     passes = -(-context.num_chunks * largest_chunk // context.unit_size)
-    at_most(passes, capacities.PASSES, "passes at its largest size", where)
+    at_most(passes, capacities.PASSES, "passes at its largest size, by `num_chunks` and `unit_size`", where)
     for op in pipeline.body:
         parts = op.raw.tbg_info.tbg_size if op.raw.tbg_info else 1
         shortest = min((place.length for place in op.places()), default=context.num_chunks * parts)
         if not op.uses_packets and (passes - 1) * context.unit_size * parts > shortest * largest_chunk:
-            raise CheckError(f"{where}: at large sizes {op.where} overruns an operand shorter than num_chunks")
+            raise CheckError(
+                f"{where}: at large sizes {op.where} overruns an operand shorter than num_chunks: "
+                "lower that or `max_message_size`, or change `unit_size` or `tbg_size`"
+            )
 
 
 def _check_modelled(blocks: Blocks, origin: str) -> None:

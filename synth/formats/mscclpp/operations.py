@@ -125,7 +125,7 @@ class _Resolver:
     def blocks(self) -> list[tuple[Operation, ...]]:
         self._list_channels()
         for remote in self._gpu.remote_buffers:
-            self._pick(self._document.gpus, remote.rank, "rank")
+            self._pick(self._document.gpus, remote.rank, "rank", "remote_buffers")
         through_ports = sum("port" in remote.access_channel_types for remote in self._gpu.remote_buffers)
         self._at_most(through_ports, capacities.PORT_BUFFERS, "remote buffers on port channels")
         self._at_most(len(self._channels["port"]), capacities.PORT_CHANNELS, "port channels")
@@ -137,9 +137,9 @@ class _Resolver:
     def _at_most(self, count: int, limit: int, what: str) -> None:
         at_most(count, limit, what, self._prefix + self._where)
 
-    def _pick(self, listed: Sequence[T], position: int, what: str) -> T:
+    def _pick(self, listed: Sequence[T], position: int, what: str, key: str) -> T:
         if position >= len(listed):
-            raise self._fault(f"names {what} {position}, but only {len(listed)} are listed")
+            raise self._fault(f"names {what} {position} in `{key}`, but only {len(listed)} are listed")
         return listed[position]
 
     def _list_channels(self) -> None:
@@ -149,11 +149,11 @@ class _Resolver:
             if kind == "switch" and entry.buffer_type and entry.rank_groups is not None:
                 for group in entry.rank_groups:
                     for member in group.ranks:
-                        self._pick(self._document.gpus, member, "rank")
+                        self._pick(self._document.gpus, member, "rank", "ranks")
                     self._groups.append(Place(tuple(group.ranks), entry.buffer_type, 0, 0, "W"))
             elif kind in self._channels and entry.connected_to is not None:
                 for peer in entry.connected_to:
-                    self._pick(self._document.gpus, peer, "rank")
+                    self._pick(self._document.gpus, peer, "rank", "connected_to")
                     self._channels[kind].append(Channel(kind, self._rank, peer, seen[kind, peer]))
                     seen[kind, peer] += 1
             else:
@@ -168,15 +168,17 @@ class _Resolver:
         for kind, channels in self._channels.items():
             ids = [i for entry in block.channels if entry.channel_type == kind for i in entry.channel_ids]
             self._at_most(len(ids), capacities.CHANNELS_PER_BLOCK, f"{kind} channels")
-            self._block_channels[kind] = [self._pick(channels, i, f"{kind} channel") for i in ids]
+            self._block_channels[kind] = [self._pick(channels, i, f"{kind} channel", "channel_ids") for i in ids]
             ids = [i for e in block.remote_buffer_refs if e.access_channel_type == kind for i in e.remote_buffer_ids]
             self._at_most(len(ids), capacities.CHANNELS_PER_BLOCK, f"remote buffers on {kind} channels")
-            self._block_buffers[kind] = [self._pick(self._gpu.remote_buffers, i, "remote buffer") for i in ids]
+            self._block_buffers[kind] = [
+                self._pick(self._gpu.remote_buffers, i, "remote buffer", "remote_buffer_ids") for i in ids
+            ]
             if any(kind not in remote.access_channel_types for remote in self._block_buffers[kind]):
                 raise self._fault(f"reaches a remote buffer by {kind}, which its access_channel_types leave out")
         ids = [i for entry in block.channels if entry.channel_type == "switch" for i in entry.channel_ids]
         self._at_most(len(ids), capacities.CHANNELS_PER_BLOCK, "switch channels")
-        self._block_groups = [self._pick(self._groups, i, "switch channel") for i in ids]
+        self._block_groups = [self._pick(self._groups, i, "switch channel", "channel_ids") for i in ids]
         return tuple(self._operation(op, f"{where} op {step}") for step, op in enumerate(block.ops))
 
     def _operation(self, op: schema.Op, place: str) -> Operation:
@@ -192,7 +194,7 @@ class _Resolver:
         channels: tuple[Channel, ...] = ()
         if op.name in (*SIGNALS, *WAITS, "flush") or (flows and op.channel_type == "port"):
             listed = self._block_channels.get("port" if op.name == "flush" else op.channel_type, [])
-            channels = tuple(self._pick(listed, i, f"{op.channel_type} channel") for i in op.channel_ids)
+            channels = tuple(self._pick(listed, i, f"{op.channel_type} channel", "channel_ids") for i in op.channel_ids)
         operation = Operation(op, where, channels, flows)
         if operation.by_proxy:
             owners = [flow.targets[0].ranks[0] for flow in flows]
@@ -205,16 +207,19 @@ class _Resolver:
         self._at_most(len(op.channel_ids), capacities.CHANNELS_PER_OP, "channels")
         self._at_most(max(len(op.src_buff), len(op.dst_buff)), capacities.OPERANDS_PER_OP, "operands on one side")
         self._at_most(len(op.semaphore_ids), capacities.SEMAPHORES_PER_OP, "semaphores")
-        self._at_most(op.barrier_id + 1, capacities.BARRIERS, "barriers")
+        self._at_most(op.barrier_id + 1, capacities.BARRIERS, "barriers by its `barrier_id`")
         entries = max(len(op.channel_ids), len(op.semaphore_ids))
         if entries > self._document.num_threads_per_block:
             raise self._fault(f"has {entries} entries, more than its block has threads to perform them")
         for semaphore in op.semaphore_ids:
-            self._pick(self._gpu.semaphores, semaphore, "semaphore")
+            self._pick(self._gpu.semaphores, semaphore, "semaphore", "semaphore_ids")
+        needed = "semaphore_ids" if op.name.startswith("sem_") else "channel_ids" * (op.name in (*SIGNALS, *WAITS))
+        if needed and needed not in op.model_fields_set:
+            raise self._fault(f"has no `{needed}`, so it would do nothing")
         if op.reduce_op != "sum":
             raise self._fault(f"asks for {brief(op.reduce_op)}, but the executor always sums")
         if op.tbg_info and op.tbg_info.tb_id >= op.tbg_info.tbg_size:
-            raise self._fault(f"takes part {op.tbg_info.tb_id} of only {op.tbg_info.tbg_size}")
+            raise self._fault(f"takes part {op.tbg_info.tb_id} (`tb_id`) of only {op.tbg_info.tbg_size} (`tbg_size`)")
         if op.name == "pipeline" and (not op.iter_context or any(inner.name == "pipeline" for inner in op.ops)):
             raise self._fault("needs an iter_context, and may not hold another pipeline")
 
@@ -263,12 +268,14 @@ class _Resolver:
 
     def _place(self, op: schema.Op, operand: schema.Operand) -> Place:
         if operand.switch_channel_id is not None:
-            place = self._pick(self._block_groups, operand.switch_channel_id, "switch channel")
+            place = self._pick(self._block_groups, operand.switch_channel_id, "switch channel", "switch_channel_id")
             if self._rank not in place.ranks:
                 raise self._fault(f"uses a switch channel of ranks {list(place.ranks)}, which leaves it out")
         elif operand.buffer_id is not None:
             listed = self._block_buffers.get(op.channel_type, [])
-            remote = self._pick(listed, operand.buffer_id, f"remote buffer (channel type {op.channel_type})")
+            remote = self._pick(
+                listed, operand.buffer_id, f"remote buffer (channel type {op.channel_type})", "buffer_id"
+            )
             place = Place((remote.rank,), remote.type, 0, 0, "R")
         elif operand.type:
             return Place((self._rank,), operand.type, operand.index, operand.size, "L")

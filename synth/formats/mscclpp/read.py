@@ -124,7 +124,7 @@ class _ExecutionPlan:
         count = gpu.input_chunks // inputs
         if (gpu.input_chunks, gpu.output_chunks) != (count * inputs, count * outputs):
             raise CheckError(
-                f"{self.origin}: {gpu.input_chunks} input and {gpu.output_chunks} output chunks do not fit "
+                f"{self.origin}: {gpu.input_chunks} `input_chunks` and {gpu.output_chunks} `output_chunks` do not fit "
                 f"{self._kind} on {ranks} ranks, which needs the same multiple of {inputs} and {outputs}"
             )
         return count
@@ -147,7 +147,10 @@ class _ExecutionPlan:
         largest = min(document.max_message_size, capacities.BUFFER_BYTES * self._chunks // max(self._chunks, scratch))
         sizes = range(max(1, -(-document.min_message_size // step)) * step, largest + 1, step)
         if not sizes:
-            raise CheckError(f"{self.origin}: no size in its range is a multiple of {step:,} bytes and fits 32 bits")
+            raise CheckError(
+                f"{self.origin}: no size from `min_message_size` to `max_message_size` is a multiple of {step:,} bytes "
+                "(its chunks times `buffer_alignment`) and fits 32 bits with its `scratch_chunks`"
+            )
         return sizes
 
     @cached_property
@@ -173,7 +176,8 @@ class _ExecutionPlan:
         scratch = max(gpu.scratch_chunks for gpu in self.document.gpus)
         if tiles > MAX_TILES or tiles * max(scratch, self._chunks) > MAX_CELLS:
             raise InputError(
-                f"{self.origin}: synth checks up to {MAX_TILES:,} parts of a chunk and {MAX_CELLS:,} of a buffer"
+                f"{self.origin}: synth checks up to {MAX_TILES:,} parts of a chunk and {MAX_CELLS:,} of a buffer: "
+                "use a `unit_size` that is a power of two, or a lower `tbg_size` or chunk count"
             )
         if self.document.reuse_resources and scratch:
             slot = capacities.SHARED_SCRATCH_BYTES // (1 + self.document.use_double_scratch_buffer) // scratch
