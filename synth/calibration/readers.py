@@ -13,7 +13,7 @@ import numpy as np
 from synth.arrays import Floats
 from synth.collective.standard import NAMES, canonical_name
 from synth.errors import InputError
-from synth.files.text import read_pasted
+from synth.files.pasted import read_pasted
 
 MOST_BYTES = 16 << 20
 _NUMBER = re.compile(r"\d{1,20}(\.\d{0,20})?([eE][-+]?\d{1,2})?", re.ASCII)
@@ -72,7 +72,8 @@ def _nccl_tests(lines: list[str], origin: str, collective: str | None) -> Curve:
         raise InputError(f"{origin}, line {headers[0] + 1}: the header has no time column")
     # From the right, since `redop` and `root` may be blank.
     column = names.index("time" if "time" in names else "cputime") - len(names)
-    rows = [cells for line in lines[headers[0] :] if len(cells := line.split()) >= 3 - column and cells[0].isdecimal()]
+    unbroken = (line.split() for line in lines[headers[0] :] if " nccl " not in line)  # by another rank's log
+    rows = [cells for cells in unbroken if len(cells) >= 3 - column and cells[0].isdecimal()]
     rows = [cells for cells in rows if all(_NUMBER.fullmatch(cells[at]) for at in (0, column, column + 1, column + 2))]
     sizes, seconds = _curve(
         origin, [float(cells[0]) for cells in rows], [float(cells[column]) * 1e-6 for cells in rows]

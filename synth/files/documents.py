@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from synth.errors import InputError
-from synth.files.text import read_pasted, read_text
+from synth.files.pasted import read_pasted
+from synth.files.text import read_text
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

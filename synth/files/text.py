@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import os
-import re
 import stat
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,8 +12,6 @@ from synth.errors import InputError
 
 MAX_FILE_BYTES = 4 << 30
 _BLOCK_BYTES = 16 << 20
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
-_FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
 # The little-endian UTF-32 mark begins with the UTF-16 one, so it is tried first.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -28,12 +25,6 @@ def read_text(path: str | Path, limit: int = MAX_FILE_BYTES) -> str:
     """The text of a file of at most `limit` bytes, with no byte-order mark and with every line ending as `\\n`."""
     text = _decode(_read_bytes(Path(path), limit), path)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def read_pasted(path: str | Path, limit: int) -> str:
-    """Text that may have come through a terminal or a chat: colour codes and Markdown fences are dropped."""
-    text = _COLOUR_CODE.sub("", read_text(path, limit)).replace("\xa0", " ")
-    return _FENCE.sub("", text) if "```" in text else text
 
 
 def _read_bytes(path: Path, limit: int) -> bytearray:

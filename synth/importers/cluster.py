@@ -12,7 +12,7 @@ import networkx as nx
 
 from synth.errors import InputError
 from synth.files.documents import parse_document, validate
-from synth.files.text import read_pasted
+from synth.files.pasted import read_pasted
 from synth.hardware.fabric import Fabric
 from synth.hardware.flat import MAX_RANKS, check_limit
 from synth.hardware.load import fabric_of

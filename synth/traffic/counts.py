@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from synth.errors import InputError
 from synth.files.documents import brief
-from synth.files.text import read_pasted
+from synth.files.pasted import read_pasted
 
 MOST_BYTES = 64 << 20
 MOST_COUNT = 1 << 50
