@@ -51,14 +51,7 @@ def read_by_label(path: str | Path, limit: int) -> tuple[str, dict[str, str]]:
 
 def _without_prefix(lines: list[_Line]) -> list[_Line] | None:
     found = [_PREFIX.match(line) for _, line in lines]
-    # A key that opens a block counts as a line without a label.
-    labels = _launcher_labels(
-        [
-            m["label"] if m and line[m.end() :].strip() else None
-            for m, (_, line) in zip(found, lines, strict=True)
-            if line.strip()
-        ]
-    )
+    labels = _launcher_labels([m for m, (_, line) in zip(found, lines, strict=True) if line.strip()])
     cuts = {at: m for at, m in enumerate(found) if m and (not m["label"] or m["label"] in labels)}
     if not cuts:
         return None
@@ -71,12 +64,14 @@ def _without_prefix(lines: list[_Line]) -> list[_Line] | None:
     return shorter
 
 
-def _launcher_labels(by_line: list[str | None]) -> set[str]:
-    """A YAML key or a row's name can look like a label, but is not on line after line, nor on nearly all lines."""
+def _launcher_labels(prefixes: list[re.Match[str] | None]) -> set[str]:
+    """A YAML key or a row's name can look like a label, but is not on line after line, nor on most lines."""
 
-    def repeats(label: str | None, count: int) -> bool:
-        return label is not None and count >= (5 if label.strip(" :|").isalpha() else 2)
+    def repeats(label: str, count: int) -> bool:
+        return count >= (5 if label.strip(" :|").isalpha() else 2)
 
-    counts = {label: count for label, count in Counter(by_line).items() if label and repeats(label, count)}
-    in_a_run = any(repeats(label, len(list(run))) for label, run in groupby(by_line))
-    return set(counts) if in_a_run or sum(counts.values()) >= 0.7 * len(by_line) else set()
+    counts = Counter(m["label"] for m in prefixes if m and m["label"] and m.string[m.end() :].strip())
+    labels = {label for label, count in counts.items() if repeats(label, count)}
+    by_line = [m["label"] if m and m["label"] in labels else "" for m in prefixes]
+    in_a_run = any(label and repeats(label, len(list(run))) for label, run in groupby(by_line))
+    return labels if in_a_run or by_line.count("") <= 0.3 * len(by_line) else set()
