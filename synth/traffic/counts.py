@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +16,8 @@ from synth.files.pasted import read_pasted
 MOST_BYTES = 64 << 20
 MOST_COUNT = 1 << 50
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_NOTE = re.compile(r"(?!(n/?a|nan|null|none|tbd|x)$)[^\W\d].*", re.IGNORECASE)  # and not a count that is missing
+_SUMMARY = re.compile(r"(row |column |grand )?(totals?|sum|notes?|comments?|remarks?)", re.IGNORECASE)
 _WRAPPING = re.compile(r"^\s*(\w+\.)?(array|tensor)\(|,\s*(dtype|device)=.*$|[\[\]()]")
 
 
@@ -25,7 +29,7 @@ class _Row(NamedTuple):
 def read_counts(path: str | Path, names: Sequence[str], *, square: bool, ranks: Sequence[int] = ()) -> list[int]:
     """A count for each rank named (and numbered in `ranks`), or if `square` for each ordered pair, row by row."""
     ranks = ranks or range(len(names))
-    size, rows = len(names), _rows(read_pasted(path, MOST_BYTES))
+    size, rows = len(names), _without_notes(_rows(read_pasted(path, MOST_BYTES)), names)
     first = next((place for place, row in enumerate(rows) if _is_data(row.cells)), len(rows))
     if first + 1 < len(rows) and _is_numbered_title(rows[first].cells, rows[first + 1].cells):
         first = next((place for place in range(first + 1, len(rows)) if _is_data(rows[place].cells)), len(rows))
@@ -61,21 +65,55 @@ def _rows(text: str) -> list[_Row]:
     rows = []
     for number, whole in enumerate(re.sub(r"\],[ \t]*\[", "]\v[", text).split("\n"), 1):
         for part in whole.split("#")[0].split("\v"):
-            line = _WRAPPING.sub("", part).strip().strip("|")
-            separator = next((mark for mark in "\t;|," if mark in line), None)
-            cells = [cell.strip().strip("\"'").strip() for cell in line.split(separator)]
-            while cells and not cells[-1]:
-                cells.pop()
-            while cells and not cells[0]:
-                cells.pop(0)
+            line = _WRAPPING.sub("", part).strip(" ").strip("|")
+            separator = next((mark for mark in "\t;|," if mark in re.sub(r'"[^"]*"', "", line.strip())), None)
+            cells = line.split(separator)
+            if separator and '"' in line and len(line) < csv.field_size_limit():
+                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            cells = [cell.strip().strip("\"'").strip() for cell in cells]
             if any(cell.strip("-:") for cell in cells):
                 rows.append(_Row(number, cells))
     return rows
 
 
+def _without_notes(rows: list[_Row], names: Sequence[str]) -> list[_Row]:
+    """Drop totals, columns of text other than the labels, and the empty cells round each row."""
+    if sum(_numbers(row.cells) > 0 for row in rows) > 1 and _SUMMARY.fullmatch(next(filter(None, rows[-1].cells))):
+        rows = rows[:-1]
+    numbered = [at for at, row in enumerate(rows) if _numbers(row.cells)][-len(names) :]
+    # A title may hold a number too, but fewer than a row of counts.
+    numbered = [
+        at for at in numbered if at > numbered[0] or _numbers(rows[at].cells) >= _numbers(rows[numbered[-1]].cells)
+    ]
+    start = numbered[0] if numbered else len(rows)
+    header, body = rows[start - 1].cells if start else [], [row.cells for row in rows[start:]]
+    notes, labels, counted = set(), [], False
+    for column, cells in enumerate(zip_longest(*body, fillvalue="")):
+        title = "".join(header[column : column + 1])
+        if _SUMMARY.fullmatch(title):
+            notes.add(column)
+        elif _numbers(cells):
+            counted = True
+        elif not counted:
+            labels.append((len(set(cells) - {""}), column))
+        elif any(map(_NOTE.fullmatch, cells)) and title not in names and not title[-1:].isdecimal():
+            notes.add(column)
+    notes |= {column for _, column in sorted(labels)[:-1]}
+    kept = []
+    for at, row in enumerate(rows):
+        left = [cell for column, cell in enumerate(row.cells) if at < start - 1 or column not in notes]
+        if filled := [column for column, cell in enumerate(left) if cell]:
+            kept.append(_Row(row.line, left[filled[0] : filled[-1] + 1]))
+    return kept
+
+
+def _numbers(cells: Sequence[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+
+
 def _is_data(cells: list[str]) -> bool:
     """Not a title or a header: all but a label is numbers, or there is at least a run of them."""
-    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+    numbers = _numbers(cells)
     return numbers >= max(1, len(cells) - 1) or numbers > len(cells) / 2
 
 

@@ -22,6 +22,11 @@ def read(tmp_path, text, square):
         "[[0, 1, 2], [30, 0, 5], [6, 7, 0]]",
         "| | a | b | c |\n|---|---|---|---|\n| a | 0 | 1 | 2 |\n| b | 30 | 0 | 5 |\n| c | 6 | 7 | 0 |",
         '"0","1","2"\n"3e1","0","5"\n"6","7","0"',
+        'from,a,b,c,why\na,0,1,2,ok\nb,30,0,5,\nc,6,7,0,"slow; 2 links down, 1 flaky"',
+        "host,gpu,state,0,1,2,note,owner\nh,a,up,0,1,2,7,me\nh,b,up,30,0,5,,me\nh,c,up,6,7,0,,you",
+        "0 1 2 as planned\n30 0 5 hot\n6 7 0",
+        "\ta\tb\tc\tTotal\na\t0\t1\t2\t3\nb\t30\t0\t5\t35\nc\t6\t7\t0\t13\nTotal\t36\t8\t7\t51",
+        "0: 0 1 2\n0: 30 0 5\n0: 6 7 0",
     ],
 )
 def test_a_table_reads_however_it_was_saved(tmp_path, text):
@@ -29,7 +34,16 @@ def test_a_table_reads_however_it_was_saved(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["4 0 9", "count\n4\n0\n9\n", "rank,count\n0,4\n1,0\n2,9", "a,b,c\n4,0,9", "[4, 0, 9]"]
+    "text",
+    [
+        "4 0 9",
+        "count\n4\n0\n9\n",
+        "rank,count\n0,4\n1,0\n2,9",
+        "a,b,c\n4,0,9",
+        "[4, 0, 9]",
+        "rank,name,count,note\n0,a,4,ok\n1,b,0,idle\n2,c,9,",
+        "a,b,c,note\n4,0,9,fine",
+    ],
 )
 def test_a_list_reads_as_a_row_or_a_column(tmp_path, text):
     assert read(tmp_path, text, square=False) == [4, 0, 9]
@@ -44,6 +58,8 @@ def test_a_list_reads_as_a_row_or_a_column(tmp_path, text):
         ("1,2,3\n4,5\n7,8,9", "line 2 has 2 cells"),
         ("1,2,3\n4,-5,6\n7,8,9", "line 2: '-5' is not a count"),
         ("1,2,3\n4,,6\n7,8,9", "line 2: '' is not a count"),
+        ("0,1,2,n/a\n1,3,4,n/a\n2,5,6,n/a", "'n/a' is not a count"),
+        ("from,a,b,c\n0,1,2,many\n1,3,4,few\n2,5,6,few", "'many' is not a count"),
         ("1;2;3\n4;5.000;6\n7;8;9", "could be 5 or 5000"),
         ("b,1,2,3\na,4,5,6\nc,7,8,9", "first column.*not the ranks in order"),
         ("c,b,a\n1,2,3\n4,5,6\n7,8,9", "header.*not the ranks in order"),
