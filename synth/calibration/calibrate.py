@@ -17,6 +17,8 @@ from synth.errors import InputError
 from synth.hardware.fabric import NO_HOST, Fabric
 from synth.hardware.faults import apply_faults
 from synth.hardware.load import fabric_of
+from synth.hardware.naming import owner
+from synth.hardware.schema import GPUS_IN_A_TRAY, MOST_GPUS_IN_A_HOST, NVSWITCH
 from synth.problem.routes import find_routes
 from synth.problem.setting import Setting
 from synth.sketch.rules import Rules
@@ -94,6 +96,19 @@ def _hosts(fabric: Fabric) -> list[Ints]:
     return [fabric.ranks_of(host) for host in range(len(fabric.hosts))] or [np.arange(fabric.rank_count)]
 
 
+def _machines(fabric: Fabric, used: int) -> list[Ints]:
+    """What a log with up to `used` ranks on each calls hosts. An NVLink domain is one host of a model, but several."""
+    machines: list[Ints] = []
+    for ranks in _hosts(fabric):
+        owners = np.array([owner(fabric.nodes[rank]) for rank in ranks])
+        trays = [ranks[owners == name] for name in dict.fromkeys(owners)]
+        each = max(used, GPUS_IN_A_TRAY)
+        if len(trays) == 1 and used <= MOST_GPUS_IN_A_HOST < len(ranks) and f"{owners[0]}.{NVSWITCH}" in fabric.nodes:
+            trays = np.split(ranks, range(each, len(ranks), each))
+        machines += trays if max(map(len, trays)) >= used else [ranks]
+    return machines
+
+
 def _routes(fabric: Fabric, ranks: Ints) -> dict[tuple[int, int], Ints]:
     """The links between each two of these ranks, by their places in `ranks`."""
     allowed = np.isin(np.arange(fabric.rank_count), ranks)
@@ -107,7 +122,7 @@ def _routes(fabric: Fabric, ranks: Ints) -> dict[tuple[int, int], Ints]:
 def _fit_pairs(fabric: Fabric, table: PairTable, fits: list[Fit]) -> Fabric:
     """A link is as fast as the fastest pair that crosses it, and as quick as the quickest."""
     count = len(table.bandwidth)
-    hosts = [ranks for ranks in _hosts(fabric) if len(ranks) == count]
+    hosts = [ranks for ranks in _machines(fabric, count) if len(ranks) == count]
     if not hosts:
         raise InputError(
             f"{table.origin} measures {count} GPUs, and {fabric.name} has no host of {count}: give its own model"
@@ -185,19 +200,14 @@ def _fit_route(fabric: Fabric, curves: list[Curve], inside: bool, anchor: float 
 
 def _fit_ring(fabric: Fabric, curve: Curve, anchor: float | None, fits: list[Fit]) -> Fabric:
     """Scale the links until the model's best rings have the measured slope, and share the intercept among the steps."""
-    hosts, count, single = _hosts(fabric), sum(curve.hosts), len(curve.hosts) == 1
+    hosts, count = _machines(fabric, max(curve.hosts)), sum(curve.hosts)
     if len(hosts) < len(curve.hosts) or any(len(ranks) < used for ranks, used in zip(hosts, curve.hosts, strict=False)):
         shape = " + ".join(map(str, curve.hosts))
         raise InputError(
             f"{curve.origin} ran on {shape} ranks, which the hosts of {fabric.name} do not have: give a larger model"
         )
-    job = [
-        (
-            "the measured ranks",
-            "keep "
-            + ",".join(str(rank) for ranks, used in zip(hosts, curve.hosts, strict=False) for rank in ranks[:used]),
-        )
-    ]
+    kept = np.concatenate([ranks[:used] for ranks, used in zip(hosts, curve.hosts, strict=False)])
+    job, single = [("the measured ranks", f"keep {','.join(map(str, kept))}")], len(set(fabric.host_of[kept])) == 1
     line, changed = fit_line(curve, anchor), _is_inside(fabric) == single
     overhead = line.fixed / ((count - 1) * (2 if curve.collective == "allreduce" else 1))
     fitted = replace(
@@ -210,6 +220,8 @@ def _fit_ring(fabric: Fabric, curve: Curve, anchor: float | None, fits: list[Fit
     measured_on = apply_faults(fitted, job)
     predicted = np.array([_ring_time(measured_on, curve, int(size)) for size in curve.sizes])
     remark = f"as a ring's {curve.collective}, which cannot tell latency or launch cost from overhead"
+    if single and len(curve.hosts) > 1:
+        remark += f"; its {len(curve.hosts)} hosts were taken to be trays of one NVLink domain"
     bandwidth = float(np.median(fitted.bandwidth[changed]))
     fits.append(
         Fit(

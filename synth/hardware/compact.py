@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise
 
 from synth.errors import InputError
 from synth.files.documents import suggestion
-from synth.hardware.fabric import Fabric
-from synth.hardware.faults import Nic
+from synth.hardware.fabric import Fabric, Nic
 from synth.hardware.flat import (
     MAX_LINKS,
     MAX_RANKS,
@@ -24,7 +23,7 @@ from synth.hardware.flat import (
     link_like,
 )
 from synth.hardware.networks import NETWORK, add_network
-from synth.hardware.schema import CompactModel, Nics, Nodes
+from synth.hardware.schema import NVSWITCH, CompactModel, Nics, Nodes
 
 
 @dataclass
@@ -36,7 +35,7 @@ class _Board:
     switches: dict[str, Switch] = field(default_factory=dict)
     links: list[Link] = field(default_factory=list)
     joined: set[tuple[str, str]] = field(default_factory=set)
-    nics: dict[int, tuple[int, float]] = field(default_factory=dict)  # its place in `links`, and its share of that
+    nics: dict[int, tuple[int, float, str]] = field(default_factory=dict)  # its place in `links`, share and device
 
     def part(self, part: int | str, key: str) -> str:
         if isinstance(part, int):
@@ -65,43 +64,83 @@ class _Board:
         self.links.append(link_like(figures, src, dst, bidirectional))
 
 
-def expand(model: CompactModel, origin: str) -> tuple[Fabric, dict[str, Nic]]:
-    """The fabric, and its NICs by name. `model` has every `type` already replaced by what it stands for."""
+def expand(model: CompactModel, origin: str) -> Fabric:
+    """`model` has every `type` already replaced by what it stands for."""
     check_limit(sum(_count(nodes) * (nodes.gpus or 0) for nodes in model.nodes), MAX_RANKS, "ranks", origin)
-    networked = sum(map(_count, model.nodes)) > 1
+    check_limit(sum(map(_count, model.nodes)), MAX_RANKS, "nodes", origin)
+    entry_of = _entries(model, origin)
+    host_of = _hosts(model, entry_of, f"{origin}: nvlink_domains")
+    networked = len(set(host_of.values())) > 1
     flat = FlatModel.model_construct(name=model.name, ranks=[])
-    shares: dict[str, tuple[Link, float]] = {}
+    shares: dict[str, tuple[Link, float, str]] = {}
     ports: dict[str, list[Link]] = {}
-    for number, nodes in enumerate(model.nodes):
-        place = f"{origin}: nodes[{number}]"
-        board = _board(nodes, place, networked)
-        if nodes.names and nodes.count not in (1, len(nodes.names)):
-            raise InputError(f"{place}: count is {nodes.count}, but there are {len(nodes.names)} names: drop `count`")
+    for number, names in groupby(entry_of, entry_of.__getitem__):
+        nodes = model.nodes[number]
+        board = _board(nodes, f"{origin}: nodes[{number}]", networked)
         check_limit(len(flat.links) + _count(nodes) * len(board.links), MAX_LINKS, "links", origin)
         check_limit(len(flat.switches) + _count(nodes) * len(board.switches) + 1, MAX_SWITCHES, "switches", origin)
-        for host in nodes.names or [f"node{len(flat.hosts) + place}" for place in range(nodes.count)]:
-            if host in flat.hosts:
-                raise InputError(f"{place}: two nodes are named {host!r}: rename one")
-            links = _add_host(flat, board, host)
-            ports[host] = [link for link in links if link.dst == NETWORK]
-            shares |= {f"{host}.nic{nic}": (links[at], share) for nic, (at, share) in sorted(board.nics.items())}
+        for name in names:
+            links = _add_node(flat, board, name, host_of[name])
+            ports[name] = [link for link in links if link.dst == NETWORK]
+            shares |= {
+                f"{name}.nic{nic}": (links[at], share, device)
+                for nic, (at, share, device) in sorted(board.nics.items())
+            }
     if networked:
         add_network(flat, model.network, ports, f"{origin}: network")
-    nics = {name: Nic(link.src, link.dst, share) for name, (link, share) in shares.items()}
-    return build_fabric(flat, origin), nics
+    nics = {name: Nic(link.src, link.dst, share, device) for name, (link, share, device) in shares.items()}
+    return replace(build_fabric(flat, origin), nics=nics)
 
 
 def _count(nodes: Nodes) -> int:
     return len(nodes.names) if nodes.names else nodes.count
 
 
-def _add_host(flat: FlatModel, board: _Board, host: str) -> list[Link]:
-    names = {part: f"{host}.{part}" for part in (*board.gpus, *board.switches)} | {NETWORK: NETWORK}
-    flat.hosts[host] = [names[gpu] for gpu in board.gpus]
-    flat.ranks += flat.hosts[host]
+def _entries(model: CompactModel, origin: str) -> dict[str, int]:
+    """By each node's name, its place under `nodes`."""
+    entry_of: dict[str, int] = {}
+    for number, nodes in enumerate(model.nodes):
+        place = f"{origin}: nodes[{number}]"
+        if nodes.names and nodes.count not in (1, len(nodes.names)):
+            raise InputError(f"{place}: count is {nodes.count}, but there are {len(nodes.names)} names: drop `count`")
+        for name in nodes.names or [f"node{len(entry_of) + at}" for at in range(nodes.count)]:
+            if name in entry_of:
+                raise InputError(f"{place}: two nodes are named {name!r}: rename one")
+            entry_of[name] = number
+    return entry_of
+
+
+def _hosts(model: CompactModel, entry_of: dict[str, int], place: str) -> dict[str, str]:
+    """By node. An NVLink domain is one host: were its switch outside them, a node's GPUs would meet over PCIe."""
+    names, domains = list(entry_of), model.nvlink_domains
+    if isinstance(domains, int):
+        domains = {f"domain{at // domains}": names[at : at + domains] for at in range(0, len(names), domains)}
+    host_of = {name: name for name in names}
+    for domain, members in domains.items():
+        for name in members:
+            if name not in entry_of:
+                raise InputError(f"{place}: {domain} lists {name!r}, no node: {suggestion(name, names)}")
+            if len(members) == 1:
+                continue
+            if host_of[name] != name or domain in entry_of:
+                raise InputError(f"{place}: {name} is listed twice, or {domain} is also a node's name: mend that")
+            if all(switch.name != NVSWITCH for switch in model.nodes[entry_of[name]].switches):
+                raise InputError(f"{place}: {name} has no switch named {NVSWITCH} to share: add one, or leave it out")
+            host_of[name] = domain
+    return host_of
+
+
+def _add_node(flat: FlatModel, board: _Board, node: str, host: str) -> list[Link]:
+    names = {part: f"{host if part == NVSWITCH else node}.{part}" for part in (*board.gpus, *board.switches)}
+    names[NETWORK] = NETWORK
     flat.switches += [
-        switch.model_copy(update={"name": names[name], "host": host}) for name, switch in board.switches.items()
+        switch.model_copy(update={"name": names[name], "host": host})
+        for name, switch in board.switches.items()
+        if name != NVSWITCH or host not in flat.hosts
     ]
+    ranks = [names[gpu] for gpu in board.gpus]
+    flat.hosts.setdefault(host, []).extend(ranks)
+    flat.ranks += ranks
     links = [link.model_copy(update={"src": names[link.src], "dst": names[link.dst]}) for link in board.links]
     flat.links += links
     return links
@@ -156,10 +195,10 @@ def _add_nics(nics: Nics, groups: dict[tuple[str, ...], list[int]], board: _Boar
     rates = nics.bandwidths or ([nics.bandwidth] * count if nics.bandwidth else None)
     if rates is None:
         raise InputError(f"{board.place}.nics: give the `bandwidth` of one NIC, such as 200 Gb/s")
-    if len(rates) != count:
-        raise InputError(
-            f"{board.place}.nics: there are {count} NICs, but {len(rates)} `bandwidths`: give one for each"
-        )
+    devices = nics.names or [""] * count
+    for key, given in (("bandwidths", len(rates)), ("names", len(devices))):
+        if given != count:
+            raise InputError(f"{board.place}.nics: there are {count} NICs, but {given} `{key}`: give one for each")
     check_units(Figures(bandwidth=min(rates), latency=nics.latency, overhead=nics.overhead), f"{board.place}.nics")
     for parts, numbers in groups.items():
         total = sum(rates[nic] for nic in numbers)
@@ -173,7 +212,7 @@ def _add_nics(nics: Nics, groups: dict[tuple[str, ...], list[int]], board: _Boar
             for part in parts:
                 board.join(part, switch, pcie, "nics")
             board.join(switch, NETWORK, port, "nics")
-        board.nics |= {nic: (len(board.links) - 1, rates[nic] / total) for nic in numbers}
+        board.nics |= {nic: (len(board.links) - 1, rates[nic] / total, devices[nic]) for nic in numbers}
 
 
 def _in_series(first: Figures, second: Figures) -> Figures:

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from synth.arrays import Bools, Floats, Ints
 
 NO_HOST = -1
+
+
+class Nic(NamedTuple):
+    """A link between a host and the network, or a share of one where several NICs are striped."""
+
+    src: str  # inside the host
+    dst: str
+    share: float  # 0 once it is down
+    device: str = ""  # the system's name for it, such as mlx5_0
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +39,7 @@ class Fabric:
     bandwidth: Floats  # bytes a second
     latency: Floats  # seconds; overlaps with later messages
     overhead: Floats  # seconds for which each message keeps the link busy
+    nics: Mapping[str, Nic] = field(default_factory=dict)  # by name, where the model has them
 
     @property
     def node_count(self) -> int:

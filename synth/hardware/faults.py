@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from synth.arrays import Bools, Floats
 from synth.errors import InputError
 from synth.files.documents import brief, suggestion
 from synth.files.units import parse_bandwidth
-from synth.hardware.fabric import NO_HOST, Fabric
+from synth.hardware.fabric import NO_HOST, Fabric, Nic
 from synth.hardware.flat import LEAST_BANDWIDTH
-from synth.hardware.naming import ranks_named
+from synth.hardware.naming import nic_name, owner, ranks_named
 
 _EXAMPLES = {
     "drop": "drop node1.nic3",
@@ -28,19 +28,11 @@ _NOUNS = ("link", "nic", "switch", "rank", "ranks", "gpu", "host", "node")
 _MOST_CHARACTERS = 100_000
 
 
-class Nic(NamedTuple):
-    """A NIC is a link between its host and the network, or a share of one where several are striped."""
-
-    inner: str
-    outer: str
-    share: float
-
-
-def apply_faults(fabric: Fabric, faults: Sequence[tuple[str, str]], nics: Mapping[str, Nic] | None = None) -> Fabric:
+def apply_faults(fabric: Fabric, faults: Sequence[tuple[str, str]]) -> Fabric:
     """`faults` are (where it was written, the line). All name the parts of the healthy fabric."""
     if not faults:
         return fabric
-    damage = _Damage(fabric, _ports(fabric) if nics is None else nics)
+    damage = _Damage(fabric, nics_of(fabric))
     for place, line in faults:
         try:
             damage.add(line)
@@ -51,8 +43,10 @@ def apply_faults(fabric: Fabric, faults: Sequence[tuple[str, str]], nics: Mappin
     return damage.result()
 
 
-def _ports(fabric: Fabric) -> dict[str, Nic]:
+def nics_of(fabric: Fabric) -> Mapping[str, Nic]:
     """Where a model does not name its NICs, they are each host's links to the outside, in the order written."""
+    if fabric.nics:
+        return fabric.nics
     found: dict[int, dict[tuple[int, int], None]] = {}
     for src, dst in zip(fabric.link_src.tolist(), fabric.link_dst.tolist(), strict=True):
         for inner, outer in ((src, dst), (dst, src)):
@@ -111,7 +105,18 @@ class _Damage:
             bandwidth=self._rate[links],
             latency=fabric.latency[links],
             overhead=fabric.overhead[links],
+            nics=self._nics_left(alive),
         )
+
+    def _nics_left(self, alive: Bools) -> dict[str, Nic]:
+        index, totals = self._fabric.node_index, defaultdict[tuple[str, str], float](float)
+        for name, nic in self._nics.items():
+            totals[nic[:2]] += nic.share * self._nic_left[name]
+        return {
+            name: nic._replace(share=nic.share * self._nic_left[name] / (totals[nic[:2]] or 1))
+            for name, nic in self._nics.items()
+            if alive[index[nic.src]] and alive[index[nic.dst]]
+        }
 
     def _keep(self, ranks: str) -> None:
         kept = np.arange(self._fabric.node_count) >= self._fabric.rank_count
@@ -120,8 +125,7 @@ class _Damage:
 
     def _hit(self, verb: str, target: list[str], amount: str) -> None:
         fabric = self._fabric
-        names_nic = len(target) == 1 and target[0].rpartition(".")[2].startswith("nic")
-        if names_nic and (nics := [name for name in self._nics if _matches(name, target[0])]):
+        if len(target) == 1 and (nics := self._nics_named(target[0])):
             for name in nics:
                 self._hit_nic(name, verb, amount)
             return
@@ -133,11 +137,22 @@ class _Damage:
             self.alive &= ~nodes | (verb != "drop")
         self._rate[links] = _left(verb, amount, self._rate[links], fabric.bandwidth[links])
 
+    def _nics_named(self, word: str) -> list[str]:
+        """A wildcard alone, as in `node1.*`, stands for a host's ranks and switches."""
+        part = word.rpartition(".")[2]
+        if part.startswith("nic"):
+            return [name for name in self._nics if _matches(name, word)]
+        devices = {name: f"{owner(name)}.{nic.device}" for name, nic in self._nics.items() if nic.device}
+        is_node = any(_matches(name, word) for name in self._fabric.nodes)
+        return [name for name, device in devices.items() if not is_node and _matches(device, word)]
+
     def _hit_nic(self, name: str, verb: str, amount: str) -> None:
-        inner, outer, share = self._nics[name]
+        inner, outer, share, _ = self._nics[name]
         ends = np.array([self._fabric.node_index[inner], self._fabric.node_index[outer]])
         links = self._fabric.links_between(ends, ends[::-1])
         links = links[links >= 0]
+        if not share or not len(links):  # it was down in the model already
+            return
         healthy = self._fabric.bandwidth[links] * share
         before = np.minimum(healthy * self._nic_left[name], self._rate[links])
         after = _left(verb, amount, before, healthy)
@@ -161,12 +176,23 @@ class _Damage:
         fabric = self._fabric
         chosen: Bools = np.array([_matches(name, word) for name in fabric.nodes])
         chosen |= np.isin(fabric.host_of, [host for host, name in enumerate(fabric.hosts) if _matches(name, word)])
+        if not chosen.any():  # a node of an NVLink domain
+            chosen |= [_matches(owner(name), word) for name in fabric.nodes]
         if not chosen.any():
             if not re.fullmatch(r"[\d,-]+", word):
-                names = [*fabric.nodes, *fabric.hosts, *self._nics]
-                raise InputError(f"{fabric.name} has no {brief(word)}: {suggestion(word, names)}")
+                raise InputError(f"{fabric.name} has no {brief(word)}: {self._hint(word)}")
             chosen[ranks_named(fabric, [word])] = True
         return chosen
+
+    def _hint(self, word: str) -> str:
+        """A near name with other numbers in it is another part, so it is not suggested."""
+        devices = [f"{owner(name)}.{nic.device}" for name, nic in self._nics.items() if nic.device]
+        names = [*self._fabric.nodes, *self._fabric.hosts, *self._nics, *devices]
+        if alike := [name for name in names if re.findall(r"\d+", name) == re.findall(r"\d+", word)]:
+            return suggestion(word, alike)
+        parts = [name for name in (*self._nics, *self._fabric.nodes) if owner(name) == owner(word)]
+        shown = [nic_name(name, self._nics[name]) if name in self._nics else name for name in dict.fromkeys(parts)]
+        return suggestion("", (owner(word) and shown) or self._fabric.hosts or names)
 
 
 def _matches(name: str, word: str) -> bool:

@@ -12,7 +12,7 @@ from pydantic import Field
 from synth.errors import InputError
 from synth.files.documents import check_format, suggestion, validate
 from synth.files.schema import Bandwidth, Name, OneOrMore, Seconds, Section
-from synth.hardware.fabric import NO_HOST, Fabric
+from synth.hardware.fabric import NO_HOST, Fabric, Nic
 
 VERSION = 1
 MAX_RANKS = 4096
@@ -50,11 +50,19 @@ class Link(Figures):
     bidirectional: bool = True
 
 
+class FlatNic(Section):
+    src: Name
+    dst: Name
+    share: float = Field(1.0, ge=0, le=1)
+    device: str = ""
+
+
 class FlatModel(Header):
     ranks: list[Name] = Field(min_length=1, max_length=MAX_RANKS)
     hosts: dict[Name, list[Name]] = Field(default_factory=dict)
     switches: list[Switch] = Field(default_factory=list, max_length=MAX_SWITCHES)
     links: list[Link] = Field(default_factory=list)
+    nics: dict[Name, FlatNic] = Field(default_factory=dict)
 
 
 def check_limit(count: int, limit: int, what: str, origin: str) -> None:
@@ -86,6 +94,9 @@ def build_fabric(model: FlatModel, origin: str) -> Fabric:
         repeated = next(name for place, name in enumerate(nodes) if index[name] != place)
         raise InputError(f"{origin}: {repeated!r} names two ranks or switches: rename one")
     links = np.array(list(_directed_links(model, index, origin)), float).reshape(-1, 5).T.copy()
+    for name, nic in model.nics.items():
+        for end in {nic.src, nic.dst} - index.keys():
+            _unknown(f"{origin}: nics.{name}", "rank or switch", end, index)
     ranks_can = [True] * len(model.ranks)
     return Fabric(
         name=model.name,
@@ -100,6 +111,7 @@ def build_fabric(model: FlatModel, origin: str) -> Fabric:
         bandwidth=links[2],
         latency=links[3],
         overhead=links[4],
+        nics={name: Nic(**dict(nic)) for name, nic in model.nics.items()},
     )
 
 
@@ -170,9 +182,11 @@ def to_flat(fabric: Fabric) -> dict[str, Any]:
 
 
 def flat_text(fabric: Fabric) -> str:
-    """The flat form as JSON, with a line for each link."""
+    """The flat form as JSON, with a line for each link. It keeps the NICs, so that faults name the same cards."""
     *head, (_, links) = to_flat(fabric).items()
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in head]
+    if nics := [f"    {json.dumps(name)}: {json.dumps(nic._asdict())}" for name, nic in fabric.nics.items()]:
+        lines += ['  "nics": {', ",\n".join(nics), "  },"]
     return "\n".join(
         ["{", *lines, '  "links": [', ",\n".join(f"    {json.dumps(link)}" for link in links), "  ]", "}\n"]
     )

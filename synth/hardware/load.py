@@ -41,7 +41,6 @@ def load_hardware(source: str | Path, faults: Sequence[str] = ()) -> Fabric:
 def fabric_of(document: dict[str, Any], origin: str, folder: Path = Path(), faults: Sequence[str] = ()) -> Fabric:
     """A model in any of its forms, with its own faults and then the given ones."""
     model: Header
-    nics = None
     if _is_flat(document):
         model = validate(FlatModel, document, origin)
         fabric = build_fabric(model, origin)
@@ -50,9 +49,9 @@ def fabric_of(document: dict[str, Any], origin: str, folder: Path = Path(), faul
         fabric = expand_lattice(model, origin)
     else:
         model = _compact(document, origin, folder, 0)
-        fabric, nics = expand(model, origin)
+        fabric = expand(model, origin)
     placed = [(f"{origin}: faults[{number}]", line) for number, line in enumerate(model.faults)]
-    return apply_faults(fabric, placed + [("--fault", line) for line in faults], nics)
+    return apply_faults(fabric, placed + [("--fault", line) for line in faults])
 
 
 def _is_flat(document: dict[str, Any]) -> bool:
@@ -97,12 +96,12 @@ def _compact(document: Any, origin: str, folder: Path, depth: int) -> CompactMod
     for number, nodes in enumerate(model.nodes):
         if nodes.type is not None:
             if nodes.type not in types:
-                types[nodes.type] = _node_type(nodes.type, f"{origin}: nodes[{number}].type: ", folder, depth)
+                types[nodes.type] = node_type(nodes.type, f"{origin}: nodes[{number}].type: ", folder, depth)
             model.nodes[number] = _overridden(types[nodes.type], nodes)
     return model
 
 
-def _node_type(name: str, place: str, folder: Path, depth: int) -> Nodes:
+def node_type(name: str, place: str, folder: Path = Path(), depth: int = 0) -> Nodes:
     if depth >= MAX_TYPE_DEPTH:
         raise InputError(f"{place}types refer to each other in a circle, or more than {MAX_TYPE_DEPTH} deep")
     file = folder / name if names_a_file(name, folder) else _catalogue_file(name, place)
@@ -126,7 +125,7 @@ def _given(section: Nodes | Nics) -> dict[str, Any]:
 def _overridden(base: Nodes, nodes: Nodes) -> Nodes:
     nics = _given(nodes.nics)
     if "count" in nics or "serves" in nics:  # either one replaces the type's whole arrangement
-        nics = {"count": None, "serves": None} | nics
+        nics = {"count": None, "serves": None, "names": None} | nics
     if "bandwidth" in nics:
         nics = {"bandwidths": None} | nics
     return base.model_copy(

@@ -10,13 +10,22 @@ import numpy as np
 from synth.arrays import Ints
 from synth.errors import InputError
 from synth.files.documents import brief, suggestion
-from synth.hardware.fabric import Fabric
+from synth.hardware.fabric import Fabric, Nic
 
 _RANGE = re.compile(r"(\d{1,9})(?:\s*-\s*(\d{1,9}))?", re.ASCII)
 
 
 def link_name(fabric: Fabric, link: int) -> str:
     return f"{fabric.nodes[fabric.link_src[link]]} -> {fabric.nodes[fabric.link_dst[link]]}"
+
+
+def nic_name(name: str, nic: Nic) -> str:
+    return f"{name} ({nic.device})" if nic.device else name
+
+
+def owner(part: str) -> str:
+    """The node that a part is named after. That is its host, unless NVLink joins several nodes into one."""
+    return part.rpartition(".")[0]
 
 
 def node_kinds(fabric: Fabric) -> list[str]:
@@ -49,5 +58,7 @@ def _named(fabric: Fabric, word: str) -> Sequence[int]:
         return list(fabric.ranks_of(fabric.hosts.index(word)).tolist())
     if word.lower() == "all":
         return range(fabric.rank_count)
+    if word and (ranks := [rank for rank in range(fabric.rank_count) if owner(fabric.nodes[rank]) == word]):
+        return ranks
     names = [*fabric.hosts, *fabric.nodes[: fabric.rank_count]]
     raise InputError(f"{brief(word)} is no rank or host of {fabric.name}: {suggestion(word, names)}")

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, Discriminator, Field, PlainValidator, Tag
 
 from synth.files.schema import Bandwidth, Count, Index, Name, OneOrMore, Seconds, Section, number_or_name
 from synth.hardware.flat import MAX_RANKS, MAX_SWITCHES, Figures, Header
+
+NVSWITCH = "nvswitch"
+# No operating system's host has more GPUs on one NVSwitch: a larger node is an NVLink domain of trays.
+MOST_GPUS_IN_A_HOST, GPUS_IN_A_TRAY = 16, 4
 
 # A part of a node: a GPU by its position, or a switch by its name.
 Part = Annotated[int | str, PlainValidator(number_or_name)]
@@ -29,6 +33,7 @@ class NodeLinks(Figures):
 class Nics(Section):
     count: Annotated[Index, Field(le=MAX_RANKS)] | None = None
     serves: list[Annotated[list[Part], Field(min_length=1), OneOrMore]] | None = None  # by NIC
+    names: list[str] | None = None  # by NIC: the system's name, such as mlx5_0
     bandwidth: Bandwidth | None = None
     bandwidths: list[Bandwidth] | None = None  # by NIC, where they differ
     latency: Seconds = 0.0
@@ -86,6 +91,11 @@ def _kind_alone(value: Any) -> Any:
 class CompactModel(Header):
     nodes: Annotated[list[Nodes], Field(min_length=1, max_length=MAX_RANKS), OneOrMore]
     network: Annotated[Network, BeforeValidator(_kind_alone)] = Field(default_factory=Network)
+    # How many consecutive nodes share their `nvswitch`, or each domain's name and nodes.
+    nvlink_domains: Annotated[
+        Annotated[Count, Tag("size")] | Annotated[dict[Name, list[Name]], Tag("names")],
+        Discriminator(lambda value: "names" if isinstance(value, dict) else "size"),
+    ] = 1
 
 
 class Dimension(Figures):

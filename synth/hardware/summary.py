@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 
 import networkx as nx
 import numpy as np
 
 from synth.files.units import format_rate, format_time
 from synth.hardware.fabric import Fabric
-from synth.hardware.naming import node_kinds
+from synth.hardware.faults import nics_of
+from synth.hardware.naming import link_name, nic_name, node_kinds
 
-_MOST_ROWS = 20
+_MOST_ROWS, _MOST_NAMES = 20, 4
 
 
 def summary(fabric: Fabric) -> str:
@@ -27,6 +28,8 @@ def summary(fabric: Fabric) -> str:
             lines.append(f"{_counted(count, 'switch', 'switches')} can {ability}")
     if fabric.link_count:
         lines += ["", *_link_table(fabric)]
+    if down := [nic_name(name, nic) for name, nic in fabric.nics.items() if not nic.share]:
+        lines.append(f"Down: {_some(down)}")
     return "\n".join(lines)
 
 
@@ -50,17 +53,35 @@ def _link_table(fabric: Fabric) -> list[str]:
     figures = np.stack([fabric.bandwidth, fabric.latency, fabric.overhead], axis=1)
     back = fabric.links_between(fabric.link_dst, fabric.link_src)
     duplex = (back >= 0) & (figures[back] == figures).all(axis=1)
-    groups = Counter(
-        (f"{kinds[src]} {'<->' if both else '->'} {kinds[dst]}", bandwidth, latency, overhead)
-        for src, dst, both, (bandwidth, latency, overhead) in zip(
-            fabric.link_src.tolist(), fabric.link_dst.tolist(), duplex.tolist(), figures.tolist(), strict=True
-        )
-        if not both or src < dst
-    )
-    rows = [("links", "count", "each way", "latency", "overhead")] + [
-        (ends, f"{count:,}", format_rate(bandwidth), format_time(latency), format_time(overhead))
-        for (ends, bandwidth, latency, overhead), count in list(groups.items())[:_MOST_ROWS]
-    ]
+    groups = defaultdict[tuple[str, str, bool, float, float, float], list[int]](list)
+    for link, (src, dst) in enumerate(zip(fabric.link_src.tolist(), fabric.link_dst.tolist(), strict=True)):
+        if not duplex[link] or src < dst:
+            groups[kinds[src], kinds[dst], duplex[link], *figures[link].tolist()].append(link)
+    rows = [("links", "count", "each way", "latency", "overhead", "")]
+    for (near, far, both, rate, latency, overhead), links in list(groups.items())[:_MOST_ROWS]:
+        faster = sum(len(some) for key, some in groups.items() if {*key[:2]} == {near, far} and key[3] > rate)
+        # Direct links often differ by design, so a slow one must be rarer to stand out.
+        stands_out = faster >= len(links) * (3 if near == far == "rank" else 1)
+        cells = (f"{len(links):,}", format_rate(rate), format_time(latency), format_time(overhead))
+        remark = f"slower: {_some(_names(fabric, links))}" if stands_out else ""
+        rows.append((f"{near} {'<->' if both else '->'} {far}", *cells, remark))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     return lines + [f"and {len(groups) - _MOST_ROWS:,} more kinds of link"] * (len(groups) > _MOST_ROWS)
+
+
+def _names(fabric: Fabric, links: list[int]) -> list[str]:
+    """A link to the network goes by its NICs, and a striped one by the slowest of them."""
+    on_link = defaultdict(list)
+    for name, nic in nics_of(fabric).items():
+        on_link[frozenset(nic[:2])].append((nic.share, nic_name(name, nic)))
+    names = []
+    for link in links:
+        nics = on_link[frozenset(fabric.nodes[end[link]] for end in (fabric.link_src, fabric.link_dst))]
+        slower = [name for share, name in nics if share < max(nics)[0]]
+        names += slower or [name for _, name in nics] or [link_name(fabric, link).replace(" -> ", " to ")]
+    return names
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES]) + f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)

@@ -65,6 +65,20 @@ def test_several_hosts_fit_the_nics(tmp_path):
     assert np.abs(fit.errors[-3:]).max() < 0.05
 
 
+@pytest.mark.parametrize("machine", ["gb200-nvl72", "gb200-nvl72:2", "gb200-tray:3"])
+@pytest.mark.parametrize("hosts", [[4, 4], [1, 1, 1]])
+def test_trays_of_one_nvlink_domain_fit_the_nvlinks(tmp_path, machine, hosts):
+    (fit,) = calibrate([read(tmp_path, nccl_tests(hosts, 2e-6, 700e9))], synth.load_hardware(machine)).fits
+    assert (fit.links, fit.bandwidth) == ("inside hosts", pytest.approx(700e9, rel=0.05))
+
+
+def test_a_launchers_prefixes_and_another_ranks_log_change_nothing(tmp_path):
+    text = nccl_tests([2, 2], 2e-6, 40e9)
+    broken = "\n3000 750 float sum -1 box1:2:2 [1] NCCL INFO Ring 00 : 0 1 2 3 4 5 6 7"
+    tagged = read(tmp_path, "\n".join(f"[1,0]<stdout>:{line}" for line in (text + broken).split("\n")))
+    assert (tagged.hosts, tagged.seconds.tolist()) == ((2, 2), read(tmp_path, text).seconds.tolist())
+
+
 @pytest.mark.parametrize("machine", [None, "dgx-a100:2"])
 def test_osu_separates_latency_from_overhead(tmp_path, machine):
     each = 0.4e-6 + SIZES / 20e9
@@ -99,6 +113,7 @@ def test_the_pair_matrices_set_each_link(tmp_path):
         (nccl_tests([8], 1e-6, 1e9) + "\n" + nccl_tests([8], 1e-6, 1e9), "second table"),
         (nccl_tests([2], 1e-6, 1e9).replace("Rank", ""), "two or more ranks"),
         (nccl_tests([8], 1e-3, 1e18), "hardly grow"),
+        (nccl_tests([4, 4], 1e-6, 1e9), r"ran on 4 \+ 4 ranks"),
         (nccl_tests([9], 1e-6, 1e9), "ran on 9 ranks"),
         ("# Collective test starting: alltoall_perf\n" + nccl_tests([8], 1e-6, 1e9), "measures alltoall"),
         (osu("Bi-Directional Bandwidth", "Bandwidth (MB/s)", SIZES), "not one run of"),

@@ -54,13 +54,14 @@ NETWORKS = {
     "node-rack-pod:64": ("network", [3200, 3200]),
     "rail-optimised:4": ("network", [200] * 8),
     "rail-only:4": ("rail7.switch", [50] * 4),
+    "gb200-tray:19": ("network", [50] * 76),
     "sharp:2": ("network", [50] * 16),
 }
 SIZES = dict.fromkeys(NODES, (1, 2)) | {
     **dict.fromkeys(["ring", "line", "full-mesh", "hypercube"], (4, 8)),
     **dict.fromkeys(["mesh", "torus", "tpu-v5e", "dragonfly"], ("2x3", "4x4")),
     **dict.fromkeys(["tpu-v4", "tpu-v5p", "boardfly", "ub-mesh"], ("2x2x2", "4x2x3")),
-    **dict.fromkeys(["leaf-spine", "rail-optimised", "rail-only", "sharp"], (2, 3)),
+    **dict.fromkeys(["leaf-spine", "rail-optimised", "rail-only", "sharp", "gb200-tray"], (2, 3)),
     **dict.fromkeys(["fat-tree", "node-rack-pod"], (2, 5)),
 }
 

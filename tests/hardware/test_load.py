@@ -89,6 +89,11 @@ def test_one_rank_is_a_model(tmp_path, text):
         ("{gpus: 2, count: 2, nics: 1}", "`bandwidth`"),
         ("{gpus: 2, links: {pairs: [[0, 1], [1, 0]], bandwidth: 1e9}}", "joined twice"),
         ("{count: 2}", "give a `type`"),
+        ("{type: dgx1, count: 2, nics: {names: [ib0]}}", "4 NICs, but 1 `names`"),
+        ("{type: dgx1, count: 2}\nnvlink_domains: 2", "node0 has no switch named nvswitch"),
+        ("{type: dgx2, count: 2}\nnvlink_domains: 0", "nvlink_domains.size: .* 1, not 0"),
+        ("{type: dgx2, count: 2}\nnvlink_domains: {a: [node0, node2]}", "lists 'node2', no node"),
+        ("{type: dgx2, count: 3}\nnvlink_domains: {a: [node0, node1], b: [node1, node2]}", "node1 is listed twice"),
     ],
 )
 def test_faults_are_named(tmp_path, nodes, message):
