@@ -12,7 +12,7 @@ from synth.errors import InputError
 def register(commands: options.Commands) -> None:
     parser = options.add_command(commands, "import", "make a model from what other tools print", execute)
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="nvidia-smi topo -m, NCCL XML, rocm-smi, topology.conf and others")
+    add("files", nargs="+", metavar="FILE", help="nvidia-smi topo -m, NCCL XML, amd-smi, topology.conf and others")
     add("--count", type=int, metavar="N", help="how many nodes are like each file's (default 1)")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="replace an assumed figure, as in nic=400Gb/s")
     options.add_output(parser, "MODEL")

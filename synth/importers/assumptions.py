@@ -38,7 +38,7 @@ class Assumptions:
         return self._figure(name, f"{default:g}", why, lambda text: _number(text, least))
 
     def count(self, name: str, default: int, why: str, least: int = 0) -> int:
-        return self.word(name, str(default), why, lambda text: _whole(text, least))
+        return self.word(name, str(default), why, lambda text: whole(text, least))
 
     def flag(self, name: str, default: bool, why: str) -> bool:
         return self.word(name, "yes" if default else "no", why, _flag)
@@ -93,7 +93,7 @@ def _number(text: str, least: float) -> float:
     return value
 
 
-def _whole(text: str, least: int) -> int:
+def whole(text: str, least: int) -> int:
     if not (value := _number(text, least)).is_integer():
         raise InputError(f"expected a whole number, not {brief(text)}")
     return int(value)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import NamedTuple
 
+from synth.files.units import format_rate
 from synth.importers.assumptions import Assumptions, Figure
 
 Part = int | str  # a GPU's position, or a switch's name
@@ -19,12 +21,18 @@ class Wire(NamedTuple):
     both_ways: bool = True
 
 
+class Port(NamedTuple):
+    serves: list[Part]
+    rate: Figure
+    name: str = ""  # the system's, such as mlx5_0
+
+
 @dataclass
 class Node:
     gpus: int
     switches: dict[str, bool] = field(default_factory=dict)  # can it reduce and multicast?
     wires: list[Wire] = field(default_factory=list)
-    nics: list[tuple[list[Part], Figure]] = field(default_factory=list)  # what each serves, and its rate
+    nics: list[Port] = field(default_factory=list)
     overheads: tuple[Figure, Figure] | None = None  # inside and between nodes, where the source states them
 
 
@@ -33,20 +41,21 @@ class Device:
     """A place in the PCIe tree: a GPU, a NIC's port, a bridge or, at the top, a NUMA node."""
 
     uplink: Figure
-    gpu: int | None = None
+    gpu: Part | None = None  # a switch, where several ranks share the GPU
     port: Figure | None = None
     number: int = 0  # of a port, in the source's order
+    name: str = ""
     children: list[Device] = field(default_factory=list)
 
 
-def add_gpu_switch(node: Node, name: str, rates: dict[int, Figure], computes: bool) -> None:
+def add_gpu_switch(node: Node, name: str, rates: Mapping[Part, Figure], computes: bool) -> None:
     node.switches[name] = computes
     node.wires += [Wire(gpu, name, rate) for gpu, rate in rates.items()]
 
 
 def add_pcie_tree(node: Node, cpus: list[Device], assumptions: Assumptions) -> None:
     """Only what is shared becomes a switch: a chain of bridges is one link, as slow as its slowest."""
-    ports: list[tuple[int, list[Part], Figure]] = []
+    ports: list[tuple[Device, str]] = []
     names: list[str] = []
     for cpu in cpus:
         below = [device for child in cpu.children for device in _simplified(child)]
@@ -56,7 +65,12 @@ def add_pcie_tree(node: Node, cpus: list[Device], assumptions: Assumptions) -> N
     if len(names) > 1:
         rate = assumptions.rate("socket", "20 GB/s", "between NUMA nodes; NCCL plans with 6 to 40 GB/s")
         node.wires += [Wire(a, b, rate) for a, b in combinations(names, 2)]
-    node.nics += [(parts, rate) for _, parts, rate in sorted(ports, key=lambda port: port[0])]
+    for device, switch in sorted(ports, key=lambda port: port[0].number):
+        assert device.port is not None
+        node.nics.append(Port([switch], min(device.port, device.uplink, key=lambda rate: rate.value), device.name))
+        if device.uplink.value < device.port.value:
+            port, link = format_rate(device.port.value), format_rate(device.uplink.value)
+            assumptions.note(f"that a NIC's port of {port} is capped at {link} by its PCIe link: see `pcie`")
 
 
 def assume_nics(node: Node, assumptions: Assumptions, rate: str, why: str) -> None:
@@ -67,7 +81,7 @@ def assume_nics(node: Node, assumptions: Assumptions, rate: str, why: str) -> No
         [name for name in node.switches if name.startswith("cpu")],
     )
     if cpus and count < node.gpus:
-        node.nics = [([cpus[nic * len(cpus) // count]], each) for nic in range(count)]
+        node.nics = [Port([cpus[nic * len(cpus) // count]], each) for nic in range(count)]
     else:
         share_nics(node, count, each)
 
@@ -75,7 +89,7 @@ def assume_nics(node: Node, assumptions: Assumptions, rate: str, why: str) -> No
 def share_nics(node: Node, count: int, each: Figure) -> None:
     """Neighbouring GPUs share a NIC."""
     starts = [nic * node.gpus // count for nic in range(count + 1)]
-    node.nics = [(list(range(starts[nic], max(starts[nic + 1], starts[nic] + 1))), each) for nic in range(count)]
+    node.nics = [Port(list(range(starts[nic], max(starts[nic + 1], starts[nic] + 1))), each) for nic in range(count)]
 
 
 def _simplified(device: Device) -> list[Device]:
@@ -90,11 +104,11 @@ def _simplified(device: Device) -> list[Device]:
     return below
 
 
-def _add_switch(node: Node, name: str, below: list[Device], ports: list[tuple[int, list[Part], Figure]]) -> None:
+def _add_switch(node: Node, name: str, below: list[Device], ports: list[tuple[Device, str]]) -> None:
     node.switches[name] = False
     for device in below:
         if device.port is not None:
-            ports.append((device.number, [name], min(device.port, device.uplink, key=lambda figure: figure.value)))
+            ports.append((device, name))
         elif device.gpu is not None:
             node.wires.append(Wire(device.gpu, name, device.uplink))
         else:

@@ -1,17 +1,19 @@
-"""Slurm's `topology.conf`, or `scontrol show topology`: which hosts hang on which switches."""
+"""Slurm's `topology.conf`, `topology.yaml` or `scontrol show topology`: which hosts hang on which switches."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice, product
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import networkx as nx
+from pydantic import AliasChoices, BaseModel, Field, RootModel
 
 from synth.errors import InputError
-from synth.files.documents import brief
+from synth.files.documents import brief, suggestion, validate
+from synth.files.schema import Name, OneOrMore
 from synth.hardware.flat import MAX_RANKS
 from synth.importers.assumptions import Assumptions
 from synth.importers.writing import listed, marked, quoted
@@ -24,17 +26,66 @@ _ENTRY = re.compile(r"^[ \t>]*(?:switch|block)name[ \t]*=", re.IGNORECASE | re.M
 class Network(NamedTuple):
     hosts: list[str]
     lines: list[str]
+    blocks: dict[str, list[str]]  # their hosts
+
+
+_Entry = tuple[str, dict[str, str]]  # its place, and its keys as topology.conf spells them
+
+
+class _Switch(BaseModel):
+    name: Name = Field(validation_alias=AliasChoices("switch", "block"))
+    nodes: Annotated[list[Name | None], OneOrMore] = Field([])
+    children: Annotated[list[Name | None], OneOrMore] = Field([])
+
+
+class _Switches(BaseModel):
+    switches: list[_Switch] = Field(validation_alias=AliasChoices("switches", "blocks"))
+
+
+class _Topology(BaseModel):
+    topology: Name
+    cluster_default: bool = False
+    tree: _Switches | None = None
+    block: _Switches | None = None
 
 
 def recognises(text: str) -> bool:
     return _ENTRY.search(text) is not None
 
 
+def recognises_yaml(document: Any) -> bool:
+    return isinstance(document, list) and any(isinstance(each, dict) and "topology" in each for each in document)
+
+
 def read(text: str, origin: str, assumptions: Assumptions) -> Network:
+    return _network(list(_entries(text, origin)), origin, assumptions)
+
+
+def read_yaml(document: Any, origin: str, assumptions: Assumptions) -> Network:
+    topologies = validate(RootModel[list[_Topology]], document, origin).root
+    by_name = {each.topology: each for each in topologies}
+    name = max(topologies, key=lambda each: (bool(each.tree or each.block), each.cluster_default)).topology
+    if len(by_name) > 1 or assumptions.is_set("topology"):
+        name = assumptions.word("topology", name, f"which of {', '.join(by_name)} to read", str)
+    if name not in by_name:
+        raise InputError(f"--set topology: {origin} has no {brief(name)}: {suggestion(name, by_name)}")
+    if not (listing := by_name[name].tree or by_name[name].block):
+        raise InputError(
+            f"{origin}: of Slurm's topology.yaml only `tree` and `block` are read, and {name} has neither. For hosts "
+            "on one switch, give a node's file and --count"
+        )
+    key, entries = "switchname" if by_name[name].tree else "blockname", []
+    for switch in listing.switches:
+        nodes, children = (",".join(filter(None, names)).replace(" ", "") for names in (switch.nodes, switch.children))
+        entries.append((f"{origin}: {name}: {switch.name}", {key: switch.name, "nodes": nodes, "switches": children}))
+    return _network(entries, origin, assumptions)
+
+
+def _network(entries: Sequence[_Entry], origin: str, assumptions: Assumptions) -> Network:
     switches: dict[str, tuple[list[str], list[str]]] = {}
     names = 0
-    for number, keys in _entries(text, origin):
-        where, name = f"{origin}, line {number}", keys.get("switchname") or keys.get("blockname", "")
+    for where, keys in entries:
+        name = keys.get("switchname") or keys.get("blockname", "")
         if not name or name in switches:
             raise InputError(f"{where}: the switch {brief(name)} is unnamed or defined twice: give it one line")
         switches[name] = expand_hostlist(keys.get("nodes", ""), where), expand_hostlist(keys.get("switches", ""), where)
@@ -55,7 +106,8 @@ def read(text: str, origin: str, assumptions: Assumptions) -> Network:
             if some
         ]
         lines.append(f"    - {{{', '.join([f'name: {quoted(name)}', *parts])}}}")
-    return Network(list(leaves), lines)
+    blocks = [keys["blockname"] for _, keys in entries if keys.keys() & {"switchname", "blockname"} == {"blockname"}]
+    return Network(list(leaves), lines, {name: switches[name][0] for name in blocks})
 
 
 def expand_hostlist(text: str, where: str) -> list[str]:
@@ -86,7 +138,7 @@ def _numbers(text: str, where: str) -> list[str]:
     return numbers
 
 
-def _entries(text: str, origin: str) -> Iterator[tuple[int, dict[str, str]]]:
+def _entries(text: str, origin: str) -> Iterator[_Entry]:
     line, first = "", 0
     for number, piece in enumerate([*text.split("\n"), ""], 1):
         line, first = line + piece.split("#")[0].rstrip(), first if line else number
@@ -106,7 +158,7 @@ def _entries(text: str, origin: str) -> Iterator[tuple[int, dict[str, str]]]:
                 if not keys.get("switches"):
                     raise InputError(f"{origin}, line {first}: an upper switch lists no Switches=: give topology.conf")
                 keys.pop("nodes", None)
-            yield first, keys
+            yield f"{origin}, line {first}", keys
         line = ""
 
 

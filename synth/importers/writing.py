@@ -73,11 +73,13 @@ def node_lines(node: Node, how_many: str, assumptions: Assumptions) -> list[str]
         lines += [f"      - {{pairs: {listed(pairs, 10)},", marked(f"         {figures}}}", rate, latency, overhead)]
     if node.nics:
         latency, overhead = (Figure(0.0), node.overheads[1]) if node.overheads else delays(assumptions, between=True)
-        rates = [rate for _, rate in node.nics]
-        served = (quoted(parts[0]) if len(parts) == 1 else listed(map(quoted, parts), 10) for parts, _ in node.nics)
+        rates = [nic.rate for nic in node.nics]
+        served = (quoted(parts[0]) if len(parts) == 1 else listed(map(quoted, parts), 10) for parts, *_ in node.nics)
         alike = len({rate.value for rate in rates}) == 1
         speeds = f"bandwidth: {rate_text(rates[0])}" if alike else f"bandwidths: {listed(map(rate_text, rates), 8)}"
         lines += ["    nics:", f"      serves: {listed(served, 8)}", marked(f"      {speeds}", *rates)]
+        if any(names := [nic.name for nic in node.nics]):
+            lines.append(f"      names: {listed(map(quoted, names), 8)}")
         lines += [marked(f"      latency: {time_text(latency)}", latency)]
         lines += [marked(f"      overhead: {time_text(overhead)}", overhead)]
     return lines

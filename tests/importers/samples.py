@@ -32,6 +32,24 @@ def rocm_table(title, cell):
     return "\n".join([f"===== {title} between two GPUs =====", "       GPU0  GPU1  GPU2  GPU3", *rows, ""])
 
 
+def amd_table(title, *cells):
+    """Three GPUs in a line. `cells` are for a GPU itself, for 0 and 1, for 1 and 2, and for 0 and 2."""
+    buses = [f"0000:{bus}c:00.0" for bus in range(3)]
+    rows = [" ".join([buses[a], *(amd_cell(cells, a, b) for b in range(3))]) for a in range(3)]
+    return "\n".join([f"{title} TABLE:", " " * 13 + " ".join(buses), *rows, ""])
+
+
+def amd_cell(cells, a, b):
+    return cells[0 if a == b else {1: 1, 3: 2, 2: 3}[a + b]]
+
+
+AMD_CELLS = {
+    "ACCESS": ["ENABLED"] * 4,
+    "HOPS": ["0", "1", "1", "1"],
+    "LINK TYPE": ["SELF", "XGMI", "XGMI", "XGMI"],
+    "NUMA BW": ["N/A", "50000-200000", "50000-50000", "0-0"],
+    "ATOMICS": ["SELF", "64", "64", "64"],
+}
 TO_SWITCHES = (
     '<nvlink target="0000:f0:00.0" count="4" tclass="0x068000"/><nvlink target="x" count="2" tclass="0x068000"/>'
 )
@@ -53,6 +71,13 @@ SAMPLES = {
     + rocm_table("Link Type", lambda apart: "XGMI"),
     "slurm": "# two racks\nSwitchName=r0 Nodes=n[08-10]\nswitchname=r1 nodes=n[11,13],big LinkSpeed=9\n"
     "SwitchName=top Switches=r[0-1]\n",
+    "slurm-yaml": "- topology: none\n  flat: true\n- topology: racks\n  cluster_default: true\n  tree:\n    switches:\n"
+    "      - {switch: top, children: 'r[0-1]'}\n      - switch: r0\n        nodes: n[08-10]\n"
+    "      - switch: r1\n        nodes: n[11,13],big\n",
+    "amd-smi": "".join(amd_table(title, *cells) for title, cells in AMD_CELLS.items()),
+    "astra-1": '{"topologies-per-dim": ["Ring", "FullyConnected", "Switch"], "units-count": [3, 3, 2],\n'
+    '"links-count": [4, 6, 2], "link-bandwidth": [50, 10, 4], "link-latency": [100, 200, 300],\n'
+    '"nic-latency": [0, 0, 50], "router-latency": [0, 0, 100]}\n',
     "astra": "topology: [ Switch, Ring ]\nnpus_count: [ 3, 2 ]\nbandwidth: [ 100.0, 10 ]  # GB/s\n"
     "latency: [ 500.0, 1000 ]\n",
     "taccl": '{"name": "Box_2KB", "gpus_per_node": 4, "nics_per_node": 2, "alpha": 50,\n"node_betas_list": [2.048],\n'

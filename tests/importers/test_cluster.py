@@ -1,4 +1,5 @@
 import re
+from itertools import zip_longest
 
 import networkx as nx
 import pytest
@@ -18,6 +19,8 @@ PASTINGS = {
     "fence": lambda text: f"```\n{text}\n```\n",
     "no legend": lambda text: text.split("Legend")[0],
     "colour": lambda text: f"\x1b[32m{text}\x1b[0m",
+    "mpirun": lambda text: re.sub(r"(?m)^", "[1,0]<stdout>:", text),
+    "pdsh": lambda text: "$ pdsh -w n1 report\n" + re.sub(r"(?m)^", "n1: ", text),
     "blank rows": lambda text: text.replace("\n", "\n\n"),
 }
 
@@ -118,6 +121,19 @@ def test_astra_dimensions_and_units(tmp_path):
     assert sorted(set(fabric.latency)) == pytest.approx([5e-7, 1e-6])
 
 
+def test_astra_1_deals_a_chips_links_out_over_its_neighbours(tmp_path):
+    fabric = imported(tmp_path, SAMPLES["astra-1"]).fabric
+    assert sorted(links_from(fabric, "chip0").values()) == [8, 30, 30, 100, 100]
+    assert sorted(set(fabric.latency)) == pytest.approx([1e-7, 2e-7, 4e-7])
+
+
+def test_each_label_of_a_launcher_is_a_host(tmp_path):
+    outputs = {"n10": smi(lambda a, b: "PHB", 3), "n9": smi(lambda a, b: "NV4", 2)}
+    lines = zip_longest(*([f"{host}: {line}" for line in text.split("\n")] for host, text in outputs.items()))
+    fabric = imported(tmp_path, "\n".join(line for pair in lines for line in pair if line)).fabric
+    assert [len(fabric.ranks_of(host)) for host in range(2)] == [2, 3]
+
+
 def test_taccl_costs_are_unscaled_and_its_sketch_is_read(tmp_path):
     sketch = """{"nnodes": 2, "intranode_sketch": {"strategy": "switch", "switches": [[0, 1, 2, 3]],
       "switch_hyperedge_strategy": ["uc-min"]}, "internode_sketch": {"strategy": "relay",
@@ -147,6 +163,13 @@ def test_graphs(tmp_path):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
+        ('<graphs version="1"></graphs>', {}, "NCCL's graph dump"),
+        ('<system><cpu><pci busid="0000:00:04.0"/></cpu></system>', {}, "no classes.*NCCL_TOPO_DUMP_FILE"),
+        (" GPU0 GPU1\nGPU0 X NS\nGPU1 NS X", {}, "topo -p2p"),
+        ('{"topology-name": "Torus2D", "link-bandwidth": [25]}', {}, "ASTRA-sim 1 JSON with no `topologies-per-dim`"),
+        (SAMPLES["astra-1"].replace("4, 6", "4, 1"), {}, r"links-count\[1\] is too few"),
+        (SAMPLES["slurm-yaml"], {"topology": "none"}, "only `tree` and `block`"),
+        (SAMPLES["rocm"], {"count": 2, "nvlink_domain": "2"}, "no node with an NVSwitch"),
         ("hello", {}, "describes no hardware"),
         (SAMPLES["smi"].replace("GPU3\tNV12", "GPU3\tNV4"), {}, "line 5: GPU3 has NV4"),
         ("\n".join(SAMPLES["smi"].split("\n")[:3]), {}, "2 GPU rows of 4"),
