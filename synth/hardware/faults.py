@@ -163,7 +163,9 @@ class _Damage:
         fabric, ends = self._fabric, [word for word in target if word not in ("->", "<->")]
         if len(ends) != 2:
             raise InputError("name one part, or the two ends of a link")
-        src, dst = map(self._nodes, ends)
+        # Slurm's blocks give one name to a host and a switch, and the end of a link is then the switch.
+        numbers, index = np.arange(fabric.node_count), fabric.node_index
+        src, dst = (numbers == index[word] if word in index else self._nodes(word) for word in ends)
         links: Bools = src[fabric.link_src] & dst[fabric.link_dst]
         if "->" not in target:
             links |= dst[fabric.link_src] & src[fabric.link_dst]

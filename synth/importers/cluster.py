@@ -36,7 +36,7 @@ _LOOK_ALIKES = {
     r"<graphs[\s>]": "NCCL's graph dump, which holds rings and no links",
     r"<topology[\s>]": "hwloc's XML",
     r"NVIDIA-SMI \d|GPU 0: NVIDIA": "another report of nvidia-smi than `topo -m`",
-    r"gpu,.*link_type": "amd-smi's CSV",
+    r"gpu,.{0,9999}link_type": "amd-smi's CSV",
     r"NodeName=|RingName=": "a Slurm file with no switches or blocks",
     r"logical-dims|scheduling-policy": "an ASTRA-sim file, but not that of an analytical network",
 }

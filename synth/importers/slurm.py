@@ -159,6 +159,10 @@ def _entries(text: str, origin: str) -> Iterator[_Entry]:
                     raise InputError(f"{origin}, line {first}: an upper switch lists no Switches=: give topology.conf")
                 keys.pop("nodes", None)
             yield f"{origin}, line {first}", keys
+        elif re.match(r"(?i)[ \t>]*(nodes|switches)[ \t]*=", line):
+            raise InputError(
+                f"{origin}, line {first}: these names belong to no switch or block: join the line to its own"
+            )
         line = ""
 
 

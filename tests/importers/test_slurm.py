@@ -1,5 +1,6 @@
 import pytest
 
+import synth
 from synth.errors import InputError
 from tests.fabrics import links_from
 from tests.importers.samples import SAMPLES, imported, smi
@@ -18,7 +19,11 @@ def test_scontrol_gives_the_model_of_the_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(CONF.replace("\n", " ", 1), "given twice"), (SCONTROL.replace(" Switches=a,b", ""), "no Switches=")],
+    [
+        (CONF.replace("\n", " ", 1), "given twice"),
+        (CONF.replace("b Nodes", "b\nNodes"), "line 3.*no switch"),
+        (SCONTROL.replace(" Switches=a,b", ""), "no Switches="),
+    ],
 )
 def test_lines_that_would_lose_a_switch_are_refused(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
@@ -63,3 +68,8 @@ def test_a_block_of_trays_is_an_nvlink_domain(tmp_path, blocks, nodes, settings)
 )
 def test_the_domains_can_be_set(tmp_path, node, settings, hosts):
     assert len(imported(tmp_path, BLOCKS[0], node, **settings).fabric.hosts) == hosts
+
+
+def test_a_link_to_a_blocks_switch_is_not_every_link_into_its_domain(tmp_path):
+    fabric = synth.load_hardware(imported(tmp_path, BLOCKS[0], node="gb200-tray").fabric, faults="drop n1.gpu0 a")
+    assert links_from(fabric, "n1.gpu0") == {"a.nvswitch": 900}
