@@ -18,12 +18,12 @@ import synth
 from benchmarks.machines import boxes, grid
 from synth.analysis.baselines import survey_baselines
 from synth.analysis.comparison import TIE, Row
-from synth.files.documents import read_json
-from synth.files.units import format_size, format_time
-from synth.hardware.flat import from_flat
-from synth.problem.setting import Setting
+from synth.io.documents import read_json
+from synth.io.units import format_size, format_time
+from synth.model.hardware.flat import from_flat
 from synth.schedule.schedule import Schedule
 from synth.solve.options import Options
+from synth.solve.problem.setting import Setting
 
 Case = dict[str, Any]
 

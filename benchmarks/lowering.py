@@ -7,7 +7,7 @@ from pathlib import Path
 
 import synth
 from benchmarks.machines import boxes
-from synth.hardware.flat import from_flat
+from synth.model.hardware.flat import from_flat
 
 SIZE, SECONDS = "1GiB", 10
 

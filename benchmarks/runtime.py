@@ -13,10 +13,10 @@ from functools import partial
 
 import numpy as np
 
-from synth.comm.bench import seconds_a_call
-from synth.comm.communicator import Communicator
-from synth.comm.plans import PlanSource
-from synth.files.units import format_size, format_time
+from synth.io.units import format_size, format_time
+from synth.runtime.comm.bench import seconds_a_call
+from synth.runtime.comm.communicator import Communicator
+from synth.runtime.comm.plans import PlanSource
 from synth.runtime.transports.segment import Segment, create_segment
 from synth.runtime.transports.shared_memory import join_world, world_block
 from tests.jobs import run_job

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.machines import Model, boxes, grid
-from synth.files.units import format_time
+from synth.io.units import format_time
 
 STAGES = {"cp-sat": "CP-SAT"}
 

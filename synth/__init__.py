@@ -7,6 +7,7 @@ from synth.errors import CheckError, InputError, SynthError
 if TYPE_CHECKING:
     from synth.analysis.compare import compare
     from synth.analysis.explain import explain
+    from synth.analysis.report.page import write_report
     from synth.analysis.training_step import training_step
     from synth.analysis.what_if import what_if
     from synth.api import (
@@ -21,13 +22,12 @@ if TYPE_CHECKING:
         synthesize,
         tune,
     )
-    from synth.comm.communicator import Communicator
-    from synth.comm.ddp import ddp_hook
-    from synth.comm.folds import Operation
-    from synth.comm.mesh import Mesh
-    from synth.comm.reproducible import reproducible_sum
-    from synth.comm.start import connect, launch
-    from synth.report.page import write_report
+    from synth.runtime.comm.communicator import Communicator
+    from synth.runtime.comm.ddp import ddp_hook
+    from synth.runtime.comm.folds import Operation
+    from synth.runtime.comm.mesh import Mesh
+    from synth.runtime.comm.reproducible import reproducible_sum
+    from synth.runtime.comm.start import connect, launch
 
 __all__ = [
     "CheckError",
@@ -58,18 +58,18 @@ __all__ = [
 ]
 # Where a name is, if not in `synth.api`.
 _HOMES = {
-    "Communicator": "comm.communicator",
-    "Mesh": "comm.mesh",
-    "Operation": "comm.folds",
+    "Communicator": "runtime.comm.communicator",
+    "Mesh": "runtime.comm.mesh",
+    "Operation": "runtime.comm.folds",
     "compare": "analysis.compare",
-    "connect": "comm.start",
-    "ddp_hook": "comm.ddp",
+    "connect": "runtime.comm.start",
+    "ddp_hook": "runtime.comm.ddp",
     "explain": "analysis.explain",
-    "launch": "comm.start",
-    "reproducible_sum": "comm.reproducible",
+    "launch": "runtime.comm.start",
+    "reproducible_sum": "runtime.comm.reproducible",
     "training_step": "analysis.training_step",
     "what_if": "analysis.what_if",
-    "write_report": "report.page",
+    "write_report": "analysis.report.page",
 }
 
 

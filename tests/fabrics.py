@@ -5,7 +5,7 @@ from itertools import combinations, product
 import numpy as np
 from hypothesis import strategies as st
 
-from synth.hardware.fabric import NO_HOST, Fabric
+from synth.model.hardware.fabric import NO_HOST, Fabric
 
 
 def make(ranks, links, *, switches=(), hosts=None, computing=()):

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from synth.arrays import Ragged
-from synth.collective.standard import standard
+from synth.model.collective.standard import standard
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule, Transfers
 from synth.schedule.symmetry import Symmetry

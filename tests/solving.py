@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from synth.collective.standard import standard
-from synth.problem.setting import Setting
+from synth.model.collective.standard import standard
+from synth.model.sketch.load import resolve_sketch
+from synth.model.sketch.rules import Rules
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule
-from synth.sketch.load import resolve_sketch
-from synth.sketch.rules import Rules
 from synth.solve.budget import Budget
 from synth.solve.construct.recipes import Recipe, cook
 from synth.solve.options import Options
+from synth.solve.problem.setting import Setting
 from synth.solve.search import synthesize
 from synth.verify.schedule import verify_schedule
 

@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass, field
 
 from synth.analysis.comparison import RINGS
-from synth.problem.setting import Setting
 from synth.schedule.schedule import Schedule
 from synth.solve.baselines import NAMES
 from synth.solve.budget import Budget
 from synth.solve.options import Options
+from synth.solve.problem.setting import Setting
 from synth.solve.search import textbook_schedule
 
 _ALWAYS = ("hierarchical", *RINGS)  # timed even when no time is left: the usual winner, and the yardstick

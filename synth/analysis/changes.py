@@ -14,8 +14,8 @@ import numpy as np
 from synth.analysis.kinds import kinds_of
 from synth.arrays import Floats, Ints
 from synth.errors import InputError
-from synth.hardware.fabric import NO_HOST, Fabric
-from synth.tuning.resize import rates_on
+from synth.model.hardware.fabric import NO_HOST, Fabric
+from synth.schedule.retiming import rates_on
 
 MOST_KINDS = 256
 

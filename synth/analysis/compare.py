@@ -13,21 +13,21 @@ from synth.analysis.comparison import Comparison, FileTime, Row
 from synth.analysis.entrants import Entrant, read_entrant
 from synth.api.solving import load_rules
 from synth.bounds.best import lower_bound
-from synth.collective.collective import Collective
 from synth.errors import InputError
-from synth.files.arguments import amount, optional, unused, whole_number
-from synth.files.units import format_size, format_time, parse_size
-from synth.formats import admission, exporting, files
-from synth.formats.targets import ExportOptions, Target, target_named
-from synth.hardware.fabric import Fabric
-from synth.problem.setting import Setting
+from synth.gpu import admission, exporting, files
+from synth.gpu.targets import ExportOptions, Target, target_named
+from synth.io.arguments import amount, optional, unused, whole_number
+from synth.io.units import format_size, format_time, parse_size
+from synth.model.collective.collective import Collective
+from synth.model.hardware.fabric import Fabric
+from synth.model.sketch.rules import Rules
+from synth.model.traffic.load import Traffic, load_traffic
 from synth.schedule.arrivals import SLACK
 from synth.schedule.schedule import Schedule
-from synth.sketch.rules import Rules
 from synth.solve import search
 from synth.solve.budget import Budget
 from synth.solve.options import Options
-from synth.traffic.load import Traffic, load_traffic
+from synth.solve.problem.setting import Setting
 
 MOST_SIZES = 64
 _MOST_TRANSFERS_EXPORTED = 5000  # on the chance that they fit a runtime: about a second's work

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
-from synth.collective.collective import Collective
-from synth.hardware.fabric import Fabric
+from synth.model.collective.collective import Collective
+from synth.model.hardware.fabric import Fabric
 
 TIE = 1e-6  # times that differ by less than this fraction are equal
 OURS = "ours"

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from synth import api, clock
-from synth.collective.collective import Collective
-from synth.files.arguments import amount
-from synth.hardware.fabric import Fabric
-from synth.problem.setting import Setting
+from synth.io.arguments import amount
+from synth.model.collective.collective import Collective
+from synth.model.hardware.fabric import Fabric
+from synth.model.sketch.rules import Rules
 from synth.schedule.schedule import Schedule
-from synth.sketch.rules import Rules
 from synth.solve.budget import Budget
 from synth.solve.options import Options
+from synth.solve.problem.setting import Setting
 from synth.solve.search import bound_for, moves_data, textbook_schedule
 
 T = TypeVar("T")

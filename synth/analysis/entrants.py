@@ -13,20 +13,20 @@ import numpy as np
 
 from synth import api
 from synth.analysis.comparison import TIE
-from synth.collective.collective import Collective
 from synth.errors import CheckError, InputError
-from synth.files.documents import parse_json
-from synth.files.text import read_text
-from synth.files.units import format_size
-from synth.formats import files
-from synth.formats.targets import Target
-from synth.hardware.fabric import Fabric
+from synth.gpu import files
+from synth.gpu.targets import Target
+from synth.io.documents import parse_json
+from synth.io.text import read_text
+from synth.io.units import format_size
+from synth.model.collective.collective import Collective
+from synth.model.hardware.fabric import Fabric
 from synth.schedule.arrivals import links_used, transfer_bytes
 from synth.schedule.bound import Bound
+from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
 from synth.schedule.symmetry import Symmetry
 from synth.schedule.transfer_list import transfer_list_from_document
-from synth.tuning.resize import times_at
 from synth.verify.links import timeline_of
 
 

@@ -15,7 +15,7 @@ from synth.analysis.critical_path import PathStep, critical_path
 from synth.analysis.link_use import LinkGroup, LinkUse, group_links
 from synth.arrays import Floats, Ragged
 from synth.errors import InputError
-from synth.hardware.naming import link_name
+from synth.model.hardware.naming import link_name
 from synth.schedule.arrivals import SLACK, arrival_times
 from synth.schedule.occupancy import occupancy
 from synth.schedule.schedule import Schedule

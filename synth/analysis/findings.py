@@ -11,9 +11,9 @@ from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
 
 from synth.errors import InputError
-from synth.files.csv_table import write_csv
-from synth.files.documents import brief, check_format
-from synth.files.text import read_text
+from synth.io.csv_table import write_csv
+from synth.io.documents import brief, check_format
+from synth.io.text import read_text
 
 VERSION = 1
 NOISE = 0.01  # a solve stops this close to its bound, so a smaller difference means nothing

@@ -6,7 +6,7 @@ import numpy as np
 
 from synth.arrays import Ints, Ragged
 from synth.bounds.colours import blend, pooled, refine
-from synth.hardware.fabric import NO_HOST, Fabric
+from synth.model.hardware.fabric import NO_HOST, Fabric
 
 _MOST_DISTANCES = 20_000_000  # links times nodes
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from synth.collective.standard import canonical_name
 from synth.errors import InputError
-from synth.files.arguments import plain
-from synth.files.documents import brief, check_format, read_document, suggestion, validate
-from synth.files.schema import Count, Name, OneOrMore, Section, Size
+from synth.io.arguments import plain
+from synth.io.documents import brief, check_format, read_document, suggestion, validate
+from synth.io.schema import Count, Name, OneOrMore, Section, Size
+from synth.model.collective.standard import canonical_name
 
 VERSION = 1
 MOST_AXES = 6

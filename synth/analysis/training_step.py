@@ -16,9 +16,9 @@ from synth.analysis.comparison import RINGS
 from synth.analysis.effort import Effort, general_bound
 from synth.analysis.step_file import Axis, Call, load_axes
 from synth.errors import InputError
-from synth.files.units import format_size
-from synth.hardware.fabric import NO_HOST, Fabric
-from synth.traffic.load import load_traffic
+from synth.io.units import format_size
+from synth.model.hardware.fabric import NO_HOST, Fabric
+from synth.model.traffic.load import load_traffic
 
 MOST_RANKS = 1024
 

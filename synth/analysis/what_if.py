@@ -16,18 +16,18 @@ from synth.analysis.changes import Change, Changes
 from synth.analysis.comparison import RINGS
 from synth.analysis.effort import Effort, Solved, general_bound
 from synth.analysis.findings import CUT_APART, NOISE, PENDING, RANK_LOST, ROOT_LOST, SOLVED, Row, WhatIf
-from synth.collective.collective import Collective
-from synth.collective.standard import checked_root, standard
 from synth.errors import InputError
-from synth.files.documents import brief
-from synth.files.text import check_writable
-from synth.files.units import parse_size
-from synth.hardware.fabric import Fabric
-from synth.hardware.flat import to_flat
-from synth.problem.feasibility import check_feasible
-from synth.problem.routes import find_routes
-from synth.sketch.rules import Rules
-from synth.tuning.resize import times_on
+from synth.io.documents import brief
+from synth.io.text import check_writable
+from synth.io.units import parse_size
+from synth.model.collective.collective import Collective
+from synth.model.collective.standard import checked_root, standard
+from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.flat import to_flat
+from synth.model.routes import find_routes
+from synth.model.sketch.rules import Rules
+from synth.schedule.retiming import times_on
+from synth.solve.problem.feasibility import check_feasible
 
 _START = "none"
 

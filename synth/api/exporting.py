@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from synth.api.subjects import checked_schedule, plan_of, save
 from synth.errors import InputError
-from synth.files.documents import brief, suggestion
-from synth.files.text import check_writable
+from synth.io.documents import brief, suggestion
+from synth.io.text import check_writable
 from synth.schedule.schedule import Schedule
 
 if TYPE_CHECKING:
-    from synth.formats.exporting import Written
+    from synth.gpu.exporting import Written
 
 
 def export(
@@ -38,8 +38,8 @@ def export(
         if in_place or any(option is not None for option in given):
             raise InputError(f"the {format} format takes none of a runtime's options: drop them")
         return _EXPORTERS[format](checked_schedule(schedule), path)
-    from synth.formats import exporting
-    from synth.formats.targets import export_options, target_named
+    from synth.gpu import exporting
+    from synth.gpu.targets import export_options, target_named
 
     runtime = target_named(target or format)
     if runtime.format != format:
@@ -59,7 +59,7 @@ def _export_plan(schedule: Schedule, path: str | Path) -> None:
 
 
 def _export_trace(schedule: Schedule, path: str | Path) -> None:
-    from synth.formats.trace import save_predicted_trace
+    from synth.analysis.trace import save_predicted_trace
 
     save_predicted_trace(schedule, path)
 

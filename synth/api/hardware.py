@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from synth.files.arguments import whole_number
-from synth.hardware.fabric import Fabric
+from synth.io.arguments import whole_number
+from synth.model.hardware.fabric import Fabric
 
 if TYPE_CHECKING:
     from networkx import Graph
 
-    from synth.importers.cluster import Imported
+    from synth.model.importers.cluster import Imported
 
 
 def load_hardware(hardware: str | Path | Fabric, *, faults: str | Sequence[str] = ()) -> Fabric:
     """A model file, or a catalogue name such as `dgx1` or `ndv2:2`."""
-    from synth.hardware import load
-    from synth.hardware.faults import apply_faults
+    from synth.model.hardware import load
+    from synth.model.hardware.faults import apply_faults
 
     lines = [faults] if isinstance(faults, str) else faults
     if isinstance(hardware, Fabric):
@@ -30,7 +30,7 @@ def import_hardware(
     *sources: str | Path | Graph[Any], count: int | None = None, settings: Mapping[str, str] | None = None
 ) -> Imported:
     """A model from other tools' files or a networkx graph. `settings` replace the figures that it would assume."""
-    from synth.importers import cluster
+    from synth.model.importers import cluster
 
     return cluster.import_hardware(
         sources, None if count is None else whole_number("the node count", count, 1), settings

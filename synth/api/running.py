@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from synth.api.subjects import check, is_checked, loaded, plan_of
 from synth.errors import InputError
-from synth.files.arguments import amount, unused
-from synth.files.text import check_writable
-from synth.files.units import parse_size
-from synth.plan.plan import Plan
+from synth.io.arguments import amount, unused
+from synth.io.text import check_writable
+from synth.io.units import parse_size
+from synth.program.plan.plan import Plan
 from synth.schedule.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def run(
         return run_joined(lambda: _checked_plan(subject), open_engine(backend, timeout), size, dtype, op, timeout)
     subject = loaded(subject)
     if not isinstance(subject, Schedule | Plan):
-        from synth.formats import files
+        from synth.gpu import files
 
         if trace is not None:
             raise InputError("a GPU runtime's file cannot be traced: give the schedule that it came from")
@@ -59,7 +59,7 @@ def run(
     start = partial(run_plan, plan, size=size, dtype=dtype, op=op, timeout=timeout, check=not is_checked(plan))
     if trace is None:
         return start()
-    from synth.formats.trace import MOST_SLICES, save_measured_trace
+    from synth.analysis.trace import MOST_SLICES, save_measured_trace
     from synth.runtime.step_log import open_step_log
 
     with open_step_log(len(plan.programs), MOST_SLICES) as log:

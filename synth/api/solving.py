@@ -11,19 +11,19 @@ from synth import clock
 from synth.api.hardware import load_hardware
 from synth.api.subjects import check, checked_schedule
 from synth.errors import InputError
-from synth.files.arguments import amount, optional, refuse_budgets, unused, whole_number
-from synth.files.documents import read_json
-from synth.files.units import parse_size
-from synth.hardware.fabric import Fabric
+from synth.io.arguments import amount, optional, refuse_budgets, unused, whole_number
+from synth.io.documents import read_json
+from synth.io.units import parse_size
+from synth.model.hardware.fabric import Fabric
+from synth.model.sketch.rules import Rules
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule
 from synth.schedule.symmetry import Symmetry
-from synth.sketch.rules import Rules
 
 if TYPE_CHECKING:
+    from synth.analysis.tuning.sweep import TunedPlan
+    from synth.model.traffic.load import Traffic
     from synth.solve.options import Outcome, Progress
-    from synth.traffic.load import Traffic
-    from synth.tuning.sweep import TunedPlan
 
 
 def synthesize(
@@ -51,7 +51,7 @@ def synthesize(
 ) -> Outcome:
     """Search for a fast schedule, and verify it. `size` and `chunks` take the place of the sketch's own."""
     deadline = clock.now() + amount("the time limit", time_limit)
-    from synth.traffic.load import load_traffic
+    from synth.model.traffic.load import load_traffic
 
     gap, seed = amount("the gap", gap), whole_number("the seed", seed, 0)
     chunks, workers = optional("the chunk count", chunks, 1), optional("the number of workers", workers, 1)
@@ -63,8 +63,8 @@ def synthesize(
 
     runtime = None
     if target is not None:
-        from synth.formats.admission import as_seen_by, runtime_of
-        from synth.formats.targets import export_options, target_named
+        from synth.gpu.admission import as_seen_by, runtime_of
+        from synth.gpu.targets import export_options, target_named
 
         limits = target_named(target)
         limits.check_collective(wanted.name)
@@ -86,7 +86,7 @@ def synthesize(
 
 
 def load_rules(sketch: str | Path, fabric: Fabric, size: int | None, chunks: int | None) -> Rules:
-    from synth.sketch.load import load_sketch
+    from synth.model.sketch.load import load_sketch
 
     rules = load_sketch(str(sketch), fabric)
     given = {"size": size, "chunks": chunks}
@@ -103,8 +103,8 @@ def import_transfers(
     root: int | None = None,
 ) -> Schedule:
     """Verify someone's transfer list. Its time and lower bound are worked out afresh."""
+    from synth.model.traffic.load import load_traffic
     from synth.schedule.transfer_list import transfer_list_from_document
-    from synth.traffic.load import load_traffic
     from synth.verify.links import timeline_of
 
     fabric = load_hardware(hardware)
@@ -139,11 +139,11 @@ def tune(
     workers: int | None = None,
 ) -> tuple[TunedPlan, ...]:
     """Write plans for all sizes up to `max_size`, for `target` or else the communicator. Solved sizes are kept."""
-    from synth.collective.standard import standard
-    from synth.formats.targets import export_options, target_named
-    from synth.tuning.sweep import Sweep
-    from synth.tuning.table import as_processes_see
-    from synth.tuning.target_sweep import TargetSweep
+    from synth.analysis.tuning.sweep import Sweep
+    from synth.analysis.tuning.target_sweep import TargetSweep
+    from synth.gpu.targets import export_options, target_named
+    from synth.model.collective.standard import standard
+    from synth.runtime.tuning_table import as_processes_see
 
     fabric, smallest, largest = load_hardware(hardware), parse_size(min_size), parse_size(max_size)
     name = standard(collective, fabric.rank_count, 1).name

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from synth.errors import InputError
-from synth.files.arguments import optional
-from synth.files.documents import parse_json
-from synth.files.text import check_writable, read_text
-from synth.plan.plan import Plan
+from synth.io.arguments import optional
+from synth.io.documents import parse_json
+from synth.io.text import check_writable, read_text
+from synth.program.plan.plan import Plan
 from synth.schedule.schedule import Schedule
 
 if TYPE_CHECKING:
-    from synth.formats.loaded import RuntimeFile
+    from synth.gpu.loaded import RuntimeFile
 
     Subject = Schedule | Plan | RuntimeFile
 
@@ -27,8 +27,8 @@ def load(path: str | Path, *, target: str | None = None, root: int | None = None
 
     `target` and `root` say what a runtime's file leaves open.
     """
-    from synth.formats import files
-    from synth.formats.targets import target_named
+    from synth.gpu import files
+    from synth.gpu.targets import target_named
 
     text = read_text(path)
     if files.recognises(text):
@@ -44,7 +44,7 @@ def load(path: str | Path, *, target: str | None = None, root: int | None = None
 
         return schedule_from_document(document, str(path))
     if keys.get("format") == "synth-plan":
-        from synth.plan.storage import plan_from_document
+        from synth.program.plan.storage import plan_from_document
 
         return plan_from_document(document, str(path))
     if "transfers" in keys:
@@ -60,7 +60,7 @@ def check(subject: Subject | str | Path) -> None:
     """Raise `CheckError`, naming the chunk, rank and step, unless a schedule, plan or runtime's file is correct."""
     subject = loaded(subject)
     if not isinstance(subject, Schedule | Plan):
-        from synth.formats import files
+        from synth.gpu import files
 
         files.check(subject)
         return
@@ -71,7 +71,7 @@ def check(subject: Subject | str | Path) -> None:
 
         verify_schedule(subject)
     else:
-        from synth.plan.check import check_plan
+        from synth.program.plan.check import check_plan
 
         check_plan(subject)
     _checked.add(subject)
@@ -86,7 +86,7 @@ def save(subject: Schedule | Plan, path: str | Path) -> None:
 
         save_schedule(subject, path)
     else:
-        from synth.plan.storage import save_plan
+        from synth.program.plan.storage import save_plan
 
         save_plan(subject, path)
 
@@ -107,7 +107,7 @@ def checked_schedule(schedule: Schedule | str | Path) -> Schedule:
 def plan_of(subject: Schedule | Plan) -> Plan:
     if isinstance(subject, Plan):
         return subject
-    from synth.plan.lower import lower
+    from synth.program.plan.lower import lower
 
     check(subject)
     return lower(subject)

@@ -11,11 +11,11 @@ from synth.bounds.flows import flow_loads
 from synth.bounds.latency import doubling_bounds, path_bounds
 from synth.bounds.partitions import partition_loads
 from synth.bounds.usable import usable_links
-from synth.collective.collective import Collective
-from synth.hardware.fabric import Fabric
+from synth.model.collective.collective import Collective
+from synth.model.hardware.fabric import Fabric
+from synth.model.sketch.rules import Rules
 from synth.schedule.bound import Bound
 from synth.schedule.symmetry import Symmetry
-from synth.sketch.rules import Rules
 
 
 def lower_bound(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from synth.arrays import Bools, Ints
-from synth.hardware.fabric import NO_HOST, Fabric
+from synth.model.hardware.fabric import NO_HOST, Fabric
 
 _NO_PART = -1  # of a free switch
 

@@ -10,8 +10,8 @@ import numpy as np
 from synth.arrays import Bools, Floats, Ints, Ragged
 from synth.bounds.colours import blend, refine
 from synth.bounds.distances import distances_from
-from synth.collective.collective import Collective
-from synth.hardware.fabric import Fabric
+from synth.model.collective.collective import Collective
+from synth.model.hardware.fabric import Fabric
 from synth.schedule.symmetry import Symmetry
 
 

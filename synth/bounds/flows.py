@@ -12,7 +12,7 @@ from synth.bounds.distances import distances_from
 from synth.bounds.lengths import best_lengths
 from synth.bounds.load import Load
 from synth.bounds.wording import name_links
-from synth.hardware.fabric import Fabric
+from synth.model.hardware.fabric import Fabric
 
 _LONGEST = 10**6  # lengths are whole numbers, so that distances are exact
 

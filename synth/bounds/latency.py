@@ -9,7 +9,7 @@ import numpy as np
 
 from synth.arrays import Floats, Ragged
 from synth.bounds.demand import Demand
-from synth.hardware.fabric import Fabric
+from synth.model.hardware.fabric import Fabric
 from synth.schedule.bound import Bound
 
 _LINKS_A_SECOND = 1e4

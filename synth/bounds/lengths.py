@@ -12,7 +12,7 @@ import numpy as np
 
 from synth.arrays import Floats, Ints
 from synth.bounds.colours import blend, numbered, pooled
-from synth.hardware.fabric import Fabric
+from synth.model.hardware.fabric import Fabric
 from synth.schedule.symmetry import Symmetry
 
 _REFINED_A_SECOND = 2e6  # constraints hashed

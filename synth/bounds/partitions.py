@@ -16,7 +16,7 @@ from synth.bounds.colours import numbered
 from synth.bounds.demand import Demand
 from synth.bounds.load import Load
 from synth.bounds.wording import name_links
-from synth.hardware.fabric import NO_HOST
+from synth.model.hardware.fabric import NO_HOST
 
 _LINKS_A_SECOND = 1e5
 

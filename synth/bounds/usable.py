@@ -6,8 +6,8 @@ import numpy as np
 
 from synth.arrays import Bools, Floats, Ints
 from synth.bounds.distances import distances_from
-from synth.hardware.fabric import Fabric
-from synth.sketch.rules import Rules
+from synth.model.hardware.fabric import Fabric
+from synth.model.sketch.rules import Rules
 
 _MOST_RANKS_UNSKETCHED = 128  # past this, a few idle PCIe links are not worth the search
 

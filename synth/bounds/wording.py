@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from synth.arrays import Bools
-from synth.files.units import format_rate
-from synth.hardware.fabric import NO_HOST, Fabric
+from synth.io.units import format_rate
+from synth.model.hardware.fabric import NO_HOST, Fabric
 
 _MOST_NAMES = 4
 

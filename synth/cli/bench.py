@@ -28,11 +28,11 @@ def register(commands: options.Commands) -> None:
 def execute(arguments: Namespace) -> Report:
     import numpy as np
 
-    from synth.collective.standard import standard
-    from synth.comm import start
-    from synth.comm.bench import bench
-    from synth.files.arguments import unused
-    from synth.files.units import parse_size
+    from synth.io.arguments import unused
+    from synth.io.units import parse_size
+    from synth.model.collective.standard import standard
+    from synth.runtime.comm import start
+    from synth.runtime.comm.bench import bench
     from synth.runtime.launch import check_memory, checked_options
 
     name, sizes = standard(arguments.collective, 1, 1).name, [parse_size(arguments.min_size)]

@@ -11,7 +11,7 @@ from synth.cli import options
 from synth.cli.output import Report, table
 
 if TYPE_CHECKING:
-    from synth.calibration.calibrate import Calibration
+    from synth.cost.calibration.calibrate import Calibration
 
 _POOR_PERCENT = 25
 
@@ -32,10 +32,10 @@ def register(commands: options.Commands) -> None:
 
 
 def calibrate(arguments: Namespace) -> Report:
-    from synth.calibration.calibrate import calibrate as fit
-    from synth.calibration.readers import read_measurement
-    from synth.files.units import parse_size
-    from synth.hardware.load import load_hardware
+    from synth.cost.calibration.calibrate import calibrate as fit
+    from synth.cost.calibration.readers import read_measurement
+    from synth.io.units import parse_size
+    from synth.model.hardware.load import load_hardware
 
     options.check_output(arguments.output, *arguments.files, arguments.hardware)
     measurements = [read_measurement(path, arguments.collective) for path in arguments.files]
@@ -45,9 +45,9 @@ def calibrate(arguments: Namespace) -> Report:
 
 
 def probe(arguments: Namespace) -> Report:
-    from synth.calibration.probe import probe_mpi, probe_shared_memory
+    from synth.cost.calibration.probe import probe_mpi, probe_shared_memory
     from synth.errors import InputError
-    from synth.hardware.flat import MAX_RANKS
+    from synth.model.hardware.flat import MAX_RANKS
 
     if arguments.ranks is not None and (arguments.backend == "mpi" or not 2 <= arguments.ranks <= MAX_RANKS):
         raise InputError(f"--ranks is for the shm backend, from 2 to {MAX_RANKS}: an MPI job has its own")
@@ -62,9 +62,9 @@ def probe(arguments: Namespace) -> Report:
 def _save(result: Calibration, path: str) -> Report:
     import numpy as np
 
-    from synth.files.text import write_atomically
-    from synth.files.units import format_rate, format_time
-    from synth.hardware.flat import flat_text
+    from synth.io.text import write_atomically
+    from synth.io.units import format_rate, format_time
+    from synth.model.hardware.flat import flat_text
 
     data, texts = [], []
     for fit in result.fits:

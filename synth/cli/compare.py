@@ -36,11 +36,11 @@ def register(commands: options.Commands) -> None:
 
 def execute(arguments: Namespace) -> Report:
     from synth import api
-    from synth.analysis.chart import bandwidth_chart
     from synth.analysis.compare import compare
+    from synth.analysis.pictures.chart import bandwidth_chart
     from synth.cli.comparison import comparison_report, write_comparison_csv
-    from synth.files.text import write_atomically
-    from synth.files.units import format_size
+    from synth.io.text import write_atomically
+    from synth.io.units import format_size
 
     csv, plot = arguments.csv, arguments.plot
     if plot and Path(plot).suffix.lower() != ".svg":
@@ -64,7 +64,7 @@ def execute(arguments: Namespace) -> Report:
 
 
 def _sizes(arguments: Namespace) -> list[int] | None:
-    from synth.files.units import parse_size
+    from synth.io.units import parse_size
 
     if (arguments.min_size, arguments.max_size) == (None, None):
         return list(map(parse_size, arguments.size)) if arguments.size else None

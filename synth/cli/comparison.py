@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from synth.analysis.comparison import OURS, TIE, Comparison, Row
 from synth.cli.output import Report, columns, counted
-from synth.collective.standard import bus_factor
-from synth.files.csv_table import write_csv
-from synth.files.units import format_rate, format_size, format_time
+from synth.io.csv_table import write_csv
+from synth.io.units import format_rate, format_size, format_time
+from synth.model.collective.standard import bus_factor
 
 _CSV_VERSION = 1
 

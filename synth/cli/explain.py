@@ -59,7 +59,7 @@ def _links(found: Explanation) -> str:
 
 
 def _gap(found: Explanation) -> str:
-    from synth.files.units import format_time
+    from synth.io.units import format_time
 
     rows = [("part", "in all", "beyond the bound", "")]
     rows += [(part.name, format_time(part.total), format_time(part.seconds), part.meaning) for part in found.gap]
@@ -68,8 +68,8 @@ def _gap(found: Explanation) -> str:
 
 
 def _path(found: Explanation) -> str:
-    from synth.files.units import format_time
-    from synth.hardware.naming import link_name
+    from synth.io.units import format_time
+    from synth.model.hardware.naming import link_name
 
     fabric, transfers, path = found.schedule.fabric, found.schedule.transfers, found.critical_path
     rows = [

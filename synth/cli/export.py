@@ -28,7 +28,7 @@ def register(commands: options.Commands) -> None:
 def execute(arguments: Namespace) -> Report:
     from synth import api
     from synth.cli.figures import lowered_times
-    from synth.files.units import format_size, format_time
+    from synth.io.units import format_size, format_time
 
     options.check_output(arguments.output, arguments.schedule)
     given = {name: getattr(arguments, name) for name in ("target", "instances", "protocol", "min_bytes", "max_bytes")}

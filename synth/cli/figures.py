@@ -6,13 +6,13 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from synth.cli.output import Report, counted, table
-from synth.collective.standard import bus_factor
-from synth.files.units import format_rate, format_size, format_time
+from synth.io.units import format_rate, format_size, format_time
+from synth.model.collective.standard import bus_factor
 from synth.schedule.gap import bound_scope, format_gap, gap_percent
 from synth.schedule.schedule import Schedule
 
 if TYPE_CHECKING:
-    from synth.formats.files import Times
+    from synth.gpu.files import Times
 
 
 def schedule_report(schedule: Schedule, more_data: dict[str, Any], more_rows: dict[str, str]) -> Report:

@@ -10,7 +10,7 @@ from synth.cli import calibrate, hardware_import, options
 from synth.cli.output import Report, table
 
 if TYPE_CHECKING:
-    from synth.hardware.fabric import Fabric
+    from synth.model.hardware.fabric import Fabric
 
 _HUGE = 1 << 50  # bytes, at which only bandwidth counts
 _MOST_RANKS_FOR_ALLTOALL = 1024
@@ -31,7 +31,7 @@ def register(commands: options.Commands) -> None:
 
 
 def list_catalogue(_: Namespace) -> Report:
-    from synth.hardware.load import catalogue
+    from synth.model.hardware.load import catalogue
 
     machines = catalogue()
     data = [{"name": name, "description": description} for name, description in machines.items()]
@@ -39,16 +39,16 @@ def list_catalogue(_: Namespace) -> Report:
 
 
 def show_model(arguments: Namespace) -> Report:
-    from synth.hardware.flat import to_flat
-    from synth.hardware.load import load_hardware
-    from synth.hardware.summary import summary
+    from synth.model.hardware.flat import to_flat
+    from synth.model.hardware.load import load_hardware
+    from synth.model.hardware.summary import summary
 
     if arguments.picture:
         options.check_output(arguments.picture, arguments.hardware)
     fabric = load_hardware(arguments.hardware, arguments.fault)
     if arguments.picture:
-        from synth.files.text import write_atomically
-        from synth.hardware.picture import picture
+        from synth.analysis.pictures.fabric import picture
+        from synth.io.text import write_atomically
 
         write_atomically(arguments.picture, picture(fabric))
     if arguments.json:
@@ -58,10 +58,10 @@ def show_model(arguments: Namespace) -> Report:
 
 def _ceilings(fabric: Fabric) -> list[str]:
     from synth.bounds.best import lower_bound
-    from synth.collective.standard import NAMES, bus_factor, standard
-    from synth.files.units import format_rate
-    from synth.hardware.summary import cut_off
-    from synth.sketch.rules import Rules
+    from synth.io.units import format_rate
+    from synth.model.collective.standard import NAMES, bus_factor, standard
+    from synth.model.hardware.summary import cut_off
+    from synth.model.sketch.rules import Rules
 
     if lost := cut_off(fabric):
         return [lost]
@@ -78,11 +78,11 @@ def _ceilings(fabric: Fabric) -> list[str]:
 
 def print_schema(arguments: Namespace) -> Report:
     from synth.analysis.step_file import StepFile
-    from synth.files.json_schema import json_schema
-    from synth.hardware.flat import FlatModel
-    from synth.hardware.schema import CompactModel, LatticeModel
-    from synth.sketch.schema import Sketch
-    from synth.traffic.schema import SingleTrafficFile, TrafficFile
+    from synth.io.json_schema import json_schema
+    from synth.model.hardware.flat import FlatModel
+    from synth.model.hardware.schema import CompactModel, LatticeModel
+    from synth.model.sketch.schema import Sketch
+    from synth.model.traffic.schema import SingleTrafficFile, TrafficFile
 
     kinds = {
         "model": CompactModel | LatticeModel | FlatModel,

@@ -20,8 +20,8 @@ def register(commands: options.Commands) -> None:
 
 def execute(arguments: Namespace) -> Report:
     from synth import api
-    from synth.files.text import write_atomically
-    from synth.hardware.summary import summary
+    from synth.io.text import write_atomically
+    from synth.model.hardware.summary import summary
 
     options.check_output(arguments.output, *arguments.files)
     settings = {}

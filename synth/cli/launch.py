@@ -27,7 +27,7 @@ def execute(arguments: Namespace) -> Report:
     elif not shutil.which(command[0]):
         raise InputError(f"cannot launch {command[0]}: give a .py file, an executable file, or a program on the PATH")
 
-    from synth.comm.start import launch_command
+    from synth.runtime.comm.start import launch_command
 
     launch_command(command, arguments.ranks)
     return Report({"ranks": arguments.ranks, "command": command}, "")

@@ -71,7 +71,7 @@ def add_faults(parser: ArgumentParser) -> None:
 
 def check_output(output: str, *inputs: str | None) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input."""
-    from synth.files.text import check_writable
+    from synth.io.text import check_writable
 
     check_writable(output)
     for name in filter(None, inputs):

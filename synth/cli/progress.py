@@ -7,7 +7,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from synth.cli.output import note
-from synth.files.units import format_time
+from synth.io.units import format_time
 from synth.schedule.gap import format_gap, gap_percent
 
 if TYPE_CHECKING:

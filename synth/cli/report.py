@@ -15,7 +15,7 @@ def register(commands: options.Commands) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth.report.page import write_report
+    from synth.analysis.report.page import write_report
 
     options.check_output(arguments.output, arguments.schedule)
     write_report(arguments.schedule, arguments.output)

@@ -23,7 +23,7 @@ def register(commands: options.Commands) -> None:
 
 def execute(arguments: Namespace) -> Report:
     from synth import api
-    from synth.files.units import format_size, format_time
+    from synth.io.units import format_size, format_time
     from synth.runtime.transports.engines import world_rank
 
     arguments.silent = arguments.backend != "shm" and world_rank(arguments.backend) > 0

@@ -47,7 +47,7 @@ def execute(arguments: Namespace) -> Report:
     from synth import api
     from synth.cli.figures import schedule_report
     from synth.cli.progress import ProgressPrinter
-    from synth.files.units import format_time
+    from synth.io.units import format_time
 
     options.check_output(arguments.output, arguments.hardware, arguments.sketch, arguments.collective, arguments.counts)
     limit = arguments.time_limit

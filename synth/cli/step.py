@@ -33,7 +33,7 @@ def execute(arguments: Namespace) -> Report:
 
 
 def _text(step: TrainingStep, hardware: str) -> str:
-    from synth.files.units import format_size, format_time
+    from synth.io.units import format_size, format_time
 
     def times(of: Order | CallTime, count: int = 1) -> list[str]:
         return [format_time(count * time) for time in (of.time, of.ring_time, of.bound)]

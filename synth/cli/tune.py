@@ -29,7 +29,7 @@ def register(commands: options.Commands) -> None:
 
 def execute(arguments: Namespace) -> Report:
     from synth import api
-    from synth.files.units import format_size, format_time
+    from synth.io.units import format_size, format_time
 
     plans = api.tune(
         api.load_hardware(arguments.hardware, faults=arguments.fault), arguments.collective, arguments.output,

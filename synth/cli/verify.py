@@ -10,7 +10,7 @@ from synth.cli.output import Report, counted, table
 from synth.errors import InputError
 
 if TYPE_CHECKING:
-    from synth.formats.loaded import RuntimeFile
+    from synth.gpu.loaded import RuntimeFile
 
 
 def register(commands: options.Commands) -> None:
@@ -25,7 +25,7 @@ def register(commands: options.Commands) -> None:
 def execute(arguments: Namespace) -> Report:
     from synth import api
     from synth.cli.figures import schedule_report
-    from synth.plan.plan import Plan
+    from synth.program.plan.plan import Plan
     from synth.schedule.schedule import Schedule
 
     subject = api.load(arguments.file, target=arguments.target, root=arguments.root)
@@ -48,8 +48,8 @@ def execute(arguments: Namespace) -> Report:
 def _runtime_file(file: RuntimeFile, arguments: Namespace) -> Report:
     from synth import api
     from synth.cli.figures import lowered_times
-    from synth.files.units import format_size, parse_size
-    from synth.formats import files
+    from synth.gpu import files
+    from synth.io.units import format_size, parse_size
 
     if bool(arguments.hardware) != bool(arguments.size):
         raise InputError("give --hardware and --size together")

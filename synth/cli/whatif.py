@@ -45,7 +45,7 @@ def execute(arguments: Namespace) -> Report:
 
 def _text(study: WhatIf, arguments: Namespace) -> str:
     from synth.analysis.findings import RANK_LOST, ROOT_LOST
-    from synth.files.units import format_size, format_time, parse_size
+    from synth.io.units import format_size, format_time, parse_size
 
     start = study.start
     times = [getattr(start, name) for name in (*_SCHEDULES, "bound")]
@@ -70,7 +70,7 @@ def _text(study: WhatIf, arguments: Namespace) -> str:
 
 def _cells(row: Row, start: Row) -> list[str]:
     from synth.analysis.findings import NOISE, SOLVED
-    from synth.files.units import format_time
+    from synth.io.units import format_time
 
     def cell(name: str) -> str:
         time, before = getattr(row, name), getattr(start, name)

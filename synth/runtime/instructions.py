@@ -8,7 +8,7 @@ from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
-from synth.plan.plan import BUFFERS, INPUT, NO_PEER, OUTPUT, RECEIVES, SCRATCH, Op
+from synth.program.plan.plan import BUFFERS, INPUT, NO_PEER, OUTPUT, RECEIVES, SCRATCH, Op
 from synth.runtime.message_order import message_order
 from synth.runtime.script import Script, Step, Value
 from synth.runtime.tiles import Tile, Tiling

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from synth import resources
 from synth.errors import CheckError, InputError
-from synth.files.units import format_size
+from synth.io.units import format_size
 from synth.runtime.job import Job
 from synth.runtime.operations import FOLDS, element_type, operation_named
 from synth.runtime.transports.segment import MOST_PROCESSES

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from synth.arrays import Ints, offsets_of
-from synth.plan.plan import Plan
+from synth.program.plan.plan import Plan
 
 
 class Layout:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from weakref import WeakKeyDictionary
 
-from synth.plan.plan import RECEIVES, Op
+from synth.program.plan.plan import RECEIVES, Op
 from synth.runtime.script import Script, Value
 
 _known: WeakKeyDictionary[Script, list[list[int]]] = WeakKeyDictionary()

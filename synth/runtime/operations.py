@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from synth.errors import InputError
-from synth.files.documents import brief, suggestion
+from synth.io.documents import brief, suggestion
 
 # By name: the fold, and NumPy's kinds of element that it takes.
 OPERATIONS: dict[str, tuple[np.ufunc, str]] = {

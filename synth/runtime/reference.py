@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from synth.arrays import Ints
-from synth.collective.collective import Collective
 from synth.errors import CheckError
-from synth.plan.plan import INPUT, OUTPUT, cell_at
+from synth.model.collective.collective import Collective
+from synth.program.plan.plan import INPUT, OUTPUT, cell_at
 from synth.runtime.layout import Layout
 from synth.runtime.operations import FOLDS, kind_of
 from synth.runtime.transport import Array

@@ -7,9 +7,9 @@ import os
 import numpy as np
 
 from synth.errors import CheckError
-from synth.plan.check import check_plan
-from synth.plan.form import first_malformation
-from synth.plan.plan import INPUT, OUTPUT, Plan
+from synth.program.plan.check import check_plan
+from synth.program.plan.form import first_malformation
+from synth.program.plan.plan import INPUT, OUTPUT, Plan
 from synth.runtime.launch import DEFAULT_TIMEOUT, REFERENCE_BYTES, RunResult, check_memory, checked_options, launch
 from synth.runtime.layout import Layout
 from synth.runtime.plan_job import PlanJob

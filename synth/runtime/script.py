@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from synth.errors import CheckError
-from synth.plan.plan import BUFFERS, INPUT, NO_CELL, OUTPUT, RECEIVES, SCRATCH, Op, Plan, cell_at, cell_name
+from synth.program.plan.plan import BUFFERS, INPUT, NO_CELL, OUTPUT, RECEIVES, SCRATCH, Op, Plan, cell_at, cell_name
 
 
 class Value(NamedTuple):

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from synth.arrays import Bools, Floats, Ints, Ragged, offsets_of
-from synth.collective.collective import Collective
-from synth.hardware.fabric import Fabric
+from synth.model.collective.collective import Collective
+from synth.model.hardware.fabric import Fabric
+from synth.model.sketch.rules import Rules
 from synth.schedule.bound import Bound
 from synth.schedule.symmetry import Symmetry, rename_chunks
-from synth.sketch.rules import Rules
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +87,6 @@ class Schedule:
 
     def _repr_svg_(self) -> str:
         """What a notebook shows."""
-        from synth.schedule.picture import load_picture
+        from synth.analysis.pictures.schedule import load_picture
 
         return load_picture(self)

@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 
 from synth.arrays import Ragged, offsets_of
-from synth.collective.collective import Collective
-from synth.collective.storage import collective_from_document, collective_to_document
 from synth.errors import InputError
-from synth.files.columns import Record
-from synth.files.documents import check_format
-from synth.files.text import write_atomically
-from synth.hardware.fabric import Fabric
-from synth.hardware.flat import from_flat, to_flat
+from synth.io.columns import Record
+from synth.io.documents import check_format
+from synth.io.text import write_atomically
+from synth.model.collective.collective import Collective
+from synth.model.collective.storage import collective_from_document, collective_to_document
+from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.flat import from_flat, to_flat
+from synth.model.sketch.rules import Rules
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule, Transfers
 from synth.schedule.symmetry import Symmetry
-from synth.sketch.rules import Rules
 
 VERSION = 1
 MOST_CHUNKS = 1 << 26
@@ -144,6 +144,6 @@ def _read_bound(record: Record) -> Bound:
 def _read_rules(record: Record, fabric: Fabric) -> Rules:
     if not record.has("sketch"):
         return Rules()
-    from synth.sketch.load import resolve_sketch
+    from synth.model.sketch.load import resolve_sketch
 
     return resolve_sketch(record.field("sketch"), fabric, f"the sketch in {record.origin}")

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from synth.arrays import Ragged
-from synth.collective.collective import Collective
-from synth.files.columns import Record, is_seconds
-from synth.files.documents import brief, check_format, suggestion
-from synth.files.text import write_atomically
-from synth.hardware.fabric import Fabric
+from synth.io.columns import Record, is_seconds
+from synth.io.documents import brief, check_format, suggestion
+from synth.io.text import write_atomically
+from synth.model.collective.collective import Collective
+from synth.model.hardware.fabric import Fabric
 from synth.schedule.schedule import Schedule, Transfers
 from synth.schedule.storage import read_chunks_per_shard
 

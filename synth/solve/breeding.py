@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synth.problem.setting import Setting
 from synth.solve.budget import Budget
 from synth.solve.construct.flood import can_flood
 from synth.solve.construct.recipes import Recipe, cook, work_of
 from synth.solve.incumbent import Incumbent, time_to_check
+from synth.solve.problem.setting import Setting
 
 _log = logging.getLogger(__name__)
 _MOST_CHUNKS = 8192

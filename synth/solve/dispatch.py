@@ -9,8 +9,8 @@ import numpy as np
 
 from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints, Ragged
 from synth.compiled import inner, kernel
-from synth.problem.network import Lanes
 from synth.solve.draft import Draft, Flow
+from synth.solve.problem.network import Lanes
 from synth.solve.timing import time_trees
 
 _CHOICES = 48

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from synth.arrays import Bools, Floats, Ints, Ragged, offsets_of
-from synth.problem.problem import Problem
 from synth.schedule.schedule import Transfers
 from synth.schedule.symmetry import rename_chunks
+from synth.solve.problem.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from synth.problem.limits import FREE, UNLIMITED, Limits
 from synth.solve.draft import Flow
+from synth.solve.problem.limits import FREE, UNLIMITED, Limits
 
 
 def obeys(flow: Flow, limits: Limits) -> bool:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from synth.problem.setting import Setting
 from synth.schedule.bound import Bound
 from synth.solve.budget import Budget
 from synth.solve.cpsat.window import whole_size
 from synth.solve.draft import Draft
 from synth.solve.incumbent import OUT_OF_TIME, ROUNDING, Incumbent
 from synth.solve.obedience import obeys
+from synth.solve.problem.setting import Setting
 from synth.solve.unfolding import unbundle, unfold
 
 STAGE = "cp-sat"

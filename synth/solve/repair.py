@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from synth.errors import InputError
-from synth.problem.setting import Setting
 from synth.schedule.schedule import Schedule
 from synth.solve.budget import Budget
 from synth.solve.construct.inheritance import inherit
 from synth.solve.construct.recipes import Recipe, cook
 from synth.solve.incumbent import Incumbent
 from synth.solve.obedience import obeys
+from synth.solve.problem.setting import Setting
 
 STAGE = "repair"
 _MOST_PLACES = 20_000_000  # chunks times nodes

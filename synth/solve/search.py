@@ -11,16 +11,14 @@ import numpy as np
 from synth import interrupts
 from synth.arrays import Ragged
 from synth.bounds.best import lower_bound
-from synth.collective import standard
-from synth.collective.collective import Collective
 from synth.errors import InputError
-from synth.hardware.fabric import Fabric
-from synth.problem.problem import least_hops
-from synth.problem.setting import Setting
+from synth.model.collective import standard
+from synth.model.collective.collective import Collective
+from synth.model.hardware.fabric import Fabric
+from synth.model.sketch.rules import Rules
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule, Transfers
 from synth.schedule.symmetry import Symmetry
-from synth.sketch.rules import Rules
 from synth.solve import baselines
 from synth.solve.breeding import Breeder
 from synth.solve.budget import Budget
@@ -29,6 +27,8 @@ from synth.solve.draft import Draft
 from synth.solve.gate import Gate, Overrun
 from synth.solve.incumbent import OUT_OF_TIME, Found, Incumbent, time_to_check
 from synth.solve.options import Options, Outcome, Progress
+from synth.solve.problem.problem import least_hops
+from synth.solve.problem.setting import Setting
 from synth.solve.refinement import prove_whole, refine_windows
 from synth.solve.repair import check_repairable, repair
 from synth.solve.unclocked import choose_unclocked

@@ -6,8 +6,8 @@ import numpy as np
 
 from synth.arrays import Floats, Ints, Ragged
 from synth.compiled import kernel
-from synth.problem.network import Lanes
 from synth.solve.draft import Draft, Flow
+from synth.solve.problem.network import Lanes
 
 # An arrival must follow the sends it would spoil by more than a checker's rounding.
 _CLEARANCE = 1 + 1e-7

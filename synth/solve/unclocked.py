@@ -11,11 +11,11 @@ from itertools import chain, cycle, islice
 
 import numpy as np
 
-from synth.problem.setting import Setting
 from synth.solve.budget import Budget
 from synth.solve.construct.recipes import Recipe, cook
 from synth.solve.draft import Draft
 from synth.solve.incumbent import OUT_OF_TIME, Found, Incumbent
+from synth.solve.problem.setting import Setting
 
 _TOLERATED = 1.04  # of the unclocked time over the schedule's
 _SECONDS_A_TRANSFER = 2e-4  # to predict a draft and to lower it

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from synth.arrays import Ints, Ragged, offsets_of
-from synth.problem.problem import Problem
 from synth.schedule.symmetry import rename_chunks
 from synth.solve.draft import Draft, Flow
+from synth.solve.problem.problem import Problem
 from synth.solve.timing import time_trees
 
 

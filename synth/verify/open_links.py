@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from synth.arrays import Bools
-from synth.hardware.fabric import Fabric
-from synth.sketch.rules import Rules
+from synth.model.hardware.fabric import Fabric
+from synth.model.sketch.rules import Rules
 
 _MOST_RANKS_UNSKETCHED = 128  # larger fabrics' certificates count every link
 # Nodes in the order a search through switches finds them, each with the (previous node, link) pairs it came by.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from synth.arrays import Bools, Ints, Ragged
-from synth.hardware.fabric import NO_HOST, Fabric
+from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.schedule.schedule import Schedule
 from synth.verify.wording import node_name, step_error, step_name
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from synth.arrays import Ints, Ragged
 from synth.errors import CheckError
-from synth.hardware.fabric import NO_HOST
+from synth.model.hardware.fabric import NO_HOST
 from synth.schedule.schedule import Schedule
 from synth.schedule.symmetry import rename_chunks
 from synth.verify.history import NONE, History

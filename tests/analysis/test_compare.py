@@ -8,10 +8,10 @@ import pytest
 
 import synth
 from benchmarks import baselines as benchmark
-from synth.analysis.chart import bandwidth_chart
 from synth.analysis.comparison import Comparison, Crossover, FileTime, Row
+from synth.analysis.pictures.chart import bandwidth_chart
 from synth.cli import main
-from synth.hardware.flat import to_flat
+from synth.model.hardware.flat import to_flat
 from synth.solve import search
 from tests.fabrics import star
 from tests.schedules import on_ring

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import synth
 from synth.cli import main
-from synth.collective.standard import NAMES
+from synth.model.collective.standard import NAMES
 from synth.verify.links import timeline_of
 from tests.fabrics import boxes, connected_fabrics, make, one_way_ring, star
 from tests.schedules import on_ring, written

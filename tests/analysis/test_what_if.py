@@ -12,7 +12,7 @@ from synth.analysis.changes import Changes
 from synth.analysis.findings import Row, WhatIf
 from synth.analysis.kinds import kinds_of
 from synth.cli.dispatch import main
-from synth.tuning.resize import rates_on, times_on
+from synth.schedule.retiming import rates_on, times_on
 from tests.fabrics import boxes, connected_fabrics, duplex, grid, make, star
 
 QUICK = {"work_limit": 0.005}

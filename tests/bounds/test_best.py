@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from synth.arrays import Ragged
 from synth.bounds.best import lower_bound
-from synth.collective.collective import Collective
-from synth.collective.standard import NAMES, standard
+from synth.model.collective.collective import Collective
+from synth.model.collective.standard import NAMES, standard
+from synth.model.sketch.rules import Rules
 from synth.schedule.symmetry import Symmetry
-from synth.sketch.rules import Rules
 from tests.fabrics import boxes, connected_fabrics, duplex, full_mesh, grid, make, names, one_way_ring, star
 
 GB = 10**9

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from synth.cli import main
-from synth.hardware.flat import to_flat
+from synth.model.hardware.flat import to_flat
 from synth.schedule.storage import save_schedule
 from tests.schedules import SIZE, on_ring, ring_rows
 

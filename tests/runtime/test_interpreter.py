@@ -5,17 +5,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from synth.collective.standard import NAMES, standard
-from synth.comm.launcher import run_ranks
-from synth.comm.routine import routine
-from synth.plan.lower import lower
-from synth.plan.plan import INPUT, OUTPUT
+from synth.model.collective.standard import NAMES, standard
+from synth.program.plan.lower import lower
+from synth.program.plan.plan import INPUT, OUTPUT
 from synth.runtime import interpreter
+from synth.runtime.comm.launcher import run_ranks
+from synth.runtime.comm.routine import routine
 from synth.runtime.script import Script
 from synth.runtime.transport import Call
 from synth.runtime.transports.shared_memory import join_world
-from tests.plan import schedules as hand
-from tests.plan.mutants import load, pair, step
+from tests.program.plan import schedules as hand
+from tests.program.plan.mutants import load, pair, step
 
 INT = np.dtype(np.int64)
 ROUNDS = 12

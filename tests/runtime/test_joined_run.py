@@ -3,9 +3,9 @@ import json
 import pytest
 
 import synth
-from synth.plan.lower import lower
+from synth.program.plan.lower import lower
 from tests.jobs import run_job
-from tests.plan import schedules as hand
+from tests.program.plan import schedules as hand
 
 # Each rank runs the command several times, and notes its statuses. Rank 1's folds go wrong in the last two.
 STATUSES = """

@@ -3,13 +3,13 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from synth.collective.standard import standard
 from synth.errors import CheckError
-from synth.plan.lower import lower
+from synth.model.collective.standard import standard
+from synth.program.plan.lower import lower
 from synth.runtime.layout import Layout
 from synth.runtime.operations import DTYPES, FOLDS, OPERATIONS, element_type, kind_of
 from synth.runtime.reference import Reference
-from tests.plan.schedules import custom, through_hubs
+from tests.program.plan.schedules import custom, through_hubs
 
 PLAN = lower(through_hubs(standard("reduce", 40, 8), 1))
 

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from synth.collective.standard import NAMES, standard
 from synth.errors import CheckError, InputError
-from synth.plan.lower import lower
-from synth.plan.plan import Plan
+from synth.model.collective.standard import NAMES, standard
+from synth.program.plan.lower import lower
+from synth.program.plan.plan import Plan
 from synth.runtime.run import run_plan
-from tests.plan import schedules as hand
-from tests.plan.mutants import MUTANTS, load
+from tests.program.plan import schedules as hand
+from tests.program.plan.mutants import MUTANTS, load
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -14,10 +14,10 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 SCRIPT = """
 import signal, sys
-from synth.collective.standard import standard
-from synth.plan.lower import lower
+from synth.model.collective.standard import standard
+from synth.program.plan.lower import lower
 from synth.runtime import run
-from tests.plan.schedules import through_hubs
+from tests.program.plan.schedules import through_hubs
 from tests.runtime.held import HeldJob
 signal.signal(signal.SIGINT, signal.default_int_handler)
 run.PlanJob = HeldJob

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from synth.errors import InputError, SynthError
+from synth.model.sketch.rules import Rules
 from synth.schedule.storage import save_schedule, schedule_from_document, schedule_to_document
-from synth.sketch.rules import Rules
 from synth.verify.schedule import verify_schedule
 from tests.schedules import on_ring, ring_orbit
 

@@ -3,11 +3,11 @@ import pytest
 
 import synth
 from synth.errors import InputError
-from synth.problem.setting import Setting
-from synth.sketch.rules import Rules
+from synth.model.sketch.rules import Rules
 from synth.solve.budget import Budget
 from synth.solve.construct.inheritance import inherit
 from synth.solve.incumbent import Incumbent
+from synth.solve.problem.setting import Setting
 from synth.solve.repair import repair
 from tests.fabrics import full_mesh
 from tests.solving import solve, verify_draft

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import synth
 from synth.bounds.best import lower_bound
-from synth.collective.standard import NAMES, standard
 from synth.errors import InputError
-from synth.sketch.rules import Rules
+from synth.model.collective.standard import NAMES, standard
+from synth.model.sketch.rules import Rules
 from synth.solve import baselines
 from synth.solve.construct.arcs import arcs_of
 from synth.solve.options import Options

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from synth.bounds.best import lower_bound
 from synth.bounds.usable import usable_links
-from synth.collective.standard import NAMES, standard
 from synth.errors import CheckError
+from synth.model.collective.standard import NAMES, standard
+from synth.model.sketch.rules import Rules
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule
 from synth.schedule.symmetry import Symmetry
-from synth.sketch.rules import Rules
 from synth.verify.certificate import check_certificate
 from synth.verify.open_links import open_links
 from tests.fabrics import boxes, connected_fabrics, grid, one_way_ring, star

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from synth.errors import CheckError
-from synth.sketch.rules import Rules
+from synth.model.sketch.rules import Rules
 from synth.verify.schedule import verify_schedule
 from tests.fabrics import boxes, full_mesh
 from tests.schedules import SIZE, on_ring, written

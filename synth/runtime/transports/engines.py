@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 from synth.errors import InputError
-from synth.files.documents import brief, suggestion
+from synth.io.documents import brief, suggestion
 from synth.runtime.transports.messages import Engine
 
 BACKENDS = ("shm", "mpi", "torch")

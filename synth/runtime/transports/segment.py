@@ -14,7 +14,7 @@ import numpy as np
 
 from synth import resources
 from synth.errors import CheckError, InputError
-from synth.files.units import format_size
+from synth.io.units import format_size
 from synth.runtime.transport import Array
 
 MOST_PROCESSES = 256

@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from synth.collective.collective import Collective
-from synth.problem.limits import Limits
-from synth.problem.network import Network
-from synth.sketch.rules import Rules
+from synth.model.collective.collective import Collective
+from synth.model.sketch.rules import Rules
 from synth.solve.baselines import direct, hierarchical, in_network, logarithmic, meshes, rings
 from synth.solve.baselines.contest import Contest
 from synth.solve.baselines.exchange import Exchange
@@ -16,6 +14,8 @@ from synth.solve.baselines.layout import Layout, layout_of
 from synth.solve.baselines.pattern import Pattern, Traffic
 from synth.solve.budget import Budget
 from synth.solve.draft import Draft
+from synth.solve.problem.limits import Limits
+from synth.solve.problem.network import Network
 
 # Those that most often win come first, so that their times prune the rest.
 _ALGORITHMS: dict[str, Callable[[Layout, Traffic], Iterator[Pattern | Exchange]]] = {

@@ -8,11 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from synth.collective.collective import Collective
-from synth.problem.limits import Limits
-from synth.problem.network import Network
-from synth.problem.problem import Problem
-from synth.sketch.rules import Rules
+from synth.model.collective.collective import Collective
+from synth.model.sketch.rules import Rules
 from synth.solve.baselines.exchange import Exchange, exchange_flow
 from synth.solve.baselines.layout import Layout
 from synth.solve.baselines.outline import Outline, outline_of, routed_hops
@@ -21,6 +18,9 @@ from synth.solve.budget import Budget
 from synth.solve.dispatch import Dispatcher, Policy
 from synth.solve.draft import Draft, Flow
 from synth.solve.obedience import obeys
+from synth.solve.problem.limits import Limits
+from synth.solve.problem.network import Network
+from synth.solve.problem.problem import Problem
 from synth.solve.timing import time_in_order, time_trees
 
 _WORTHWHILE = 0.99  # more chunks or messages must promise a time below this share of the best

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from synth.arrays import Ints
-from synth.problem.problem import Problem
 from synth.solve.baselines.outline import MOST_HOPS, Outline
 from synth.solve.draft import Flow
+from synth.solve.problem.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)

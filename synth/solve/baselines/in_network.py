@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from synth.arrays import Ints
-from synth.hardware.fabric import NO_HOST
+from synth.model.hardware.fabric import NO_HOST
 from synth.solve.baselines.layout import Layout, side_by_side
 from synth.solve.baselines.pattern import (
     Axis,

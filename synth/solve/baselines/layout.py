@@ -11,9 +11,9 @@ import numpy as np
 
 from synth.arrays import Floats, IntMatrix, Ints, Ragged
 from synth.compiled import kernel
-from synth.hardware.fabric import NO_HOST, Fabric
-from synth.problem.network import Network
-from synth.problem.routes import Routes
+from synth.model.hardware.fabric import NO_HOST, Fabric
+from synth.model.routes import Routes
+from synth.solve.problem.network import Network
 
 _PROBE_BYTES = 4096  # pairs are compared by the time of a message of this size
 _LEVEL_JUMP = 1.2  # pairs are a level farther apart where that time jumps by this factor

@@ -9,9 +9,9 @@ import numpy as np
 
 from synth.arrays import Bools, FloatMatrix, Floats, IntMatrix, Ints, Ragged
 from synth.compiled import inner, kernel
-from synth.problem.problem import Problem, least_hops
 from synth.solve.baselines.layout import Layout, Reach
 from synth.solve.baselines.pattern import Pattern
+from synth.solve.problem.problem import Problem, least_hops
 
 MOST_HOPS = 4_500_000
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from synth.arrays import Ints
-from synth.collective.collective import Collective
+from synth.model.collective.collective import Collective
 
 NOWHERE = -1
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from synth.arrays import Bools, Floats, Ints, Ragged
 from synth.compiled import inner
-from synth.problem.feasibility import hops_from
-from synth.problem.limits import FREE, UNLIMITED, Limits
-from synth.problem.network import Network
-from synth.problem.problem import Problem
+from synth.solve.problem.feasibility import hops_from
+from synth.solve.problem.limits import FREE, UNLIMITED, Limits
+from synth.solve.problem.network import Network
+from synth.solve.problem.problem import Problem
 
 # Behind a large switch every rank can reach every other, but a sample of the far ones is enough to choose from.
 _ALL_ROUTES_UP_TO = 72

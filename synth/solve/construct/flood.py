@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints, Ragged
 from synth.compiled import inner, kernel, largest
-from synth.problem.problem import Problem
 from synth.solve.construct.arcs import Arcs, arcs_of
 from synth.solve.draft import Draft, Flow
+from synth.solve.problem.problem import Problem
 from synth.solve.timing import time_trees
 
 Distances = Annotated[NDArray[np.int32], 2]  # whole numbers, so that summing them vectorises

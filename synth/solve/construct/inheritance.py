@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from synth.arrays import Bools, Ints
-from synth.problem.problem import Problem
 from synth.schedule.schedule import Schedule
+from synth.solve.problem.problem import Problem
 
 
 class Inheritance(NamedTuple):

@@ -11,13 +11,13 @@ import numpy as np
 
 from synth.arrays import Floats, IntMatrix, Ints
 from synth.compiled import allocating, inner, kernel
-from synth.problem.feasibility import hops_from, joined_nodes
-from synth.problem.limits import UNLIMITED, Limits
-from synth.problem.problem import Problem
 from synth.solve.construct.arcs import LONG, Arcs, arcs_along, arcs_of, permitted
 from synth.solve.construct.inheritance import Inheritance
 from synth.solve.construct.prices import Market, book, lane_price, quote_for
 from synth.solve.draft import Flow
+from synth.solve.problem.feasibility import hops_from, joined_nodes
+from synth.solve.problem.limits import UNLIMITED, Limits
+from synth.solve.problem.problem import Problem
 
 _STALE = 1.05
 _SEARCH_WORK = 2e7  # arcs scanned in a sweep, beyond one search a source

@@ -9,8 +9,8 @@ import numpy as np
 
 from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints
 from synth.compiled import inner
-from synth.problem.network import Network
 from synth.solve.draft import Flow
+from synth.solve.problem.network import Network
 
 
 class Market(NamedTuple):

@@ -9,8 +9,6 @@ from typing import Literal
 import numpy as np
 
 from synth.arrays import Floats
-from synth.problem.limits import Limits
-from synth.problem.problem import Problem
 from synth.solve.budget import Budget
 from synth.solve.construct.flood import Habits, flood
 from synth.solve.construct.inheritance import Inheritance
@@ -19,6 +17,8 @@ from synth.solve.construct.prices import book_flow, open_market, set_steepness
 from synth.solve.construct.trees import TreePacking
 from synth.solve.dispatch import Dispatcher, Policy
 from synth.solve.draft import Draft, Flow
+from synth.solve.problem.limits import Limits
+from synth.solve.problem.problem import Problem
 
 _MERGE_ALL = 1e6
 _PACKING_SECONDS, _DISPATCH_SECONDS, _FLOOD_SECONDS = 4e-8, 1e-6, 0.8e-8  # for a unit of each one's work

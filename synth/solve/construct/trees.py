@@ -9,13 +9,13 @@ import numpy as np
 
 from synth.arrays import BoolMatrix, Bools, Floats, IntMatrix, Ints
 from synth.compiled import allocating, inner, kernel, largest
-from synth.problem.feasibility import hops_from, joined_nodes
-from synth.problem.limits import FREE, UNLIMITED, Limits
-from synth.problem.problem import Problem
 from synth.solve.construct.arcs import LONG, Arcs, arcs_along, arcs_of, permitted
 from synth.solve.construct.inheritance import Inheritance
 from synth.solve.construct.prices import LEVEL, PEAK, STEEPNESS, Market, book, lane_price, quote_for
 from synth.solve.draft import Flow
+from synth.solve.problem.feasibility import hops_from, joined_nodes
+from synth.solve.problem.limits import FREE, UNLIMITED, Limits
+from synth.solve.problem.problem import Problem
 
 UP, DOWN = 0, 1
 _STALE = 1.02  # a price may have risen this much since it was quoted and still be taken

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from ortools.sat.python import cp_model
 
-from synth.problem.limits import UNLIMITED, Limits
-from synth.problem.problem import Problem
 from synth.solve.budget import Budget
 from synth.solve.cpsat.model import Model
 from synth.solve.cpsat.window import Window, Windows
 from synth.solve.draft import Draft
+from synth.solve.problem.limits import UNLIMITED, Limits
+from synth.solve.problem.problem import Problem
 from synth.solve.timing import remaining_times
 
 _WINDOW_SECONDS = 0.4

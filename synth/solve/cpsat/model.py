@@ -10,8 +10,8 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from synth.arrays import Floats, Ints
-from synth.problem.limits import UNLIMITED
 from synth.solve.cpsat.window import Window
+from synth.solve.problem.limits import UNLIMITED
 
 _TICKS = 2**22  # in the span of a window whose times have no common unit
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from synth.arrays import Bools, Floats, Ints, Ragged, offsets_of
-from synth.problem.limits import FREE, Limits
-from synth.problem.problem import Problem
 from synth.solve.draft import Draft, Flow
+from synth.solve.problem.limits import FREE, Limits
+from synth.solve.problem.problem import Problem
 from synth.solve.timing import remaining_times, time_trees
 
 

@@ -11,18 +11,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from synth.arrays import Ragged
-from synth.collective.standard import NAMES, standard
 from synth.errors import CheckError
-from synth.plan.check import check_plan
-from synth.plan.lower import lower
-from synth.plan.plan import INPUT, NO_CELL, OUTPUT, Op, Plan, Program, cell_at
+from synth.model.collective.standard import NAMES, standard
+from synth.program.plan.check import check_plan
+from synth.program.plan.lower import lower
+from synth.program.plan.plan import INPUT, NO_CELL, OUTPUT, Op, Plan, Program, cell_at
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.reference import Sample
 from synth.runtime.script import Script
 from synth.runtime.transport import Call
 from synth.runtime.transports.messages import MessageTransport
 from synth.runtime.transports.torch import TensorType
-from tests.plan import schedules as hand
+from tests.program.plan import schedules as hand
 
 PATIENCE = 20
 INT = np.dtype(np.int64)

@@ -7,21 +7,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from synth.arrays import Ragged
-from synth.collective.collective import Collective
-from synth.collective.standard import NAMES as COLLECTIVES
-from synth.collective.standard import standard
-from synth.problem.limits import chunk_limits
-from synth.problem.network import Network
-from synth.problem.routes import find_routes
-from synth.problem.symmetry import find_symmetry
+from synth.model.collective.collective import Collective
+from synth.model.collective.standard import NAMES as COLLECTIVES
+from synth.model.collective.standard import standard
+from synth.model.routes import find_routes
+from synth.model.sketch.rules import Rules
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule
 from synth.schedule.symmetry import Symmetry
-from synth.sketch.rules import Rules
 from synth.solve.baselines import NAMES, best_baseline
 from synth.solve.baselines.layout import layout_of
 from synth.solve.baselines.logarithmic import binary_tree
 from synth.solve.budget import Budget
+from synth.solve.problem.limits import chunk_limits
+from synth.solve.problem.network import Network
+from synth.solve.problem.symmetry import find_symmetry
 from synth.verify.schedule import verify_schedule
 from tests.fabrics import boxes, connected_fabrics, duplex, full_mesh, grid, make, names, one_way_ring, star
 

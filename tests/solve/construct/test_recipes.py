@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from synth.collective.standard import NAMES
+from synth.model.collective.standard import NAMES
 from synth.solve.construct.recipes import Ordering
 from synth.solve.dispatch import Policy
 from synth.solve.unfolding import unfold

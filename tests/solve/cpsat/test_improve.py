@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from synth.collective.standard import NAMES
+from synth.model.collective.standard import NAMES
 from synth.solve.baselines import best_baseline
 from synth.solve.budget import Budget
 from synth.solve.cpsat.improve import Neighbourhoods, is_exhaustive, solve_whole

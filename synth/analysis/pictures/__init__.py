@@ -1,0 +1,1 @@
+"""Fabrics, schedules and charts as SVG."""

@@ -1,0 +1,97 @@
+"""Puts the page together."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from hashlib import sha256
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import numpy as np
+
+from synth.analysis.explain import explain
+from synth.analysis.pictures.fabric import LOAD_COLOURS, draw
+from synth.analysis.pictures.placement import Placement, place
+from synth.analysis.pictures.schedule import caption
+from synth.analysis.report.journeys import journeys
+from synth.analysis.report.markup import card, embedded_json
+from synth.analysis.report.sizes import across_sizes
+from synth.analysis.report.timeline import timeline
+from synth.analysis.report.why import why
+from synth.io.text import check_writable, write_atomically
+from synth.io.units import format_rate, format_time
+from synth.model.collective.standard import bus_factor
+from synth.schedule.gap import bound_scope, format_gap, gap_percent
+from synth.schedule.schedule import Schedule
+
+VERSION = 1
+
+
+def write_report(schedule: Schedule | str | Path, path: str | Path) -> None:
+    """Verify a schedule, and write one HTML page about it that needs no network and no other file."""
+    check_writable(path)
+    explanation = explain(schedule)
+    subject, script = explanation.schedule, _asset("page.js")
+    placed = place(subject.fabric)
+    page = Template(_asset("page.html")).substitute(
+        version=VERSION,
+        title=escape(caption(subject)),
+        facts=escape(_facts(subject)),
+        cards=_cards(subject),
+        topology=draw(subject.fabric, placed, loads=explanation.links.share),
+        why=why(explanation),
+        sizes=across_sizes(subject),
+        data=embedded_json(_replay(subject, placed)),
+        style=_asset("page.css"),
+        script=script,
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+    )
+    write_atomically(path, page)
+
+
+def _asset(name: str) -> str:
+    return files("synth.analysis.report").joinpath(name).read_text(encoding="utf-8")
+
+
+def _facts(schedule: Schedule) -> str:
+    counts = {"rank": schedule.fabric.rank_count, "chunk": schedule.chunk_count, "transfer": schedule.transfer_count}
+    counted = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    return (
+        f"{counted}. Found by {schedule.stage}, and verified. Every time here is predicted by the model, not measured."
+    )
+
+
+def _cards(schedule: Schedule) -> str:
+    time, bound = schedule.time, schedule.bound
+    cards = [card("Time", format_time(time), "predicted")]
+    if time:
+        rate = schedule.collective.size / time
+        bus = format_rate(rate * bus_factor(schedule.collective))
+        cards.append(card("Algorithm bandwidth", format_rate(rate), f"{bus} bus, predicted"))
+    cards.append(card("Lower bound", format_time(bound.seconds), f"for {bound_scope(schedule)}"))
+    if (gap := gap_percent(time, bound.seconds)) == 0:
+        cards.append(card("Gap", "none", "it meets the bound"))
+    elif gap:
+        cards.append(card("Gap", format_gap(gap), f"{format_time(time - bound.seconds)} above the bound"))
+    return "".join(cards)
+
+
+def _replay(schedule: Schedule, placed: Placement) -> dict[str, object]:
+    """What page.js reads."""
+    rows = timeline(schedule)
+    chunks, sample = journeys(schedule, placed, rows.row_of)
+    return {
+        "time": schedule.time,
+        "colours": LOAD_COLOURS,
+        "nodes": schedule.fabric.nodes,
+        "markOf": placed.mark_of.tolist(),
+        "rows": [
+            {"name": name, "section": section, "percent": np.rint(100 * busy).astype(int).tolist()}
+            for name, section, busy in zip(rows.names, rows.sections, rows.busy, strict=True)
+        ],
+        "rowNote": rows.note,
+        "chunks": chunks,
+        "chunkNote": sample,
+    }

@@ -1,0 +1,134 @@
+"""Reads, checks, runs and times a runtime's file, whichever format it has."""
+
+from __future__ import annotations
+
+import codecs
+import gc
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from synth.errors import CheckError, InputError
+from synth.gpu.loaded import RuntimeFile
+from synth.gpu.targets import Target
+from synth.io.units import format_size
+from synth.model.hardware.fabric import Fabric
+from synth.model.routes import Routes, find_routes
+from synth.model.sketch.rules import Rules
+
+if TYPE_CHECKING:
+    from synth.runtime.run import RunResult
+
+CALLS = 3  # enough for a fast rank to be a call ahead, and for double buffers to come round
+_TILES_CHECKED, _TILES_TIMED = 3, 16
+JITTER = 0.1
+
+
+@dataclass(frozen=True)
+class Times:
+    """Predicted seconds of a lowered plan that no clock guides."""
+
+    links_only: float
+    with_local_costs: float
+    with_jitter: float  # local costs too
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """These steps make millions of small objects and little garbage, so the collector would double their time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def recognises(text: str) -> bool:
+    ours = re.search(r'"format"\s*:\s*"synth-', text[:4096])
+    return not ours and (re.search(r"<algo[\s>]", text) is not None or '"threadblocks"' in text)
+
+
+def _format_of(text: str) -> str:
+    return "msccl" if re.search(r"<algo[\s>]", text) and not re.match(r"\s*\{", text) else "mscclpp"
+
+
+def read(text: str, origin: str, target: Target | None = None, root: int = 0) -> RuntimeFile:
+    """`text` was decoded from the file at `origin`, whose bytes must suit the runtime too."""
+    if Path(origin).is_file():
+        with Path(origin).open("rb") as file:
+            head = file.read(4)
+        if b"\0" in head:
+            raise InputError(f"{origin} is UTF-16 or UTF-32, which no runtime reads: save it as UTF-8")
+        if head.startswith(codecs.BOM_UTF8) and _format_of(text) == "msccl":  # MSCCL++'s parser skips it
+            raise InputError(
+                f"{origin} begins with a byte-order mark, which the runtimes' parser rejects: save it without one"
+            )
+    return parse(text, origin, target, root)
+
+
+@without_collecting()
+def parse(text: str, origin: str, target: Target | None, root: int) -> RuntimeFile:
+    format = _format_of(text)
+    if target and target.format != format:
+        raise InputError(f"{origin} is in the {format} format, which {target.name} does not load: drop --target")
+    if format == "msccl":
+        from synth.gpu.msccl.read import read_msccl
+
+        return read_msccl(text, origin, target, root)
+    from synth.gpu.mscclpp.read import parse_strictly, read_mscclpp
+
+    return read_mscclpp(parse_strictly(text, origin), origin, root)
+
+
+@without_collecting()
+def check(file: RuntimeFile) -> tuple[str, ...]:
+    """Raise CheckError unless it is right at each size that its runtime treats differently. Returns remarks."""
+    from synth.gpu.device.check import check_program, is_exhaustive
+
+    remarks, proven = file.check_limits(), True
+    for size in file.telling_sizes():
+        for program in file.programs(size, CALLS, _TILES_CHECKED):
+            try:
+                check_program(program)
+            except CheckError as error:
+                placement = "in place" if program.in_place else "out of place"
+                root = program.collective.root
+                rooted = "" if root is None else f", if its root is {root} (--root names another)"
+                raise CheckError(f"{file.origin}, at {format_size(size)}, {placement}{rooted}: {error}") from None
+            proven &= is_exhaustive(program)
+    return remarks + ("blocks contend for a semaphore: three orders of taking it were checked, not all",) * (not proven)
+
+
+def run(file: RuntimeFile, size: int | None, dtype: str, op: str, timeout: float) -> RunResult:
+    """Check it, then run each placement as the runtime would at the nearest of the sizes checked."""
+    from synth.gpu.device.run import run_program
+
+    check(file)
+    if file.only_sums and op.lower() != "sum":
+        raise InputError(f"MSCCL++ would sum in {file.origin}, whatever the call asks: drop --op")
+    nearest = min(file.telling_sizes(), key=lambda telling: abs(math.log(max(telling, 1) / (size or 1 << 20))))
+    programs = file.programs(nearest, CALLS, _TILES_CHECKED)
+    results = [run_program(program, size=size, dtype=dtype, op=op, timeout=timeout) for program in programs]
+    return replace(results[0], elements=sum(result.elements for result in results))
+
+
+@without_collecting()
+def times(file: RuntimeFile, fabric: Fabric, size: int) -> Times:
+    from synth.gpu.device.timing import FREE, LocalCosts, Timer
+
+    if file.rank_count != fabric.rank_count:
+        raise InputError(
+            f"{file.origin} has {file.rank_count} ranks and {fabric.name} {fabric.rank_count}: give its own model"
+        )
+    timer = Timer(file.programs(size, 1, _TILES_TIMED)[0], fabric, plain_routes(fabric), size)
+    return Times(timer.time(FREE), timer.time(LocalCosts()), timer.time(LocalCosts(), JITTER))
+
+
+def plain_routes(fabric: Fabric) -> Routes:
+    return find_routes(fabric, Rules())

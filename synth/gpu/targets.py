@@ -1,0 +1,116 @@
+"""The runtimes that plans are exported to, and their limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from synth.errors import InputError
+from synth.io.arguments import optional
+from synth.io.documents import brief, suggestion
+from synth.io.units import parse_size
+from synth.program.plan.pacing import Pacing, by_clock
+from synth.schedule.schedule import Schedule
+
+_MOST_BLOCKS = 1024
+_PROTOCOLS = {"simple": "Simple", "ll": "LL", "ll128": "LL128"}
+_REDUCING = ("allreduce", "reducescatter")
+_UNROOTED = ("allgather", "alltoall", *_REDUCING)
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    runtime: str  # as its makers call it
+    format: Literal["msccl", "mscclpp"]
+    collectives: tuple[str, ...]
+    steps_per_block: int
+    blocks: int  # a rank. Blocks spin, so all must be resident at once
+    channels: int
+    chunks_per_message: int
+    operations: frozenset[str]
+    has_switches: bool = False  # it can reduce and multicast in a switch inside a host
+    reduce_scatter: str = "reducescatter"  # its spelling in a file
+
+    def check_collective(self, name: str) -> None:
+        if name not in self.collectives:
+            raise LimitError(f"{self.runtime} has no {name}: it takes {', '.join(self.collectives)}")
+
+
+class LimitError(InputError):
+    """A schedule does not fit a runtime. The message says which limit, by how much, and what to pass."""
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    instances: int = 1  # copies of the whole plan, each on its own part of every chunk
+    in_place: bool = False
+    protocol: str = "Simple"
+    min_bytes: int = 0
+    max_bytes: int | None = None
+    max_blocks: int | None = None  # a rank
+    max_scratch: int | None = None  # bytes a rank, at `max_bytes` or else at the schedule's size
+    name: str = "synth"
+    link_window: int | None = 1  # the transfers that may be on a link at once, or None to add no waits for that
+    fuses: bool = True  # in XML, which puts a relay's receives and sends in one block
+    full_speed: bool = False  # refuse, rather than give up turns or share blocks in order to fit
+    pacing: Callable[[Schedule], Pacing] = by_clock  # for XML; MSCCL++ can keep every turn, and so the clock's order
+
+
+def export_options(
+    in_place: bool, max_blocks: int | None, max_scratch: int | str | None, instances: int | None = None,
+    protocol: str | None = None, min_bytes: int | str | None = None, max_bytes: int | str | None = None,
+) -> ExportOptions:  # fmt: skip
+    """From what a user typed."""
+    instances = optional("--instances", instances, 1, _MOST_BLOCKS)
+    max_blocks = optional("--max-blocks", max_blocks, 1, _MOST_BLOCKS)
+    spelled = _PROTOCOLS.get((protocol or "simple").lower())
+    if spelled is None:
+        raise InputError(f"unknown protocol {brief(protocol)}: use Simple, LL or LL128")
+    scratch, least, most = (
+        None if size is None else 0 if size in (0, "0") else parse_size(size)
+        for size in (max_scratch, min_bytes, max_bytes)
+    )
+    if most is not None and most < max(least or 0, 1):
+        raise InputError("--max-bytes must be above 0 and at least --min-bytes")
+    return ExportOptions(instances or 1, in_place, spelled, least or 0, most, max_blocks, scratch)
+
+
+class Exported(NamedTuple):
+    text: str
+    blocks: int  # the most on any rank
+    scratch_bytes: int
+    notes: tuple[str, ...]  # how to load it, and when the runtime would not use it
+
+
+_XML_STEPS = frozenset({"s", "r", "rcs", "rrc", "rrs", "rrcs", "cpy", "re", "nop"})
+_ALL = (*_UNROOTED, "broadcast", "reduce")
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("msccl", "Azure's MSCCL executor", "msccl", _ALL, 64, 108, 32, 71, _XML_STEPS),
+        Target(
+            "msccl-classic", "Microsoft's MSCCL", "msccl", _ALL, 256, 108, 32, 71, _XML_STEPS, False, "reduce_scatter"
+        ),
+        Target(
+            "rccl",
+            "RCCL with MSCCL",
+            "msccl",
+            (*_ALL, "gather", "scatter"),
+            64,
+            64,
+            128,
+            71,
+            frozenset({"s", "r", "cpy", "re", "nop"}),
+        ),
+        Target("mscclpp", "MSCCL++", "mscclpp", (*_UNROOTED, "broadcast"), 64, 108, 16, 1 << 30, frozenset(), True),
+    )
+}
+
+
+def target_named(name: str) -> Target:
+    key = name.strip().lower().replace("++", "pp").replace("_", "-")
+    if key not in TARGETS:
+        raise InputError(f"unknown target {brief(name)}: {suggestion(key, TARGETS)}")
+    return TARGETS[key]

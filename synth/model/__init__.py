@@ -1,0 +1,1 @@
+"""What the user states: the hardware, the collective or traffic, and the sketch."""

@@ -1,0 +1,210 @@
+"""The flat form of a model, which lists every rank, switch and link."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any, NoReturn
+
+import numpy as np
+from pydantic import Field
+
+from synth.errors import InputError
+from synth.io.documents import check_format, suggestion, validate
+from synth.io.schema import Bandwidth, Name, OneOrMore, Seconds, Section
+from synth.model.hardware.fabric import NO_HOST, Fabric, Nic
+
+VERSION = 1
+MAX_RANKS = 4096
+MAX_SWITCHES = 65536
+MAX_LINKS = 500_000  # that a short form may expand to
+MAX_FAULTS = 4096
+# No interconnect is this slow: such a figure is a number whose unit was left out.
+LEAST_BANDWIDTH, MOST_SECONDS = 1e4, 0.05
+
+
+class Header(Section):
+    format: str = "synth-hardware"
+    version: int = VERSION
+    name: Name = "unnamed"
+    description: str = ""
+    faults: Annotated[list[str], Field(max_length=MAX_FAULTS), OneOrMore] = Field(default_factory=list)
+
+
+class Switch(Section):
+    name: Name
+    host: Name | None = None
+    multicast: bool = False
+    reduce: bool = False
+
+
+class Figures(Section):
+    bandwidth: Bandwidth
+    latency: Seconds = 0.0
+    overhead: Seconds = 0.0
+
+
+class Link(Figures):
+    src: Name
+    dst: Name
+    bidirectional: bool = True
+
+
+class FlatNic(Section):
+    src: Name
+    dst: Name
+    share: float = Field(1.0, ge=0, le=1)
+    device: str = ""
+
+
+class FlatModel(Header):
+    ranks: list[Name] = Field(min_length=1, max_length=MAX_RANKS)
+    hosts: dict[Name, list[Name]] = Field(default_factory=dict)
+    switches: list[Switch] = Field(default_factory=list, max_length=MAX_SWITCHES)
+    links: list[Link] = Field(default_factory=list)
+    nics: dict[Name, FlatNic] = Field(default_factory=dict)
+
+
+def check_limit(count: int, limit: int, what: str, origin: str) -> None:
+    if count > limit:
+        raise InputError(f"{origin}: that makes {count:,} {what}, and the limit is {limit:,}: model a smaller cluster")
+
+
+def check_units(figures: Figures, place: str) -> None:
+    if figures.bandwidth < LEAST_BANDWIDTH:
+        raise InputError(f"{place}: a bandwidth of {figures.bandwidth:g} bytes a second: add a unit, GB/s or Gb/s")
+    if (seconds := max(figures.latency, figures.overhead)) >= MOST_SECONDS:
+        raise InputError(f"{place}: a latency or overhead of {seconds:g} seconds: add a unit, such as us")
+
+
+def link_like(figures: Figures, src: str, dst: str, bidirectional: bool = True) -> Link:
+    costs = {name: getattr(figures, name) for name in Figures.model_fields}
+    return Link.model_construct(src=src, dst=dst, bidirectional=bidirectional, **costs)
+
+
+def from_flat(document: Any, origin: str) -> Fabric:
+    check_format(document, "hardware", VERSION, origin, required=False)
+    return build_fabric(validate(FlatModel, document, origin), origin)
+
+
+def build_fabric(model: FlatModel, origin: str) -> Fabric:
+    nodes = (*model.ranks, *(switch.name for switch in model.switches))
+    index = {name: place for place, name in enumerate(nodes)}
+    if len(index) < len(nodes):
+        repeated = next(name for place, name in enumerate(nodes) if index[name] != place)
+        raise InputError(f"{origin}: {repeated!r} names two ranks or switches: rename one")
+    links = np.array(list(_directed_links(model, index, origin)), float).reshape(-1, 5).T.copy()
+    for name, nic in model.nics.items():
+        for end in {nic.src, nic.dst} - index.keys():
+            _unknown(f"{origin}: nics.{name}", "rank or switch", end, index)
+    ranks_can = [True] * len(model.ranks)
+    return Fabric(
+        name=model.name,
+        nodes=nodes,
+        rank_count=len(model.ranks),
+        hosts=tuple(model.hosts),
+        host_of=np.array(_hosts_of_ranks(model, origin) + _hosts_of_switches(model, origin), np.int64),
+        can_multicast=np.array(ranks_can + [switch.multicast for switch in model.switches]),
+        can_reduce=np.array(ranks_can + [switch.reduce for switch in model.switches]),
+        link_src=links[0].astype(np.int64),
+        link_dst=links[1].astype(np.int64),
+        bandwidth=links[2],
+        latency=links[3],
+        overhead=links[4],
+        nics={name: Nic(**dict(nic)) for name, nic in model.nics.items()},
+    )
+
+
+def _unknown(place: str, what: str, name: str, known: Any) -> NoReturn:
+    raise InputError(f"{place}: there is no {what} {name!r}: {suggestion(name, known)}")
+
+
+def _hosts_of_ranks(model: FlatModel, origin: str) -> list[int]:
+    host_of = dict.fromkeys(model.ranks, NO_HOST)
+    for number, (host, ranks) in enumerate(model.hosts.items()):
+        if not ranks:
+            raise InputError(f"{origin}: hosts.{host}: the host has no ranks: list them, or remove it")
+        for rank in ranks:
+            if rank not in host_of:
+                _unknown(f"{origin}: hosts.{host}", "rank", rank, host_of)
+            if host_of[rank] != NO_HOST:
+                other = list(model.hosts)[host_of[rank]]
+                raise InputError(f"{origin}: hosts.{host}: {rank!r} is already in the host {other!r}: list it once")
+            host_of[rank] = number
+    return list(host_of.values())
+
+
+def _hosts_of_switches(model: FlatModel, origin: str) -> list[int]:
+    numbers = {host: number for number, host in enumerate(model.hosts)}
+    for place, switch in enumerate(model.switches):
+        if switch.host is not None and switch.host not in numbers:
+            _unknown(f"{origin}: switches[{place}].host", "host", switch.host, numbers)
+    return [NO_HOST if switch.host is None else numbers[switch.host] for switch in model.switches]
+
+
+def _directed_links(
+    model: FlatModel, index: dict[str, int], origin: str
+) -> Iterator[tuple[int, int, float, float, float]]:
+    written_at: dict[tuple[str, str], int] = {}
+    for place, link in enumerate(model.links):
+        for end in (link.src, link.dst):
+            if end not in index:
+                _unknown(f"{origin}: links[{place}]", "rank or switch", end, index)
+        if link.src == link.dst:
+            raise InputError(f"{origin}: links[{place}] joins {link.src!r} to itself: remove it")
+        for src, dst in ((link.src, link.dst), (link.dst, link.src))[: 1 + link.bidirectional]:
+            if (first := written_at.setdefault((src, dst), place)) != place:
+                raise InputError(
+                    f"{origin}: links[{place}] repeats the link from {src!r} to {dst!r} of links[{first}]: write one "
+                    'link with the summed bandwidth, or give each direction "bidirectional": false'
+                )
+            yield index[src], index[dst], link.bandwidth, link.latency, link.overhead
+
+
+def to_flat(fabric: Fabric) -> dict[str, Any]:
+    """Plain data from which `from_flat` makes the same fabric, down to the order of its links."""
+    switches = []
+    for node in range(fabric.rank_count, fabric.node_count):
+        host = {} if fabric.host_of[node] == NO_HOST else {"host": fabric.hosts[fabric.host_of[node]]}
+        abilities = {"multicast": bool(fabric.can_multicast[node]), "reduce": bool(fabric.can_reduce[node])}
+        switches.append({"name": fabric.nodes[node], **host, **abilities})
+    return {
+        "format": "synth-hardware",
+        "version": VERSION,
+        "name": fabric.name,
+        "ranks": list(fabric.nodes[: fabric.rank_count]),
+        "hosts": {
+            host: [fabric.nodes[rank] for rank in fabric.ranks_of(number)] for number, host in enumerate(fabric.hosts)
+        },
+        "switches": switches,
+        "links": _link_entries(fabric),
+    }
+
+
+def flat_text(fabric: Fabric) -> str:
+    """The flat form as JSON, with a line for each link. It keeps the NICs, so that faults name the same cards."""
+    *head, (_, links) = to_flat(fabric).items()
+    lines = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in head]
+    if nics := [f"    {json.dumps(name)}: {json.dumps(nic._asdict())}" for name, nic in fabric.nics.items()]:
+        lines += ['  "nics": {', ",\n".join(nics), "  },"]
+    return "\n".join(
+        ["{", *lines, '  "links": [', ",\n".join(f"    {json.dumps(link)}" for link in links), "  ]", "}\n"]
+    )
+
+
+def _link_entries(fabric: Fabric) -> list[dict[str, Any]]:
+    """A link that is followed by its mirror image shares an entry with it."""
+    columns = (fabric.link_src, fabric.link_dst, fabric.bandwidth, fabric.latency, fabric.overhead)
+    entries: list[dict[str, Any]] = []
+    mirror = None
+    for link in zip(*(column.tolist() for column in columns), strict=True):
+        if link == mirror:
+            del entries[-1]["bidirectional"]
+            continue
+        src, dst, bandwidth, latency, overhead = link
+        mirror = (dst, src, bandwidth, latency, overhead)
+        ends = {"src": fabric.nodes[src], "dst": fabric.nodes[dst]}
+        entries.append(
+            ends | {"bandwidth": bandwidth, "latency": latency, "overhead": overhead, "bidirectional": False}
+        )
+    return entries

@@ -1,0 +1,87 @@
+"""A fabric in a few lines."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import networkx as nx
+import numpy as np
+
+from synth.io.units import format_rate, format_time
+from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.faults import nics_of
+from synth.model.hardware.naming import link_name, nic_name, node_kinds
+
+_MOST_ROWS, _MOST_NAMES = 20, 4
+
+
+def summary(fabric: Fabric) -> str:
+    counts = [
+        _counted(fabric.rank_count, "rank", "ranks"),
+        _counted(len(fabric.hosts), "host", "hosts"),
+        _counted(fabric.node_count - fabric.rank_count, "switch", "switches"),
+        _counted(fabric.link_count, "directed link", "directed links"),
+    ]
+    lines = [f"{fabric.name}: {', '.join(counts)}"]
+    for ability, able in (("multicast", fabric.can_multicast), ("reduce", fabric.can_reduce)):
+        if count := int(able[fabric.rank_count :].sum()):
+            lines.append(f"{_counted(count, 'switch', 'switches')} can {ability}")
+    if fabric.link_count:
+        lines += ["", *_link_table(fabric)]
+    if down := [nic_name(name, nic) for name, nic in fabric.nics.items() if not nic.share]:
+        lines.append(f"Down: {_some(down)}")
+    return "\n".join(lines)
+
+
+def cut_off(fabric: Fabric) -> str:
+    """Names the ranks that links do not join to rank 0 in both directions, if there are any."""
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_node(0)
+    graph.add_edges_from(zip(fabric.link_src.tolist(), fabric.link_dst.tolist(), strict=True))
+    joined = nx.descendants(graph, 0) & nx.ancestors(graph, 0)
+    lost = [fabric.nodes[rank] for rank in range(1, fabric.rank_count) if rank not in joined]
+    return f"Cut off from {fabric.nodes[0]}: {', '.join(lost[:16])}{', ...' * (len(lost) > 16)}" if lost else ""
+
+
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def _link_table(fabric: Fabric) -> list[str]:
+    """One row for the links that have the same figures and join the same kinds of node."""
+    kinds = node_kinds(fabric)
+    figures = np.stack([fabric.bandwidth, fabric.latency, fabric.overhead], axis=1)
+    back = fabric.links_between(fabric.link_dst, fabric.link_src)
+    duplex = (back >= 0) & (figures[back] == figures).all(axis=1)
+    groups = defaultdict[tuple[str, str, bool, float, float, float], list[int]](list)
+    for link, (src, dst) in enumerate(zip(fabric.link_src.tolist(), fabric.link_dst.tolist(), strict=True)):
+        if not duplex[link] or src < dst:
+            groups[kinds[src], kinds[dst], duplex[link], *figures[link].tolist()].append(link)
+    rows = [("links", "count", "each way", "latency", "overhead", "")]
+    for (near, far, both, rate, latency, overhead), links in list(groups.items())[:_MOST_ROWS]:
+        faster = sum(len(some) for key, some in groups.items() if {*key[:2]} == {near, far} and key[3] > rate)
+        # Direct links often differ by design, so a slow one must be rarer to stand out.
+        stands_out = faster >= len(links) * (3 if near == far == "rank" else 1)
+        cells = (f"{len(links):,}", format_rate(rate), format_time(latency), format_time(overhead))
+        remark = f"slower: {_some(_names(fabric, links))}" if stands_out else ""
+        rows.append((f"{near} {'<->' if both else '->'} {far}", *cells, remark))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return lines + [f"and {len(groups) - _MOST_ROWS:,} more kinds of link"] * (len(groups) > _MOST_ROWS)
+
+
+def _names(fabric: Fabric, links: list[int]) -> list[str]:
+    """A link to the network goes by its NICs, and a striped one by the slowest of them."""
+    on_link = defaultdict(list)
+    for name, nic in nics_of(fabric).items():
+        on_link[frozenset(nic[:2])].append((nic.share, nic_name(name, nic)))
+    names = []
+    for link in links:
+        nics = on_link[frozenset(fabric.nodes[end[link]] for end in (fabric.link_src, fabric.link_dst))]
+        slower = [name for share, name in nics if share < max(nics)[0]]
+        names += slower or [name for _, name in nics] or [link_name(fabric, link).replace(" -> ", " to ")]
+    return names
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES]) + f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)

@@ -1,0 +1,123 @@
+"""Turns one entry of a traffic file into collectives on a fabric's ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from synth.arrays import Ints, Ragged
+from synth.errors import InputError
+from synth.io.documents import brief, suggestion
+from synth.model.collective.collective import Collective
+from synth.model.collective.standard import NAMES, ROOTED, canonical_name, standard
+from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.naming import ranks_named
+from synth.model.traffic.counts import MOST_COUNT, read_counts
+from synth.model.traffic.schema import Part
+
+KINDS = (*NAMES, "permute", "custom")
+_UNEVEN = ("allgather", "reducescatter", "gather", "scatter", "alltoall")
+_OWN_KEY = {"permute": "pairs", "custom": "shards"}
+
+
+@dataclass(frozen=True)
+class PartReader:
+    fabric: Fabric
+    part: Part
+    place: str  # for messages
+    folder: Path  # that a counts file is relative to
+
+    def collectives(self) -> list[Collective]:
+        """One for each group. Their sizes are not yet set."""
+        part, kind = self.part, canonical_name(self.part.collective)
+        if kind not in KINDS:
+            raise self._error(f"unknown collective {brief(part.collective)}: {suggestion(kind, KINDS)}")
+        self._check_keys(kind)
+        if part.pairs:
+            return [self._listed(kind, [([src], [dst], 1) for src, dst in part.pairs])]
+        if part.shards:
+            return [self._listed(kind, [(shard.sources, shard.sinks, shard.count) for shard in part.shards])]
+        return [self._standard(kind, self._ranks(group)) for group in part.groups or [part.ranks or ["all"]]]
+
+    def _check_keys(self, kind: str) -> None:
+        allowed = {_OWN_KEY[kind]} if kind in _OWN_KEY else {"ranks", "groups"}
+        allowed |= {key for key, kinds in (("root", ROOTED), ("counts", _UNEVEN)) if kind in kinds}
+        given = {key for key in self.part.model_fields_set if getattr(self.part, key) is not None}
+        if extra := sorted(given - allowed - {"collective", "size", "format", "version", "description"}):
+            raise self._error(f"{kind} takes no `{extra[0]}`: remove it")
+        if kind in _OWN_KEY and _OWN_KEY[kind] not in given:
+            raise self._error(f"{kind} needs `{_OWN_KEY[kind]}`, in a traffic file")
+        if {"ranks", "groups"} <= given:
+            raise self._error("give `ranks` or `groups`, not both")
+
+    def _standard(self, kind: str, ranks: Ints) -> Collective:
+        """The group's own collective, with its ranks renamed to the fabric's."""
+        root = 0 if self.part.root is None else self._root(ranks)
+        local = standard(kind, len(ranks), 1, root)
+        weights = local.weights if self.part.counts is None else self._counts(kind, ranks)
+        used, whole = weights > 0, np.array_equal(ranks, np.arange(self.fabric.rank_count))
+        if not used.any():
+            raise self._error("every count is zero, so there is nothing to send")
+        if whole and self.part.counts is None:
+            return local
+        name = "uneven " * (self.part.counts is not None) + kind + f" among {len(ranks)} ranks" * (not whole)
+        groups = Ragged(local.groups.offsets, np.concatenate([ranks, np.sort(ranks)]))
+        return replace(
+            local, name=name, rank_count=self.fabric.rank_count, groups=groups, sources=local.sources[used],
+            sinks=local.sinks[used], weights=weights[used], root=None, rank_digits=0,
+        )  # fmt: skip
+
+    def _root(self, ranks: Ints) -> int:
+        """With `groups`, the root is a place in each; otherwise it is a rank."""
+        root = self.part.root
+        assert root is not None
+        if self.part.groups:
+            if not isinstance(root, int) or root >= len(ranks):
+                raise self._error(f"with `groups`, the root is a place in each group: use 0 to {len(ranks) - 1}")
+            return root
+        places = np.flatnonzero(ranks == self._one_rank(root))
+        if not len(places):
+            raise self._error(f"the root, {root}, is not one of the ranks that take part: choose one that is")
+        return int(places[0])
+
+    def _counts(self, kind: str, ranks: Ints) -> Ints:
+        counts, square, size = self.part.counts, kind == "alltoall", len(ranks)
+        if isinstance(counts, str):
+            names = [self.fabric.nodes[rank] for rank in ranks]
+            return np.array(read_counts(self.folder / counts, names, square=square, ranks=ranks.tolist()))
+        assert counts is not None
+        rows = [row if isinstance(row, list) else [row] for row in counts]
+        if len(rows) != size or any(len(row) != (size if square else 1) or max(row) > MOST_COUNT for row in rows):
+            raise self._error(f"`counts` must be {f'{size} rows of ' * square}{size} whole numbers up to 2^50")
+        return np.array(rows).ravel()
+
+    def _listed(self, kind: str, shards: Sequence[tuple[Sequence[int | str], Sequence[int | str], int]]) -> Collective:
+        rows: dict[tuple[int, ...], int] = {}
+        sides = []
+        for sources, sinks, count in shards:
+            if count > MOST_COUNT:
+                raise self._error("a shard's `count` is past the limit of 2^50")
+            ends = (
+                [self._one_rank(end[0])] if kind == "permute" else self._ranks(end).tolist() for end in (sources, sinks)
+            )
+            sides.append([*(rows.setdefault(tuple(sorted(end)), len(rows)) for end in ends), count])
+        sources_of, sinks_of, weights = np.array(sides).T.copy()
+        return Collective(kind, self.fabric.rank_count, 1, Ragged.from_rows(rows), sources_of, sinks_of, weights)
+
+    def _one_rank(self, who: int | str) -> int:
+        ranks = self._ranks([who])
+        if len(ranks) != 1:
+            raise self._error(f"{brief(who)} stands for {len(ranks)} ranks: name one")
+        return int(ranks[0])
+
+    def _ranks(self, written: Sequence[int | str]) -> Ints:
+        try:
+            return ranks_named(self.fabric, written)
+        except InputError as error:
+            raise self._error(str(error)) from None
+
+    def _error(self, problem: str) -> InputError:
+        return InputError(f"{self.place}: {problem}" if self.place else problem)

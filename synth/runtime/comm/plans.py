@@ -1,0 +1,162 @@
+"""Where a communicator's plans come from: a tuned folder, or the solver by way of a cache on disk."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from synth import api
+from synth.compiled import locked
+from synth.errors import InputError, SynthError
+from synth.model.collective.collective import Collective
+from synth.model.collective.standard import standard
+from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.flat import from_flat, to_flat
+from synth.program.plan.lower import lower
+from synth.program.plan.plan import Plan
+from synth.runtime.tuning_table import Table, as_processes_see, read_tables
+from synth.schedule.schedule import Schedule
+
+_CACHE_VERSION = 1
+_SIZE_STEP = 32  # between the sizes that share no plan
+_SMALLEST, _LARGEST = 1 << 10, 1 << 25
+_DIRECT, _MOST_DIRECT = ("allreduce", "allgather", "reducescatter", "alltoall"), 16
+_WORK_LIMIT, _TIME_LIMIT = 1.0, 120.0
+# With no model, every two ranks are alike. These are about the figures of Python processes in shared memory.
+_UNIFORM = {"bandwidth": "8 GB/s", "overhead": "1 us", "latency": "0.5 us"}
+
+
+class Request(NamedTuple):
+    collective: str
+    size: int = _SMALLEST
+    root: int | None = None
+    pairs: tuple[tuple[int, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class PlanSource:
+    ranks: int
+    fabric: Fabric | None = None
+    tables: tuple[Table, ...] = ()
+
+    @classmethod
+    def of(cls, ranks: int, hardware: str | Path | Fabric | None, plans: str | Path | None) -> PlanSource:
+        fabric = None if hardware is None else api.load_hardware(hardware)
+        if fabric and fabric.rank_count != ranks:
+            raise InputError(f"{fabric.name} has {fabric.rank_count} ranks and the job {ranks}: give its own model")
+        return cls(ranks, fabric, () if plans is None else read_tables(Path(plans)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal wherever equal requests get equal answers."""
+        return _digest([self.fabric and to_flat(self.fabric), [table.fingerprint for table in self.tables]])
+
+    def among(self, members: Sequence[int]) -> PlanSource:
+        """For a group, in its order. Others cannot relay, so where it is cut apart, all its ranks count as alike."""
+        if list(members) == list(range(self.ranks)):
+            return self
+        with suppress(InputError):
+            if self.fabric:
+                names = [self.fabric.nodes[member] for member in members]
+                kept = api.load_hardware(self.fabric, faults="keep " + ",".join(map(str, sorted(members))))
+                if _is_connected(kept):
+                    return PlanSource(len(members), from_flat(to_flat(kept) | {"ranks": names}, self.fabric.name))
+        return PlanSource(len(members))
+
+    def standing_for(self, request: Request) -> Request:
+        """The request whose plan serves this one."""
+        if table := self._table(request):
+            return request._replace(size=table.solved_for(request.size))
+        steps = round(math.log(min(max(request.size, _SMALLEST), _LARGEST) / _SMALLEST, _SIZE_STEP))
+        return request._replace(size=_SMALLEST * _SIZE_STEP**steps)
+
+    def plan(self, request: Request) -> Plan:
+        if table := self._table(request):
+            return self._tuned(table, request)
+        fabric = self._model()
+        path = cache_folder() / f"{_digest([_CACHE_VERSION, to_flat(fabric), request, self.fabric is None])}.json"
+        with locked(path.with_suffix(".lock")):
+            with suppress(SynthError):  # none yet, or a damaged one
+                found = api.load(path)
+                if isinstance(found, Plan) and len(found.programs) == self.ranks and self._serves(found, request):
+                    api.check(found)
+                    return found
+            plan = lower(self._solve(fabric, request))
+            with suppress(InputError):  # the cache only saves time
+                api.save(plan, path)
+            return plan
+
+    def _table(self, request: Request) -> Table | None:
+        return next((each for each in self.tables if each.collective == request.collective and not request.root), None)
+
+    def _tuned(self, table: Table, request: Request) -> Plan:
+        path = table.schedule_file(request.size)
+        schedule = api.load(path)
+        if not isinstance(schedule, Schedule) or schedule.collective.name != request.collective:
+            raise InputError(f"{path} is no schedule of {request.collective}: tune the folder again")
+        api.check(schedule)
+        plan = lower(schedule)
+        if len(plan.programs) != self.ranks:
+            raise InputError(f"{path} needs {len(plan.programs)} processes and the job has {self.ranks}: tune for it")
+        if not self._serves(plan, request):
+            raise InputError(f"{path} is for another root or for some ranks only: tune for root 0 and all ranks")
+        return plan
+
+    def _serves(self, plan: Plan, request: Request) -> bool:
+        """A correct plan may still be one for another collective."""
+        if request.pairs:
+            return _ends(plan.collective) == [([source], [destination]) for source, destination in request.pairs]
+        return _ends(plan.collective) == _ends(
+            standard(request.collective, self.ranks, request.size, request.root or 0)
+        )
+
+    def _model(self) -> Fabric:
+        if self.fabric:
+            return as_processes_see(self.fabric)
+        ranks = [f"rank{rank}" for rank in range(self.ranks)]
+        links = [{"src": rank, "dst": "memory", **_UNIFORM} for rank in ranks]
+        return from_flat({"ranks": ranks, "switches": [{"name": "memory"}], "links": links}, "the default model")
+
+    def _solve(self, fabric: Fabric, request: Request) -> Schedule:
+        traffic: Any = {"collective": "permute", "pairs": list(map(list, request.pairs))} if request.pairs else None
+        chunks, algorithm = None, None
+        if not self.fabric:  # tiles pipeline a plan, so more chunks would only add steps
+            divides = request.collective in ("allreduce", "reduce") and request.size > _SMALLEST * _SIZE_STEP
+            chunks = self.ranks if divides else 1
+            # Every relay costs a copy, which the model does not count, and going direct is as fast by the model.
+            if request.collective in _DIRECT and request.size > _SMALLEST * _SIZE_STEP and self.ranks <= _MOST_DIRECT:
+                algorithm = "all-pairs"
+        search: Any = {"gap": 5, "work_limit": _WORK_LIMIT if self.fabric else _WORK_LIMIT / 10}
+        return api.synthesize(
+            fabric, traffic or request.collective, request.size, root=request.root, chunks=chunks,
+            time_limit=_TIME_LIMIT, **({"algorithm": algorithm} if algorithm else search),
+        ).schedule  # fmt: skip
+
+
+def cache_folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
+    return Path(os.environ.get("SYNTH_CACHE") or Path(base, "synth"))
+
+
+def _is_connected(fabric: Fabric) -> bool:
+    import networkx as nx
+
+    graph = nx.DiGraph(list(zip(fabric.link_src.tolist(), fabric.link_dst.tolist(), strict=True)))
+    return any(part >= set(range(fabric.rank_count)) for part in nx.strongly_connected_components(graph))
+
+
+def _ends(collective: Collective) -> list[tuple[list[int], list[int]]]:
+    shards = range(collective.shard_count)
+    return [(collective.sources_of(shard).tolist(), collective.sinks_of(shard).tolist()) for shard in shards]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]

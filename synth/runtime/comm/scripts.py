@@ -1,0 +1,76 @@
+"""A group's scripts. Its first rank finds each plan and sends it to the others, so that all use the same."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from synth.arrays import Ragged
+from synth.errors import InputError, SynthError
+from synth.model.collective.standard import standard
+from synth.program.plan.plan import INPUT, NO_CELL, NO_PEER, OUTPUT, Op, Plan, Program, cell_at
+from synth.program.plan.storage import plan_from_document, plan_text
+from synth.runtime.comm.plans import PlanSource, Request
+from synth.runtime.interpreter import Interpreter
+from synth.runtime.script import Script
+from synth.runtime.transport import Array, Call, Fold, Transport
+
+
+class Scripts:
+    def __init__(self, transport: Transport, source: PlanSource) -> None:
+        self.transport, self.source = transport, source
+        self._known: dict[Request, Script] = {}
+        self._announcement = Script(_binomial_broadcast(transport.size))
+
+    def call(self, text: str, *unsaid: object) -> Call:
+        """Ranks with different models or tuned folders are in different calls."""
+        source = self.source
+        given = f" with the plans {source.fingerprint[:6]}" if source.fabric or source.tables else ""
+        return Call.of(text + given, source.fingerprint, *unsaid)
+
+    def interpreter(self, request: Request, lengths: Sequence[int], dtype: Any, fold: Fold, call: Call) -> Interpreter:
+        request = self.source.standing_for(request)
+        if request not in self._known:
+            self._known[request] = Script(self._fetch(request, call))
+        return Interpreter(self._known[request], self.transport, lengths, dtype, fold, call)
+
+    def meet(self, call: Call) -> None:
+        self.transport.share(call, ())
+
+    def _fetch(self, request: Request, call: Call) -> Plan:
+        call, packed = Call.of(call.text, call.signature, "its plan"), b""
+        self.meet(call)
+        if self.transport.rank == 0:
+            try:
+                text = "".join(plan_text(self.source.plan(request)))
+            except SynthError as error:
+                text = json.dumps(str(error))
+            packed = zlib.compress(text.encode(), 1)
+        length = int(self._announce(np.array([len(packed)], np.int64), 1, call)[0])
+        document = json.loads(zlib.decompress(self._announce(np.frombuffer(packed, np.uint8), length, call).data))
+        if isinstance(document, str):
+            raise InputError(document)
+        return plan_from_document(document, "rank 0's plan")
+
+    def _announce(self, data: Array, length: int, call: Call) -> Array:
+        result, source = np.empty(length, data.dtype), data[: 0 if self.transport.rank else length]
+        Interpreter(self._announcement, self.transport, [length], data.dtype, np.add, call).run(source, result)
+        return result
+
+
+def _binomial_broadcast(ranks: int) -> Plan:
+    """The one plan that every rank can make for itself."""
+    programs, given, result = [], cell_at(INPUT, 0), cell_at(OUTPUT, 0)
+    for rank in range(ranks):
+        reach = 1 << rank.bit_length()
+        rows = [(Op.RECV, rank - reach // 2, NO_CELL, result) if rank else (Op.COPY, NO_PEER, given, result)]
+        peers = (rank + (reach << step) for step in range(ranks.bit_length()))
+        rows += [(Op.SEND, peer, result, NO_CELL) for peer in peers if peer < ranks]
+        op, peer, src, dst = np.array(rows, np.int64).T
+        after, chunks = Ragged.from_rows([()] * len(rows)), Ragged.from_rows([(0,)] * len(rows))
+        programs.append(Program(str(rank), 0, op, 0 * op, peer, after, chunks, src, 0 * op + NO_CELL, dst))
+    return Plan(standard("broadcast", ranks, 1), 1, tuple(programs))

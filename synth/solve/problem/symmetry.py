@@ -1,0 +1,170 @@
+"""Finds renamings of the ranks that leave a problem unchanged.
+
+Only groups that move every link are of use: a link's whole orbit can then be scheduled as one resource.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from synth.arrays import Ints
+from synth.errors import InputError
+from synth.io.units import format_rate
+from synth.model.hardware.fabric import NO_HOST, Fabric
+from synth.model.routes import Routes
+from synth.model.sketch.rules import Rules
+from synth.schedule.symmetry import Symmetry
+
+
+def required_symmetry(fabric: Fabric, routes: Routes, rules: Rules) -> Symmetry:
+    """The group that the sketch asks for."""
+    group = Symmetry.none(fabric.node_count)
+    for entry, ranks in rules.symmetry.items():
+        larger = _extend(group, ranks, fabric, routes, rules)
+        if larger is None and (odd := _odd_one_out(fabric, ranks)):
+            raise InputError(
+                f"{rules.origin}: {entry} is not a symmetry of {fabric.name}, since {odd}. "
+                "Remove the entry: a fault or an unlike node leaves no such symmetry"
+            )
+        if larger is None:
+            raise InputError(
+                f"{rules.origin}: {entry} is not a symmetry of {fabric.name} under the sketch's other entries: it must "
+                "move every rank and every link in use onto an equal one. Remove it, or make the other entries match"
+            )
+        group = larger
+    return group
+
+
+def _odd_one_out(fabric: Fabric, ranks: Ints) -> str:
+    """How some node differs from those that a renaming of the ranks would put in its place, if any does."""
+    count, intake = fabric.rank_count, np.bincount(fabric.link_dst, fabric.bandwidth, fabric.node_count)
+    nodes = np.arange(fabric.node_count)
+    nodes[:count] = ranks
+    for host in range(len(fabric.hosts)):  # a host's switches go with its ranks, where the two hosts are built alike
+        own, other = (
+            np.flatnonzero(fabric.host_of == each) for each in (host, fabric.host_of[ranks[fabric.ranks_of(host)[0]]])
+        )
+        if len(own) == len(other):
+            nodes[own[own >= count]] = other[own >= count]
+    for node in np.flatnonzero(intake < intake[nodes] * (1 - 1e-9))[:1]:
+        own, other = (fabric.link_dst[fabric.link_src == each] for each in (node, nodes[node]))
+        lost = [each for each in np.setdiff1d(other, own) if fabric.host_of[each] == NO_HOST and each >= count]
+        cause = f"no link to {fabric.nodes[lost[0]]} (a dead or missing NIC)" if lost else "a slower or missing link"
+        return (
+            f"{fabric.nodes[node]} has {cause}: its links carry {format_rate(intake[node])}, "
+            f"and those of {fabric.nodes[nodes[node]]} {format_rate(intake[nodes[node]])}"
+        )
+    return ""
+
+
+def find_symmetry(fabric: Fabric, routes: Routes, rules: Rules, start: Symmetry) -> Symmetry:
+    """The largest group found by adding to `start`, trying shifts first and then mirror images first."""
+    if rules.pinned:
+        return start
+    candidates = [ranks for ranks in _renumberings(fabric.rank_count) if _keeps_degrees(fabric, ranks)]
+    best = start
+    for ordering in (candidates, candidates[::-1]):
+        if best.order < fabric.rank_count:
+            found = _grow(start, ordering, fabric, routes, rules)
+            best = found if found.order > best.order else best
+    return best
+
+
+def link_images(fabric: Fabric, elements: Ints) -> Ints:
+    """Element by link: where the link goes, or -1 if there is no link there."""
+    return fabric.links_between(elements[:, fabric.link_src], elements[:, fabric.link_dst])
+
+
+def _grow(group: Symmetry, candidates: Sequence[Ints], fabric: Fabric, routes: Routes, rules: Rules) -> Symmetry:
+    for ranks in candidates:
+        if group.order < fabric.rank_count:
+            group = _extend(group, ranks, fabric, routes, rules) or group
+    return group
+
+
+def _renumberings(count: int) -> Iterator[Ints]:
+    """Clusters are numbered regularly, so try what moves one digit of a rank's number, in any mixed radix."""
+    ranks = np.arange(count)
+    divisors = [d for d in range(1, count + 1) if count % d == 0]
+    digits = [(place, base) for base in divisors[:0:-1] for place in divisors if count % (place * base) == 0]
+    for place, base in digits:
+        digit = ranks // place % base
+        yield ranks + ((digit + 1) % base - digit) * place
+    for place, base in digits:
+        if base % 2 == 0 and base > 2:
+            yield ranks + (base - 1 - 2 * (ranks // place % base)) * place
+    yield from (ranks ^ mask for mask in range(3, 16) if count % (1 << mask.bit_length()) == 0)
+
+
+def _keeps_degrees(fabric: Fabric, ranks: Ints) -> bool:
+    intake = np.bincount(fabric.link_dst, fabric.bandwidth, fabric.node_count)
+    return bool(np.allclose(intake[ranks], intake[: fabric.rank_count]))
+
+
+def _extend(group: Symmetry, ranks: Ints, fabric: Fabric, routes: Routes, rules: Rules) -> Symmetry | None:
+    """The group with one more generator, or None if that would not be a usable symmetry."""
+    count = fabric.rank_count
+    if (group.elements[:, :count] == ranks).all(axis=1).any():
+        return group
+    known = group.generators[:, :count]
+    if ranks[0] in group.elements[:, 0] or not np.array_equal(ranks[known], known[:, ranks]):
+        return None
+    nodes = _with_switches(fabric, ranks)
+    if nodes is None or not _preserves(nodes, fabric, routes, rules):
+        return None
+    larger = Symmetry(np.vstack([group.generators, nodes]))
+    return larger if _acts_freely(larger, fabric, routes) else None
+
+
+def _with_switches(fabric: Fabric, ranks: Ints) -> Ints | None:
+    """Carry a renaming of the ranks to the switches, by colouring each with what it is wired to."""
+    count = fabric.rank_count
+    rng = np.random.default_rng(0)
+    label = rng.integers(1, 2**62, fabric.node_count).astype(np.uint64)
+    before, after = label.copy(), label.copy()
+    after[ranks] = label[:count]
+    before[count:] = after[count:] = 1
+    for _ in range(4):  # deeper than real switch trees
+        for colour in (before, after):
+            mixed = (colour ^ (colour >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
+            total = colour.copy()
+            np.add.at(total, fabric.link_dst, mixed[fabric.link_src])
+            np.add.at(total, fabric.link_src, mixed[fabric.link_dst] * np.uint64(3))
+            colour[count:] = total[count:]
+    old, new = np.argsort(before[count:], kind="stable"), np.argsort(after[count:], kind="stable")
+    if not np.array_equal(before[count:][old], after[count:][new]):
+        return None
+    nodes = np.concatenate([ranks, np.zeros(len(old), np.int64)])
+    nodes[count + old] = count + new
+    return nodes
+
+
+def _preserves(nodes: Ints, fabric: Fabric, routes: Routes, rules: Rules) -> bool:
+    links = link_images(fabric, nodes[None, :])[0]
+    if (links < 0).any():
+        return False
+    by_link = (fabric.bandwidth, fabric.latency, fabric.overhead)
+    if not all(np.array_equal(figure[links], figure) for figure in by_link):
+        return False
+    if not all(np.array_equal(able[nodes], able) for able in (fabric.can_multicast, fabric.can_reduce)):
+        return False
+    ranks = nodes[: fabric.rank_count]
+    if rules.exits is not None and not np.array_equal(rules.exits[np.ix_(ranks, ranks)], rules.exits):
+        return False
+    images = routes.between[nodes[routes.src], nodes[routes.dst]]
+    return bool((images >= 0).all()) and np.array_equal(routes.links[images], np.append(links, -1)[routes.links])
+
+
+def _acts_freely(group: Symmetry, fabric: Fabric, routes: Routes) -> bool:
+    """No transfer may meet one of its own images on a link."""
+    if (group.elements[1:, : fabric.rank_count] == np.arange(fabric.rank_count)).any():
+        return False
+    images = link_images(fabric, group.elements)
+    used = np.bincount(routes.links[routes.links >= 0], minlength=fabric.link_count) > 0
+    if ((images[1:] == images[0]) & used).any():
+        return False
+    orbits = np.append(images.min(axis=0), -1)[routes.links[group.elements.min(axis=0)[routes.src] == routes.src]]
+    orbits.sort(axis=1)
+    return not ((orbits[:, 1:] == orbits[:, :-1]) & (orbits[:, 1:] >= 0)).any()
