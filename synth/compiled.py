@@ -52,7 +52,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         with _loading:
             dispatcher = _dispatcher(function)
-            if not dispatcher.overloads and not _load_cached(function):
+            if dispatcher is not function and not dispatcher.overloads and not _load_cached(function):
                 _compile_all(dispatcher.stats.cache_path)
         result: R = dispatcher(*args, **kwargs)
         return result
@@ -122,6 +122,8 @@ def locked(path: Path) -> Iterator[None]:
 def _dispatcher(function: Callable[..., Any]) -> Any:
     import numba
 
+    if numba.config.DISABLE_JIT:
+        return function
     linked = FunctionType(function.__code__, function.__globals__ | _helpers(function, _dispatcher))
     options = _OPTIONS | {"_nrt": _allocates.get(function, True)}
     if function not in _kernels:

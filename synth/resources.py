@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import os
 import resource
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -33,6 +34,18 @@ def address_space() -> float:
         if limit != resource.RLIM_INFINITY:
             return limit - int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     return math.inf
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """These steps make millions of small objects and little garbage, so the collector would double their time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _limits(controller: str, *names: str) -> Iterator[list[int]]:

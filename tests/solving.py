@@ -8,7 +8,7 @@ from synth.model.sketch.rules import Rules
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule
 from synth.solve.budget import Budget
-from synth.solve.construct.recipes import Recipe, cook
+from synth.solve.construct.construction import Parameters, construct
 from synth.solve.options import Options
 from synth.solve.problem.setting import Setting
 from synth.solve.search import synthesize
@@ -34,22 +34,22 @@ def prepare(fabric, name, chunks, size=MIB, sketch=None):
     return Setting.prepare(fabric, standard(name, fabric.rank_count, size), rules_of(fabric, sketch), chunks)
 
 
-def construct(setting, method="prices", network=-1, **settings):
+def constructed(setting, method="prices", network=-1, **settings):
     problem = setting.problem(network, setting.chunks)
-    recipe = Recipe(method, network, setting.chunks, **settings)
-    return cook(recipe, problem, setting.limits, 1e-4, np.inf, Budget(np.inf), np.random.default_rng(0))[0]
+    parameters = Parameters(method, network, setting.chunks, **settings)
+    return construct(parameters, problem, setting.limits, 1e-4, np.inf, Budget(np.inf), np.random.default_rng(0))[0]
 
 
-def verify_draft(draft):
-    problem = draft.problem
+def verify_candidate(candidate):
+    problem = candidate.problem
     verify_schedule(
         Schedule(
             problem.fabric,
             problem.collective,
             problem.chunks_per_shard,
-            draft.orbit(),
+            candidate.orbit(),
             problem.network.symmetry,
-            draft.time,
+            candidate.time,
             Bound(0.0, "none"),
             "test",
             problem.rules,

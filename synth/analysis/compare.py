@@ -12,9 +12,9 @@ from synth.analysis.baselines import survey_baselines
 from synth.analysis.comparison import Comparison, FileTime, Row
 from synth.analysis.entrants import Entrant, read_entrant
 from synth.api.solving import load_rules
-from synth.bounds.best import lower_bound
 from synth.errors import InputError
-from synth.gpu import admission, exporting, files
+from synth.gpu import exporting, files
+from synth.gpu.objective import as_seen_by, objective_for
 from synth.gpu.targets import ExportOptions, Target, target_named
 from synth.io.arguments import amount, optional, unused, whole_number
 from synth.io.units import format_size, format_time, parse_size
@@ -110,9 +110,9 @@ class _Question:
         fabric = hardware
         if target:
             target.check_collective(collective.name)
-            fabric = admission.as_seen_by(target, fabric, collective.name)
-            options = replace(options, runtime=admission.runtime_of(target, ExportOptions(), fabric.rank_count))
-        return cls(hardware, Setting.prepare(fabric, collective, rules, options.chunks), options, target)
+            fabric = as_seen_by(target, fabric, collective.name)
+            options = replace(options, objective=objective_for(target, ExportOptions(), fabric.rank_count))
+        return cls(hardware, Setting.prepare(fabric, collective, rules, options.chunks, bool(target)), options, target)
 
     def at(self, size: int) -> _Question:
         return replace(self, setting=replace(self.setting, collective=replace(self.setting.collective, size=size)))
@@ -135,7 +135,9 @@ def _row(question: _Question, solve: bool, entrants: Sequence[Entrant], notes: l
     size = setting.collective.size
     if any(entrant.runtime for entrant in entrants):  # an export to set against them takes the other half
         limit /= 2
-    survey = survey_baselines(setting, question.within(limit / 2 if solve else limit))
+    options, target = question.within(limit / 2 if solve else limit), question.target
+    fitting = objective_for(target, ExportOptions(), setting.fabric.rank_count, simulated=False) if target else None
+    survey = survey_baselines(setting, replace(options, objective=fitting))
     leader, search_time = survey.best, None
     if solve:
         leader = question.solve(max(limit - (clock.now() - began), 0.0))
@@ -144,10 +146,7 @@ def _row(question: _Question, solve: bool, entrants: Sequence[Entrant], notes: l
             leader, search_time = survey.best, leader.time
             api.check(leader)
     else:
-        bound = lower_bound(
-            setting.fabric, setting.collective, chunks_per_shard=setting.chunks, rules=setting.rules,
-            symmetry=setting.networks[0].symmetry, seconds=min(5.0, (question.options.work_limit or limit) / 2),
-        )  # fmt: skip
+        bound = search.bound_within(setting, question.options.work_limit or limit)
     references: dict[Target | None, float | None] = {None: leader.time if leader else None}
     timed = {}
     for entrant in entrants:
@@ -172,7 +171,8 @@ def _self_timed(question: _Question, target: Target, leader: Schedule | None, so
     def timed(schedule: Schedule | None) -> float:
         if schedule is None:
             raise InputError("no baseline fits its limits")
-        _, file = exporting.write_fastest(schedule, target, ExportOptions(), "the export")
+        text = exporting.write_fastest(schedule, target, ExportOptions())[0].text
+        file = files.parse(text, "the export", target, setting.collective.root or 0)
         return files.times(file, question.hardware, setting.collective.size).links_only
 
     if question.target == target:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -61,15 +62,15 @@ def synthesize(
     rules = Rules() if sketch is None else load_rules(sketch, fabric, size, chunks)
     wanted = load_traffic(collective, fabric, size or rules.size, root=root, ranks=ranks, counts=counts)
 
-    runtime = None
+    objective = None
     if target is not None:
-        from synth.gpu.admission import as_seen_by, runtime_of
+        from synth.gpu.objective import as_seen_by, objective_for
         from synth.gpu.targets import export_options, target_named
 
         limits = target_named(target)
         limits.check_collective(wanted.name)
         fabric = as_seen_by(limits, fabric, wanted.name)
-        runtime = runtime_of(limits, export_options(in_place, max_blocks, max_scratch), fabric.rank_count)
+        objective = objective_for(limits, export_options(in_place, max_blocks, max_scratch), fabric.rank_count)
     else:
         refuse_budgets(in_place, max_blocks, max_scratch)
     earlier = None if start_from is None else checked_schedule(start_from)
@@ -81,7 +82,7 @@ def synthesize(
         given = {"--gap": gap != 1, "--seed": seed, "--work-limit": work_limit, "--start-from": earlier}
         unused(given, "--algorithm gives one answer, with no search")
     seconds = max(deadline - clock.now(), 0.0)
-    options = Options(chunks or rules.chunks, seconds, gap, seed, work_limit, algorithm, earlier, runtime, workers)
+    options = Options(chunks or rules.chunks, seconds, gap, seed, work_limit, algorithm, earlier, objective, workers)
     return search.synthesize(fabric, wanted, rules, options, on_progress, check)
 
 
@@ -139,22 +140,32 @@ def tune(
     workers: int | None = None,
 ) -> tuple[TunedPlan, ...]:
     """Write plans for all sizes up to `max_size`, for `target` or else the communicator. Solved sizes are kept."""
-    from synth.analysis.tuning.sweep import Sweep
+    from synth.analysis.tuning.sweep import STEP, Sweep, ladder
     from synth.analysis.tuning.target_sweep import TargetSweep
     from synth.gpu.targets import export_options, target_named
     from synth.model.collective.standard import standard
     from synth.runtime.tuning_table import as_processes_see
+    from synth.solve.budget import Budget
 
     fabric, smallest, largest = load_hardware(hardware), parse_size(min_size), parse_size(max_size)
     name = standard(collective, fabric.rank_count, 1).name
     if smallest > largest:
         raise InputError("--min-size is above --max-size: swap them")
 
+    sizes = ladder(smallest, largest, STEP)
+    budget = Budget(amount("the time limit", time_limit) * len(sizes))
+
+    def announce(activity: str, seconds: float) -> None:
+        logging.getLogger(__name__).info(activity)
+        budget.needs(seconds, f"for {activity}")
+
     def solve(size: int) -> Schedule:
         if on_size:
             on_size(size)
+        # A target's plans take about as long to write and check as to find.
+        seconds = min(time_limit, budget.seconds_left / (len(sizes) - sizes.index(size))) * (0.6 if target else 1)
         outcome = synthesize(
-            fabric, name, size, time_limit=time_limit, target=target, in_place=in_place, max_blocks=max_blocks,
+            fabric, name, size, time_limit=seconds, target=target, in_place=in_place, max_blocks=max_blocks,
             max_scratch=max_scratch, work_limit=work_limit, seed=seed, workers=workers,
         )  # fmt: skip
         if outcome.interrupted:
@@ -164,7 +175,7 @@ def tune(
     if target is None:
         refuse_budgets(in_place, max_blocks, max_scratch)
         fabric = as_processes_see(fabric)
-        return Sweep(fabric, name, smallest, largest, solve, Path(folder)).run()
+        return Sweep(fabric, name, smallest, largest, solve, Path(folder), announce).run()
     runtime, options = target_named(target), export_options(in_place, max_blocks, max_scratch)
     runtime.check_collective(name)
-    return TargetSweep(fabric, name, smallest, largest, solve, Path(folder), runtime, options).run()
+    return TargetSweep(fabric, name, smallest, largest, solve, Path(folder), announce, runtime, options).run()

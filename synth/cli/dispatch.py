@@ -26,7 +26,7 @@ from synth.cli import (
     verify,
     whatif,
 )
-from synth.cli.output import note, show, warnings_as_notes
+from synth.cli.output import logs_as_notes, note, show
 from synth.errors import CheckError, SynthError
 
 _CHECK_FAILED, _BAD_INPUT = 1, 2
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings_as_notes():
+        with logs_as_notes():
             status = _dispatch(argv, began)
         sys.stdout.flush()
     except BrokenPipeError:

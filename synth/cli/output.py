@@ -36,22 +36,27 @@ def note(text: str, end: str = "\n") -> None:
 
 
 @contextmanager
-def warnings_as_notes() -> Iterator[None]:
-    """Each kind of warning once: a study's many solves would repeat it."""
+def logs_as_notes() -> Iterator[None]:
+    """Progress, and each kind of warning once: a study's many solves would repeat it."""
     said: set[str] = set()
 
     class Notes(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            if (kind := re.sub(r"[\d.,]+", "", record.getMessage())) not in said:
+            if record.levelno < logging.WARNING:
+                note(record.getMessage())
+            elif (kind := re.sub(r"[\d.,]+", "", record.getMessage())) not in said:
                 said.add(kind)
                 note("\r\x1b[K" * sys.stderr.isatty() + f"synth: {record.getMessage()}")
 
-    logger, handler = logging.getLogger("synth"), Notes(logging.WARNING)
+    logger, handler = logging.getLogger("synth"), Notes()
+    level = logger.level
+    logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
         yield
     finally:
         logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def table(title: str, rows: dict[str, str]) -> str:

@@ -1,23 +1,26 @@
-"""Writes a schedule as a runtime's file, in the manner that is predicted to be fastest."""
+"""Writes a schedule as a runtime's file, in the variant that is predicted to be fastest."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from synth.gpu.files import JITTER, Times, check, parse, plain_routes, times, without_collecting
+from synth.cost.simulation import LocalCosts, Simulation
+from synth.gpu.files import JITTER, Times, check, parse, times
 from synth.gpu.loaded import RuntimeFile
-from synth.gpu.targets import Exported, ExportOptions, LimitError, Target
+from synth.gpu.msccl.write import write_msccl
+from synth.gpu.mscclpp.write import write_mscclpp
+from synth.gpu.targets import Exported, ExportOptions, LimitError, Target, Variant
 from synth.io.text import write_atomically
-from synth.program.plan.pacing import by_clock, by_sharing
+from synth.model.routes import plain_routes
+from synth.resources import without_collecting
+from synth.schedule.occupancy import link_loads
 from synth.schedule.schedule import Schedule
 
-_TILES_COMPARED = 4
-CLOSE = 1.04  # of the lowered time over the schedule's
-# Link windows, pacings and whether to fuse, in the order tried.
-_MANNERS = {
-    "msccl": ((1, by_clock, True), (None, by_clock, False), (3, by_clock, False), (None, by_sharing, True)),
-    "mscclpp": ((1, by_clock, True), (None, by_clock, True)),
+_CLOSE = 1.04  # of a lowered time over the busiest link's, past which another variant is tried
+_VARIANTS = {
+    "msccl": (Variant(), Variant(None, False), Variant(3, False)),
+    "mscclpp": (Variant(), Variant(None), Variant(None, passes=16)),
 }
 
 
@@ -31,53 +34,38 @@ class Written:
 
 
 @without_collecting()
-def write(schedule: Schedule, target: Target, options: ExportOptions) -> Exported:
-    if target.format == "msccl":
-        from synth.gpu.msccl.write import write_msccl
+def write(schedule: Schedule, target: Target, options: ExportOptions, variant: Variant) -> Exported:
+    return (write_msccl if target.format == "msccl" else write_mscclpp)(schedule, target, options, variant)
 
-        return write_msccl(schedule, target, options)
-    from synth.gpu.mscclpp.write import write_mscclpp
 
-    return write_mscclpp(schedule, target, options)
+@without_collecting()
+def write_fastest(schedule: Schedule, target: Target, options: ExportOptions) -> tuple[Exported, float]:
+    """Also its simulated seconds on the links alone. Local costs and jitter settle near ties."""
+    routes, chunk = plain_routes(schedule.fabric), schedule.collective.shard_bytes.max() / schedule.chunks_per_shard
+    floor, tried = link_loads(schedule).max(initial=0.0) * schedule.time, list[tuple[float, Exported, float]]()
+    for variant in _VARIANTS[target.format]:
+        try:
+            exported = write(schedule, target, options, variant)
+        except LimitError:
+            if not tried and variant.window is None:  # no other variant needs less
+                raise
+            continue
+        simulation, copies = Simulation(exported.workload(), schedule.fabric, routes), options.instances
+        ideal = simulation.time(chunk, instances=copies, rounds=exported.rounds)
+        shaken = simulation.time(chunk, LocalCosts(), instances=copies, rounds=exported.rounds, jitter=JITTER)
+        tried.append((ideal + shaken / 4, exported, ideal))
+        if ideal <= _CLOSE * floor and shaken <= (_CLOSE + JITTER) * floor:
+            break
+    return min(tried, key=lambda each: each[0])[1:]
 
 
 def write_checked(
     schedule: Schedule, target: Target, options: ExportOptions, origin: str
 ) -> tuple[Exported, RuntimeFile]:
-    exported, file = write_fastest(schedule, target, options, origin)
-    check(file)
+    """The text, and the same read back."""
+    exported, _ = write_fastest(schedule, target, options)
+    check(file := parse(exported.text, origin, target, schedule.collective.root or 0))
     return exported, file
-
-
-@without_collecting()
-def write_fastest(
-    schedule: Schedule, target: Target, options: ExportOptions, origin: str
-) -> tuple[Exported, RuntimeFile]:
-    """The text, and the same read back.
-
-    Turns on a link help ranks that move in step, and make a convoy of those that do not. So ever looser ways of taking
-    them are simulated, until one is close to the schedule's time. The fastest is kept; jitter settles near ties.
-    """
-    from synth.gpu.device.timing import FREE, LocalCosts, Timer
-
-    fabric, size, routes = schedule.fabric, schedule.collective.size, plain_routes(schedule.fabric)
-    tried: dict[Exported, tuple[float, RuntimeFile]] = {}
-    for window, pacing, fuses in _MANNERS[target.format]:
-        try:
-            exported = write(schedule, target, replace(options, link_window=window, pacing=pacing, fuses=fuses))
-        except LimitError:
-            if not tried:
-                raise
-            continue
-        if exported not in tried:
-            file = parse(exported.text, origin, target, schedule.collective.root or 0)
-            timer = Timer(file.programs(size, 1, _TILES_COMPARED)[0], fabric, routes, size)
-            ideal, shaken = timer.time(FREE), timer.time(LocalCosts(), JITTER)
-            tried[exported] = ideal + shaken / 4, file
-            if ideal <= CLOSE * schedule.time and shaken <= (CLOSE + JITTER) * schedule.time:
-                break
-    exported = min(tried, key=lambda each: tried[each][0])
-    return exported, tried[exported][1]
 
 
 def save(schedule: Schedule, target: Target, options: ExportOptions, path: str | Path) -> Written:

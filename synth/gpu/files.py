@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import codecs
-import gc
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from synth.cost.simulation import LocalCosts, Simulation
 from synth.errors import CheckError, InputError
 from synth.gpu.loaded import RuntimeFile
 from synth.gpu.targets import Target
 from synth.io.units import format_size
 from synth.model.hardware.fabric import Fabric
-from synth.model.routes import Routes, find_routes
-from synth.model.sketch.rules import Rules
+from synth.model.routes import plain_routes
+from synth.resources import without_collecting
 
 if TYPE_CHECKING:
     from synth.runtime.run import RunResult
 
 CALLS = 3  # enough for a fast rank to be a call ahead, and for double buffers to come round
-_TILES_CHECKED, _TILES_TIMED = 3, 16
+_TILES_CHECKED = 3
 JITTER = 0.1
 
 
@@ -35,18 +34,6 @@ class Times:
     links_only: float
     with_local_costs: float
     with_jitter: float  # local costs too
-
-
-@contextmanager
-def without_collecting() -> Iterator[None]:
-    """These steps make millions of small objects and little garbage, so the collector would double their time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def recognises(text: str) -> bool:
@@ -120,15 +107,13 @@ def run(file: RuntimeFile, size: int | None, dtype: str, op: str, timeout: float
 
 @without_collecting()
 def times(file: RuntimeFile, fabric: Fabric, size: int) -> Times:
-    from synth.gpu.device.timing import FREE, LocalCosts, Timer
-
     if file.rank_count != fabric.rank_count:
         raise InputError(
             f"{file.origin} has {file.rank_count} ranks and {fabric.name} {fabric.rank_count}: give its own model"
         )
-    timer = Timer(file.programs(size, 1, _TILES_TIMED)[0], fabric, plain_routes(fabric), size)
-    return Times(timer.time(FREE), timer.time(LocalCosts()), timer.time(LocalCosts(), JITTER))
-
-
-def plain_routes(fabric: Fabric) -> Routes:
-    return find_routes(fabric, Rules())
+    program, rounds = file.timed_program(size)
+    simulation = Simulation(program.workload(), fabric, plain_routes(fabric))
+    time = partial(simulation.time, size / program.collective.largest_weight / program.chunks_per_shard, rounds=rounds)
+    if (links_only := time()) == math.inf:
+        raise CheckError("the plan deadlocks, so it has no time")
+    return Times(links_only, time(LocalCosts()), time(LocalCosts(), jitter=JITTER))

@@ -51,3 +51,6 @@ class RuntimeFile(Protocol):
 
         Where there would be more tiles than `most_tiles`, the program has that many, and they are larger.
         """
+
+    def timed_program(self, size: int) -> tuple[DeviceProgram, int]:
+        """One call in its first placement, and how often the runtime repeats all its steps, on a tile of each chunk."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
+from synth.cost.workload import Workload
 from synth.errors import InputError
 from synth.io.arguments import optional
 from synth.io.documents import brief, suggestion
 from synth.io.units import parse_size
-from synth.program.plan.pacing import Pacing, by_clock
-from synth.schedule.schedule import Schedule
 
 _MOST_BLOCKS = 1024
 _PROTOCOLS = {"simple": "Simple", "ll": "LL", "ll128": "LL128"}
@@ -52,10 +52,14 @@ class ExportOptions:
     max_blocks: int | None = None  # a rank
     max_scratch: int | None = None  # bytes a rank, at `max_bytes` or else at the schedule's size
     name: str = "synth"
-    link_window: int | None = 1  # the transfers that may be on a link at once, or None to add no waits for that
-    fuses: bool = True  # in XML, which puts a relay's receives and sends in one block
-    full_speed: bool = False  # refuse, rather than give up turns or share blocks in order to fit
-    pacing: Callable[[Schedule], Pacing] = by_clock  # for XML; MSCCL++ can keep every turn, and so the clock's order
+
+
+class Variant(NamedTuple):
+    """Choices in lowering that change only the speed."""
+
+    window: int | None = 1  # the most of a rank's sends on one link at once, or None to add no waits for that
+    fuses: bool = True  # in XML, a relay's receives and sends share a block; in JSON, sums are made by their readers
+    passes: int = 1  # of MSCCL++'s pipeline operation, at the schedule's size
 
 
 def export_options(
@@ -77,11 +81,18 @@ def export_options(
     return ExportOptions(instances or 1, in_place, spelled, least or 0, most, max_blocks, scratch)
 
 
-class Exported(NamedTuple):
-    text: str
+@dataclass(frozen=True)
+class Exported:
+    render: Callable[[], str]
     blocks: int  # the most on any rank
     scratch_bytes: int
     notes: tuple[str, ...]  # how to load it, and when the runtime would not use it
+    workload: Callable[[], Workload]  # of one instance
+    rounds: int  # how often the runtime repeats that at the schedule's size
+
+    @cached_property
+    def text(self) -> str:
+        return self.render()
 
 
 _XML_STEPS = frozenset({"s", "r", "rcs", "rrc", "rrs", "rrcs", "cpy", "re", "nop"})

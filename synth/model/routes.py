@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -68,6 +68,11 @@ def find_routes(fabric: Fabric, rules: Rules) -> Routes:
             src, dst = np.ascontiguousarray(ends[:count].T)
             return Routes(fabric.node_count, src, dst, np.ascontiguousarray(links[:count, : max(needed, 1)]), not ties)
         longest = needed
+
+
+@lru_cache(maxsize=1)
+def plain_routes(fabric: Fabric) -> Routes:
+    return find_routes(fabric, Rules())
 
 
 @inner

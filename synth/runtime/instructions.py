@@ -8,8 +8,9 @@ from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
-from synth.program.plan.plan import BUFFERS, INPUT, NO_PEER, OUTPUT, RECEIVES, SCRATCH, Op
-from synth.runtime.message_order import message_order
+from synth.program.graph import NO_PEER
+from synth.program.plan.plan import RECEIVES, Op
+from synth.program.slots import BUFFERS, INPUT, OUTPUT, SCRATCH
 from synth.runtime.script import Script, Step, Value
 from synth.runtime.tiles import Tile, Tiling
 
@@ -55,8 +56,6 @@ class Compiler:
         self._process, self._tiling, self._tile, self._reads_peers = process, tiling, tile, reads_peers
         self._uses, self._shift = placement
         self._steps, self._joins_folds = script.steps[process], not script.repeats_folds
-        own_order = (place for place, step in enumerate(self._steps) if step.peer != NO_PEER)
-        self._messages = list(own_order) if reads_peers else message_order(script)[process]
         self._last_send = {r.operands[0]: s.number for s in self._steps if s.op == Op.SEND for r in s.rows}
         self._reads = Counter(value for step in self._steps for row in step.rows for value in row.operands)
         self._shard_starts: dict[tuple[int, int], list[int]] = {}
@@ -68,7 +67,7 @@ class Compiler:
         self._made: list[Instruction] = []
 
     def compile(self) -> list[Instruction]:
-        for step, begins in _sends_first(self._steps, self._messages):
+        for step, begins in _sends_first(self._steps):
             if step.op == Op.SEND:
                 self._send(step)
             elif not begins:
@@ -203,8 +202,8 @@ def _continues(earlier: tuple[Place, ...], length: int, later: Iterable[Place]) 
     return [(process, area, start + length, stride) for process, area, start, stride in earlier] == list(later)
 
 
-def _sends_first(steps: list[Step], messages: list[int]) -> list[tuple[Step, bool]]:
-    """`messages` begin in order. A receive ends, and local work is done, only once a send needs it or none is left."""
+def _sends_first(steps: list[Step]) -> list[tuple[Step, bool]]:
+    """Messages begin in order. A receive ends, and local work is done, only once a send needs it or none is left."""
     maker = {row.result: place for place, step in enumerate(steps) for row in step.rows}
     unread: dict[int, deque[int]] = defaultdict(deque)
     order, done = list[tuple[Step, bool]](), set[int]()
@@ -221,11 +220,13 @@ def _sends_first(steps: list[Step], messages: list[int]) -> list[tuple[Step, boo
         done.update(found)
         order.extend((steps[place], False) for place in sorted(found))
 
-    for place in messages:
-        if (step := steps[place]).op == Op.SEND:
+    for place, step in enumerate(steps):
+        if step.peer == NO_PEER:
+            continue
+        if step.op == Op.SEND:
             finish([maker[row.operands[0]] for row in step.rows if row.operands[0] in maker])
             done.add(place)
-        elif step.op in RECEIVES:
+        else:
             unread[step.peer].append(place)
         order.append((step, True))
     finish(list(range(len(steps))))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from synth.program.plan.plan import INPUT, OUTPUT
+from synth.program.slots import INPUT, OUTPUT
 from synth.runtime.instructions import MIRROR, Compiler, Instruction, Kind, Placement
 from synth.runtime.script import Script
 from synth.runtime.tiles import Tile, Tiling

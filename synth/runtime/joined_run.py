@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from synth.errors import CheckError, InputError, SynthError
-from synth.program.plan.plan import INPUT, OUTPUT, Plan
+from synth.program.plan.plan import Plan
 from synth.program.plan.storage import plan_text
+from synth.program.slots import INPUT, OUTPUT
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.launch import REFERENCE_BYTES, RunResult, check_memory, checked_options
 from synth.runtime.layout import Layout

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from synth.program.plan.plan import OUTPUT
+from synth.program.slots import OUTPUT
 from synth.runtime.inherited import shared_array
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.layout import Layout

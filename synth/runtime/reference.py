@@ -10,7 +10,7 @@ import numpy as np
 from synth.arrays import Ints
 from synth.errors import CheckError
 from synth.model.collective.collective import Collective
-from synth.program.plan.plan import INPUT, OUTPUT, cell_at
+from synth.program.slots import INPUT, OUTPUT, slot_at
 from synth.runtime.layout import Layout
 from synth.runtime.operations import FOLDS, kind_of
 from synth.runtime.transport import Array
@@ -140,7 +140,7 @@ class Reference(Sample):
         starts = self.layout.chunk_starts(shard)
         part = int(np.searchsorted(starts, element, side="right")) - 1
         program = self.plan.programs[rank]
-        writers = program.chunks.row_of_value[program.dst == cell_at(OUTPUT, place * count + part)]
+        writers = program.chunks.row_of_value[program.dst == slot_at(OUTPUT, place * count + part)]
         source = f"it was written by {self.plan.describe(rank, writers[-1])}" if len(writers) else "no step writes it"
         raise CheckError(
             f"rank {rank} has a wrong result in chunk {shard * count + part}: element {element - starts[part]} "

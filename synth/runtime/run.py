@@ -9,7 +9,8 @@ import numpy as np
 from synth.errors import CheckError
 from synth.program.plan.check import check_plan
 from synth.program.plan.form import first_malformation
-from synth.program.plan.plan import INPUT, OUTPUT, Plan
+from synth.program.plan.plan import Plan
+from synth.program.slots import INPUT, OUTPUT
 from synth.runtime.launch import DEFAULT_TIMEOUT, REFERENCE_BYTES, RunResult, check_memory, checked_options, launch
 from synth.runtime.layout import Layout
 from synth.runtime.plan_job import PlanJob

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from synth.errors import InputError
-from synth.program.plan.plan import BUFFERS, INPUT, OUTPUT, SCRATCH
+from synth.program.slots import BUFFERS, INPUT, OUTPUT, SCRATCH
 from synth.runtime.script import Script, Value
 
 

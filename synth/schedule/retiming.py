@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import heapq
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from synth.arrays import Floats
 from synth.model.hardware.fabric import Fabric
-from synth.schedule.arrivals import SLACK, arrival_times, links_used, transfer_bytes
+from synth.schedule.arrivals import SLACK, arrival_times, links_used
 from synth.schedule.schedule import Schedule
+from synth.schedule.timing import Connections, earliest_times, number_values
 
 
 def times_at(schedule: Schedule, sizes: Floats) -> Floats:
-    return _retimed(schedule, sizes / schedule.collective.size, schedule.fabric.bandwidth[:, None])
+    return _retimed(schedule, ((size / schedule.collective.size, schedule.fabric.bandwidth) for size in sizes))
 
 
 def times_on(schedule: Schedule, fabrics: Sequence[Fabric]) -> Floats:
     """On fabrics that differ from its own in rates and missing parts. Infinite where a link that it uses is gone."""
-    rates = np.stack([rates_on(schedule.fabric, other) for other in fabrics], axis=1)
-    broken = (rates[np.unique(links_used(schedule).values)] == 0).any(axis=0)
-    return np.where(broken, np.inf, _retimed(schedule, np.ones(len(fabrics)), np.where(rates > 0, rates, np.inf)))
+    rates, used = [rates_on(schedule.fabric, other) for other in fabrics], np.unique(links_used(schedule).values)
+    times = _retimed(schedule, ((1.0, np.where(each > 0, each, np.inf)) for each in rates))
+    return np.where([(each[used] == 0).any() for each in rates], np.inf, times)
 
 
 def rates_on(fabric: Fabric, other: Fabric) -> Floats:
@@ -33,24 +32,27 @@ def rates_on(fabric: Fabric, other: Fabric) -> Floats:
     return np.append(other.bandwidth, 0.0)[links]
 
 
-def _retimed(schedule: Schedule, scale: Floats, rates: Floats) -> Floats:
-    """One time for each scale of the size, with its column of the links' rates."""
+def _retimed(schedule: Schedule, trials: Iterable[tuple[float, Floats]]) -> Floats:
+    """One time for each scale of the size, with its rates of the links."""
     fabric, transfers, routes = schedule.fabric, schedule.transfers, links_used(schedule)
-    own_bytes, own_arrival, chunks = transfer_bytes(schedule), arrival_times(schedule), transfers.chunks.tolist()
-    free, finish = np.zeros((fabric.link_count, len(scale))), np.zeros(len(scale))
-    ready: dict[tuple[int, int], Floats] = defaultdict(lambda: np.zeros(len(scale)))
-    in_flight: list[tuple[float, int, Floats]] = []
-    for step, (src, began) in enumerate(zip(transfers.src.tolist(), transfers.start.tolist(), strict=True)):
-        # The schedule's own times say which arrivals a transfer reads.
-        while in_flight and in_flight[0][0] <= began * (1 + SLACK):
-            _, landed, arrival = heapq.heappop(in_flight)
-            for chunk in chunks[landed]:
-                slot = int(transfers.dst[landed]), chunk
-                ready[slot] = np.maximum(ready[slot], arrival)
-        links = routes[step]
-        start = np.max([*free[links], *(ready[src, chunk] for chunk in chunks[step])], axis=0)
-        free[links] = start + fabric.overhead[links, None] + own_bytes[step] * scale / rates[links]
-        arrival = free[links].max(axis=0) + fabric.latency[links].sum()
-        finish = np.maximum(finish, arrival)
-        heapq.heappush(in_flight, (float(own_arrival[step]), step, arrival))
-    return finish
+    links = np.full((len(routes), routes.lengths.max(initial=1)), -1)
+    links[routes.row_of_value, np.arange(len(routes.values)) - routes.offsets[routes.row_of_value]] = routes.values
+    latency, message = np.append(fabric.latency, 0.0)[links].sum(axis=1), transfers.chunks.row_of_value
+    first = transfers.chunks.values * fabric.node_count
+    # The schedule's own times say which arrivals a transfer reads.
+    lands_after = np.searchsorted(transfers.start * (1 + SLACK), arrival_times(schedule)) - 1
+    values = number_values(
+        first + transfers.src[message], message, first + transfers.dst[message], lands_after[message]
+    )
+    size = (
+        schedule.collective.shard_bytes[transfers.chunks.values // schedule.chunks_per_shard]
+        / schedule.chunks_per_shard
+    )
+    times = []
+    for scale, rates in trials:
+        connections = Connections(links, latency, np.array(fabric.overhead), 1 / rates)
+        arrival = earliest_times(
+            connections, transfers.chunks.offsets, message, size * scale, *values, np.zeros(len(links))
+        )[1]
+        times.append(arrival.max(initial=0.0))
+    return np.array(times)

@@ -1,4 +1,4 @@
-"""Orders a flow's hops by simulation: whenever a lane is free, send the most urgent chunks that wait for it."""
+"""Orders a flow's hops by simulation: whenever a connection is free, send the most urgent chunks that wait for it."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ import numpy as np
 
 from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints, Ragged
 from synth.compiled import inner, kernel
-from synth.solve.draft import Draft, Flow
-from synth.solve.problem.network import Lanes
+from synth.schedule.timing import Connections
+from synth.solve.candidate import Candidate, Flow
 from synth.solve.timing import time_trees
 
 _CHOICES = 48
 
 
 class Policy(NamedTuple):
-    backlog: float = 0.0  # the weight, beside a hop's urgency, of the work still to be done on its lane's links
+    backlog: float = 0.0  # the weight, beside a hop's urgency, of the work still to be done on its connection's links
     # Chunks share a message while it lasts less than these shares of the time gone and of the time left.
     head: float = 0.0
     tail: float = 0.0
@@ -27,18 +27,18 @@ class Dispatcher:
     def __init__(self, flow: Flow) -> None:
         self.flow = flow
         network = flow.problem.network
-        # Folds and copies on one lane cannot share a message, so they queue apart.
-        kinds, self._queue = np.unique(2 * flow.lane + flow.reduce, return_inverse=True)
-        resources, latency, overhead, byte_time = network.lanes
-        self._lanes = Lanes(resources[kinds // 2], latency[kinds // 2], overhead, byte_time)
-        users = Ragged.group(self._lanes.resources.ravel() + 1, network.resource_count + 1)
+        # Folds and copies on one connection cannot share a message, so they queue apart.
+        kinds, self._queue = np.unique(2 * flow.connection + flow.reduce, return_inverse=True)
+        resources, latency, overhead, byte_time = network.connections
+        self._connections = Connections(resources[kinds // 2], latency[kinds // 2], overhead, byte_time)
+        users = Ragged.group(self._connections.resources.ravel() + 1, network.resource_count + 1)
         self._users = users.offsets[1:], users.values // resources.shape[1]
         self._room = Ragged.group(self._queue, len(kinds)).offsets
         self._readers = {False: Ragged.group(flow.reads, flow.value_count)}
         self._readers[True] = Ragged.group(flow.writes, flow.value_count)
-        self.loads = network.loads(flow.lane, flow.size)
+        self.loads = network.loads(flow.connection, flow.size)
 
-    def forward(self, urgency: Floats, policy: Policy, horizon: float) -> Draft:
+    def forward(self, urgency: Floats, policy: Policy, horizon: float) -> Candidate:
         """`urgency` is by hop, in seconds: roughly how long the schedule runs on after the hop starts."""
         return time_trees(self.flow, self._run(urgency, policy, horizon, backward=False)[0])
 
@@ -49,7 +49,7 @@ class Dispatcher:
     def chain(self, *, backward: bool) -> Floats:
         """For each hop, the longest chain of hops that ends with it (or, `backward`, begins with it)."""
         flow, readers = self.flow, self._readers[backward]
-        duration = flow.problem.network.duration(flow.lane, flow.size)
+        duration = flow.problem.network.duration(flow.connection, flow.size)
         return _longest_chains(readers.offsets, readers.values, flow.reads if backward else flow.writes, duration)
 
     def waves(self) -> Floats:
@@ -57,16 +57,16 @@ class Dispatcher:
         flow = self.flow
         network, count = flow.problem.network, len(flow.problem.size)
         by_chunk = Ragged.group(flow.chunk, count)
-        lane, size = flow.lane[by_chunk.values], flow.size[by_chunk.values]
-        resources = network.lanes.resources[lane]
+        connection, size = flow.connection[by_chunk.values], flow.size[by_chunk.values]
+        resources = network.connections.resources[connection]
         weight = (self.loads / self.loads.max()) ** 2
-        place = _level_order(by_chunk.offsets, resources, network.occupation(lane, size), self.loads, weight)
+        place = _level_order(by_chunk.offsets, resources, network.occupation(connection, size), self.loads, weight)
         return 1 - place[flow.chunk] / count
 
     def _run(self, urgency: Floats, policy: Policy, horizon: float, *, backward: bool) -> tuple[Ragged, Floats]:
         flow, readers = self.flow, self._readers[backward]
         hops, offsets, arrival = _simulate(
-            self._lanes, *self._users, self._room, self._queue, flow.size, readers.offsets, readers.values,
+            self._connections, *self._users, self._room, self._queue, flow.size, readers.offsets, readers.values,
             flow.reads if backward else flow.writes, urgency, self.loads.copy(), policy, horizon,
         )  # fmt: skip
         return Ragged(offsets, hops), arrival
@@ -153,20 +153,20 @@ def _drop_first(heap: Ints, base: int, length: int, urgency: Floats) -> None:
 
 
 @inner
-def _is_free(resources: IntMatrix, lane: int, free: Floats, now: float) -> bool:
+def _is_free(resources: IntMatrix, connection: int, free: Floats, now: float) -> bool:
     for place in range(resources.shape[1]):
-        if resources[lane, place] >= 0 and free[resources[lane, place]] > now:
+        if resources[connection, place] >= 0 and free[resources[connection, place]] > now:
             return False
     return True
 
 
 @kernel
 def _simulate(
-    lanes: Lanes, user_start: Ints, users: Ints, room: Ints, queue_of: Ints, size: Floats, reader_start: Ints,
-    readers: Ints, writes: Ints, urgency: Floats, backlog: Floats, policy: Policy, horizon: float,
+    connections: Connections, user_start: Ints, users: Ints, room: Ints, queue_of: Ints, size: Floats,
+    reader_start: Ints, readers: Ints, writes: Ints, urgency: Floats, backlog: Floats, policy: Policy, horizon: float,
 ) -> tuple[Ints, Ints, Floats]:  # fmt: skip
     """Returns the hops in the order sent, where each message begins among them, and each hop's arrival."""
-    resources, latency, overhead, byte_time = lanes
+    resources, latency, overhead, byte_time = connections
     count, width, values = len(writes), resources.shape[1], len(reader_start) - 1
     heap, sent, offsets, arrival = np.full(count, 0), np.full(count, 0), np.full(count + 1, 0), np.zeros(count)
     waiting, looked, woken = np.full(len(latency), 0), np.full(len(latency), -1), np.full(len(latency), 0)
@@ -196,58 +196,60 @@ def _simulate(
                         completed += 1
             else:
                 for place in range(user_start[-1 - event], user_start[-event]):
-                    lane = users[place]
-                    if waiting[lane] and looked[lane] != turn:
-                        looked[lane], woken[awake] = turn, lane
+                    connection = users[place]
+                    if waiting[connection] and looked[connection] != turn:
+                        looked[connection], woken[awake] = turn, connection
                         awake += 1
         for fresh in range(completed):
             for place in range(reader_start[complete[fresh]], reader_start[complete[fresh] + 1]):
-                lane = queue_of[readers[place]]
-                _enqueue(heap, room[lane], waiting[lane], readers[place], urgency)
-                waiting[lane] += 1
-                if looked[lane] != turn:
-                    looked[lane], woken[awake] = turn, lane
+                connection = queue_of[readers[place]]
+                _enqueue(heap, room[connection], waiting[connection], readers[place], urgency)
+                waiting[connection] += 1
+                if looked[connection] != turn:
+                    looked[connection], woken[awake] = turn, connection
                     awake += 1
         completed, turn = 0, turn + 1
 
         for place in range(awake):
-            lane = woken[place]
-            if _is_free(resources, lane, free, soon):
+            connection = woken[place]
+            if _is_free(resources, connection, free, soon):
                 most, total, links = 0.0, 0.0, 0
                 for step in range(width):
-                    if resources[lane, step] >= 0:
-                        left = backlog[resources[lane, step]]
+                    if resources[connection, step] >= 0:
+                        left = backlog[resources[connection, step]]
                         most, total, links = max(most, left), total + left, links + 1
-                score = urgency[heap[room[lane]]] + policy.backlog * (most + total / links) / 2
-                heapq.heappush(offers, (-score, lane))
+                score = urgency[heap[room[connection]]] + policy.backlog * (most + total / links) / 2
+                heapq.heappush(offers, (-score, connection))
         while offers:
-            lane = heapq.heappop(offers)[1]
-            if not _is_free(resources, lane, free, soon):
+            connection = heapq.heappop(offers)[1]
+            if not _is_free(resources, connection, free, soon):
                 continue
             slowest, fixed = 0.0, 0.0
             for step in range(width):
-                if resources[lane, step] >= 0:
-                    slowest = max(slowest, byte_time[resources[lane, step]])
-                    fixed = max(fixed, overhead[resources[lane, step]])
+                if resources[connection, step] >= 0:
+                    slowest = max(slowest, byte_time[resources[connection, step]])
+                    fixed = max(fixed, overhead[resources[connection, step]])
             longest = min(policy.head * (now + 4 * fixed), policy.tail * max(horizon - now, fixed))
             first, total = done, 0.0
-            while waiting[lane] and (done == first or (total + size[heap[room[lane]]]) * slowest <= longest):
-                sent[done] = heap[room[lane]]
+            while waiting[connection] and (
+                done == first or (total + size[heap[room[connection]]]) * slowest <= longest
+            ):
+                sent[done] = heap[room[connection]]
                 total += size[sent[done]]
-                _drop_first(heap, room[lane], waiting[lane], urgency)
-                waiting[lane] -= 1
+                _drop_first(heap, room[connection], waiting[connection], urgency)
+                waiting[connection] -= 1
                 done += 1
             end = now
             for step in range(width):
-                resource = resources[lane, step]
+                resource = resources[connection, step]
                 if resource >= 0:
                     free[resource] = now + overhead[resource] + total * byte_time[resource]
                     backlog[resource] -= (done - first) * overhead[resource] + total * byte_time[resource]
                     end = max(end, free[resource])
                     heapq.heappush(events, (free[resource], -1 - resource))
             for place in range(first, done):
-                arrival[sent[place]] = end + latency[lane]
-            heapq.heappush(events, (end + latency[lane], messages))
+                arrival[sent[place]] = end + latency[connection]
+            heapq.heappush(events, (end + latency[connection], messages))
             messages += 1
             offsets[messages] = done
     return sent, offsets[: messages + 1], arrival

@@ -9,14 +9,38 @@ from synth.schedule.schedule import Schedule
 
 
 @dataclass(frozen=True)
-class Runtime:
-    """What must be able to take the result."""
+class Objective:
+    """What the search minimises in place of link time, among the schedules that fit a target."""
 
-    name: str
-    # Raises InputError, with the limit, for a schedule that does not fit. Told whether it must fit at full speed.
-    lower: Callable[[Schedule, bool], object]
+    target: str
+    score: Callable[[Schedule], float]  # seconds. Raises InputError, naming the limit, if the schedule does not fit
     most_transfers: int
-    unclocked_time: Callable[[Schedule], float]  # an estimate of the time once lowered
+    transfer_work: float  # about the seconds that scoring takes for each transfer
+    hop_work: float  # and for each chunk that a transfer carries
+
+
+@dataclass(frozen=True)
+class SearchParameters:
+    """How the search divides its budget, and how large it lets things grow."""
+
+    bound_share: float = 0.5  # of the whole budget, for the lower bound
+    bound_seconds: float = 5.0  # and at most this much
+    climbing_share: float = 0.5  # of what is left, for raising the chunk count
+    variation_share: float = 0.6  # of what is left then, for varying the constructions' parameters
+    variation_patience: float = 0.2  # of the whole budget: variation ends after so long without a gain
+    variation_rounds: int = 80  # or after so many rounds without one
+    whole_share: float = 0.1  # of the whole budget, for CP-SAT on a whole problem where that can prove nothing
+    whole_variables: int = 2500  # the most Boolean variables of such a problem
+    window_patience: float = 0.125  # of the whole budget: CP-SAT's windows end after so long without a gain
+    window_rounds: int = 25  # or after so many rounds without one
+    near_tie: float = 0.01  # of candidates this close in time, the one with fewer transfers is better
+    noticeable_gain: float = 5e-4  # a smaller gain does not count as progress
+    most_chunks: int = 8192  # per shard
+    most_hops: int = 4_200_000  # past this, more chunks cost more to check, store and run than they save
+    bytes_per_hop: int = 400  # of memory, at the peak of a construction and of verifying its result
+
+
+SEARCH = SearchParameters()
 
 
 @dataclass(frozen=True)
@@ -28,7 +52,7 @@ class Options:
     work_limit: float | None = None  # counted work, about a second a unit, in place of the clock
     algorithm: str | None = None
     start_from: Schedule | None = None
-    runtime: Runtime | None = None
+    objective: Objective | None = None
     workers: int | None = None  # the most threads, if fewer than the cores
 
 

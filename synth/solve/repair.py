@@ -7,49 +7,45 @@ from dataclasses import replace
 import numpy as np
 
 from synth.errors import InputError
+from synth.io.arguments import unused
 from synth.schedule.schedule import Schedule
-from synth.solve.budget import Budget
+from synth.solve.construct.construction import Parameters, construct
 from synth.solve.construct.inheritance import inherit
-from synth.solve.construct.recipes import Recipe, cook
-from synth.solve.incumbent import Incumbent
-from synth.solve.obedience import obeys
+from synth.solve.pool import Pool
 from synth.solve.problem.setting import Setting
+from synth.solve.sketch_limits import satisfies_sketch
 
 STAGE = "repair"
 _MOST_PLACES = 20_000_000  # chunks times nodes
-_RECIPE = Recipe("prices", -1, 1, sweeps=3)
+_PARAMETERS = Parameters("prices", -1, 1, sweeps=3)
 
 
-def check_repairable(earlier: Schedule, setting: Setting) -> None:
+def repair(pool: Pool) -> None:
+    """Keep the trees that still stand, grow the others, and move any for which prices now find a cheaper way."""
+    earlier, setting = pool.options.start_from, pool.setting
+    if earlier is None:
+        return
     if earlier.collective.name != setting.collective.name:
         raise InputError(
             f"the schedule to start from is of {earlier.collective.name}, not {setting.collective.name}: "
             "give one of the same collective"
         )
-
-
-def repair(earlier: Schedule, setting: Setting, incumbent: Incumbent, budget: Budget, rng: np.random.Generator) -> str:
-    """Keep the trees that still stand, grow the others, and move any for which prices now find a cheaper way.
-
-    Returns why that cannot be done, if it cannot.
-    """
     problem = setting.problem(-1, earlier.chunks_per_shard)
-    if not _same_chunks(earlier, setting):
-        return "its ranks or its chunks are not those of this problem"
-    if problem.network.symmetry.order > 1:
-        return "a repair would not keep the sketch's symmetry"
-    if problem.total_chunks * problem.fabric.node_count > _MOST_PLACES:
-        return "it has too many chunks to repair"
+    obstacles = {
+        "its ranks or its chunks are not those of this problem": not _same_chunks(earlier, setting),
+        "a repair would not keep the sketch's symmetry": problem.network.symmetry.order > 1,
+        "it has too many chunks to repair": problem.total_chunks * problem.fabric.node_count > _MOST_PLACES,
+    }
+    if any(obstacles.values()):
+        unused({"--start-from": earlier}, next(reason for reason, holds in obstacles.items() if holds))
+        return
     inherited = inherit(earlier, problem)
-    for lane_fee in (0.0, 0.9):
-        recipe = replace(_RECIPE, chunks=problem.chunks_per_shard, lane_fee=lane_fee)
-        bound, best = incumbent.bound.seconds, incumbent.time
-        cooked = cook(recipe, problem, setting.limits, bound, best, budget, rng, incumbent.good_enough, inherited)
-        if cooked and obeys(cooked[0].flow, setting.limits):
-            incumbent.offer(cooked[0], STAGE)
-        if incumbent.settled:
-            break
-    return ""
+    for fee in (0.0, 0.9):
+        trial = replace(_PARAMETERS, chunks=problem.chunks_per_shard, connection_fee=fee)
+        aims = pool.bound.seconds, pool.score, pool.budget, pool.rng, pool.good_enough
+        built = None if pool.settled else construct(trial, problem, setting.limits, *aims, inherited)
+        if built and satisfies_sketch(built[0].flow, setting.limits):
+            pool.offer(built[0], STAGE)
 
 
 def _same_chunks(earlier: Schedule, setting: Setting) -> bool:

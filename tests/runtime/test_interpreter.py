@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from synth.model.collective.standard import NAMES, standard
 from synth.program.plan.lower import lower
-from synth.program.plan.plan import INPUT, OUTPUT
+from synth.program.slots import INPUT, OUTPUT
 from synth.runtime import interpreter
 from synth.runtime.comm.launcher import run_ranks
 from synth.runtime.comm.routine import routine

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 import synth
@@ -6,11 +5,12 @@ from synth.errors import InputError
 from synth.model.sketch.rules import Rules
 from synth.solve.budget import Budget
 from synth.solve.construct.inheritance import inherit
-from synth.solve.incumbent import Incumbent
+from synth.solve.options import Options
+from synth.solve.pool import Pool
 from synth.solve.problem.setting import Setting
 from synth.solve.repair import repair
 from tests.fabrics import full_mesh
-from tests.solving import solve, verify_draft
+from tests.solving import solve, verify_candidate
 
 
 def best(fabric, collective, **options):
@@ -24,15 +24,17 @@ def best(fabric, collective, **options):
 def test_a_repair_alone_comes_near_a_fresh_search(machine, fault, collective):
     sick, earlier = synth.load_hardware(machine, faults=fault), best(machine, collective)
     fresh, budget = best(sick, collective), Budget(300, 300)
-    setting, incumbent = Setting.prepare(sick, fresh.collective, Rules(), None), Incumbent(fresh.bound, 0, budget, None)
-    assert repair(earlier, setting, incumbent, budget, np.random.default_rng(0)) == ""
-    verify_draft(incumbent.choice().draft)
-    assert incumbent.time <= 1.5 * fresh.time
+    pool = Pool(
+        Setting.prepare(sick, fresh.collective, Rules(), None), Options(gap=0, start_from=earlier), fresh.bound, budget
+    )
+    repair(pool)
+    verify_candidate(pool.choice().candidate)
+    assert pool.score <= 1.5 * fresh.time
 
 
 def test_a_schedule_that_cannot_be_repaired_is_not_dropped_silently(caplog):
     best(synth.load_hardware("dgx1", faults="drop 7"), "allgather", start_from=best("dgx1", "allgather"))
-    assert "--start-from is not used: its ranks" in caplog.text
+    assert "--start-from has no effect: its ranks" in caplog.text
 
 
 def test_only_trees_on_the_dead_link_are_lost():

@@ -24,7 +24,7 @@ from synth.schedule.schedule import Schedule
 from synth.schedule.storage import save_schedule, schedule_from_document
 from synth.verify.schedule import verify_schedule
 
-_STEP = 4  # between the sizes solved for; schedules are compared at every doubling
+STEP = 4  # between the sizes solved for; schedules are compared at every doubling
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,14 @@ class Sweep:
     largest: int
     solve: Callable[[int], Schedule]
     folder: Path
+    announce: Callable[[str, float], None]  # told what comes next, and about how many seconds it takes
 
     _SUBFOLDERS: ClassVar[tuple[str, ...]] = ("schedules",)
 
     def run(self) -> tuple[TunedPlan, ...]:
         self._claim_folder()
-        schedules = [self._solved(size) for size in _ladder(self.smallest, self.largest, _STEP)]
-        plans = self._plans(schedules, _ladder(self.smallest, self.largest, 2))
+        schedules = [self._solved(size) for size in ladder(self.smallest, self.largest, STEP)]
+        plans = self._plans(schedules, ladder(self.smallest, self.largest, 2))
         self._write_table(plans)
         return tuple(plans)
 
@@ -122,5 +123,5 @@ def ranges(
         yield chosen, sizes[first - 1] + 1 if first else 0, sizes[last], predicted
 
 
-def _ladder(smallest: int, largest: int, step: int) -> list[int]:
+def ladder(smallest: int, largest: int, step: int) -> list[int]:
     return [*(size for power in range(64) if (size := smallest * step**power) < largest), largest]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,16 +11,19 @@ import numpy as np
 from synth.analysis.tuning.cover import cover
 from synth.analysis.tuning.sweep import Sweep, TunedPlan, ranges
 from synth.arrays import Floats
+from synth.cost.simulation import LocalCosts, Simulation
 from synth.errors import InputError
-from synth.gpu import exporting, files
+from synth.gpu import exporting
 from synth.gpu.msccl.runtimes import MAX_CLASSIC_FILES, is_classic
 from synth.gpu.mscclpp import capacities
-from synth.gpu.targets import ExportOptions, LimitError, Target
+from synth.gpu.targets import ExportOptions, LimitError, Target, Variant
 from synth.io.text import write_atomically
+from synth.model.routes import plain_routes
 from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
 
 _FAR_BEHIND = 2.0  # of the best time by the clock: a schedule so slow is not worth simulating
+_SECONDS_PER_TRANSFER = 6e-4  # to lower a plan, and to check it
 _ALIGNMENT = 16  # bytes, of a chunk
 _PLAN_NAME = re.compile(r"[a-z]+-\d+-\d+\.(xml|json)")
 
@@ -80,24 +82,23 @@ class TargetSweep(Sweep):
         times = times_at(schedule, np.array(sizes, float))
         for place in reversed(range(len(sizes))):
             try:
-                exporting.write(schedule, self.target, replace(self.options, max_bytes=sizes[place]))
+                exporting.write(schedule, self.target, replace(self.options, max_bytes=sizes[place]), Variant(None))
                 break
             except LimitError:
                 times[place] = np.inf
         return times
 
     def _lowered_times(self, schedule: Schedule, sizes: list[int], most: int) -> Floats:
-        """The geometric mean of the time on the links alone and with local costs, which are only estimates.
-
-        It is simulated at every other size, and is close to linear between them. MSCCL++ plans keep their turns on
-        links, so they stay near the clock's time, and are slow to simulate.
-        """
-        if self.target.format == "mscclpp":
-            return times_at(schedule, np.array(sizes, float))
-        _, file = exporting.write_fastest(schedule, self.target, replace(self.options, max_bytes=most), "a tuned plan")
-        simulated = [*sizes[:-1:2], sizes[-1]]
-        each = (files.times(file, self.fabric, size) for size in simulated)
-        return np.interp(sizes, simulated, [math.sqrt(one.links_only * one.with_local_costs) for one in each])
+        """Of the plan as it is lowered for its own size, with local costs."""
+        exported, _ = exporting.write_fastest(schedule, self.target, replace(self.options, max_bytes=most))
+        simulation = Simulation(exported.workload(), self.fabric, plain_routes(self.fabric))
+        chunk, own = schedule.collective.shard_bytes[0] / schedule.chunks_per_shard, schedule.collective.size
+        return np.array(
+            [
+                simulation.time(chunk * size / own, LocalCosts(), rounds=-(-exported.rounds * size // own))
+                for size in sizes
+            ]
+        )
 
     def _costs(self, schedule: Schedule, times: Floats, best: Floats, sizes: list[int]) -> Floats:
         """Schedules that tie by the clock can be far apart once lowered, so it is the lowered plans that compete."""
@@ -111,6 +112,7 @@ class TargetSweep(Sweep):
     def _export(self, schedule: Schedule, least: int, most: int, predicted: dict[int, float]) -> tuple[TunedPlan, str]:
         name = f"{self.collective}-{least}-{most}"
         file = f"plans/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
+        self.announce(f"lowering and checking {file}", _SECONDS_PER_TRANSFER * schedule.transfer_count)
         options = replace(self.options, min_bytes=least, max_bytes=most, name=name)
         exported, _ = exporting.write_checked(schedule, self.target, options, file)
         return TunedPlan(file, least, most, schedule.collective.size, predicted, exported.notes), exported.text

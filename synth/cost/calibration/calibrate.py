@@ -239,10 +239,10 @@ def _fit_ring(fabric: Fabric, curve: Curve, anchor: float | None, fits: list[Fit
 
 def _ring_time(fabric: Fabric, curve: Curve, size: int) -> float:
     setting = Setting.prepare(fabric, standard(curve.collective, fabric.rank_count, size), Rules(), None)
-    question, time = (setting.networks, setting.collective, setting.rules, setting.limits), np.inf
+    time = np.inf
     for name in ("ring", "multi-ring"):
-        if draft := best_baseline(name, *question, chunks=None, budget=Budget(np.inf), to_beat=time):
-            time = draft.time
+        if found := best_baseline(name, setting, None, Budget(np.inf), time):
+            time = found.time
     if time == np.inf:
         raise InputError(
             f"{curve.origin}: {fabric.name} has no ring through the measured ranks: give the machine's own model"

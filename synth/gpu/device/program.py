@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from synth.cost.workload import Work, Workload
 from synth.model.collective.collective import Collective
 
 INPUT, OUTPUT, SCRATCH = "i", "o", "s"
@@ -76,3 +77,17 @@ class DeviceProgram:
     tiles: int = 1
     # Buffers with one tile of room for each chunk, which every tile therefore reuses, such as a connection's slots.
     tile_sized: frozenset[str] = frozenset()
+
+    def workload(self) -> Workload:
+        """Of the first call."""
+        workload = Workload(first_values=dict(enumerate(self.counters)))
+        for rank, steps, _ in self.calls[0]:
+            workload.begin_thread(rank)
+            for step in steps:
+                if isinstance(step, Move):
+                    sources, targets = (tuple([span.rank for span in side]) for side in (step.sources, step.targets))
+                    chunks = step.sources[0].length / (1 if step.tile is None else self.tiles)
+                    workload.move(Work(rank, sources, targets, chunks, step.by_switch))
+                else:
+                    (workload.signal if isinstance(step, Signal) else workload.wait)(step.counter)
+        return workload

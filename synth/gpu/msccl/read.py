@@ -12,7 +12,7 @@ from synth.gpu.loaded import RuntimeFile, SizeRange
 from synth.gpu.msccl.algo import Algo, parse_algo
 from synth.gpu.msccl.interpreter import Interpreter, slot_widths
 from synth.gpu.msccl.limits import byte_range, common_faults, placements, syntax_faults, target_faults
-from synth.gpu.msccl.runtimes import XML_TARGETS, loops_per_buffer, tile_bytes
+from synth.gpu.msccl.runtimes import XML_TARGETS, loops_per_buffer, tile_bytes, tiling
 from synth.gpu.targets import Target
 from synth.model.collective.standard import ROOTED, standard
 
@@ -97,6 +97,9 @@ class _XmlFile:
             for in_place in placements(self.algo, self.runtime)
         )
 
+    def timed_program(self, size: int) -> tuple[DeviceProgram, int]:
+        return self.programs(size, 1, 1)[0], self._cut(size)[0]
+
     @cached_property
     def _faults(self) -> dict[Target, str | None]:
         if fault := next(common_faults(self.algo), None):
@@ -123,6 +126,6 @@ class _XmlFile:
 
     def _cut(self, size: int) -> tuple[int, int]:
         """The tiles of a chunk, and the most chunks in a message."""
-        tile = self._tile_bytes
-        chunk = max(1, -(-size // self._chunks_per_buffer))
-        return -(-chunk // tile), min(max(1, tile // chunk), self._lengths[-1])
+        runtime = self.runtime  # first, as it refuses an unknown protocol
+        tiles, most = tiling(size, self._chunks_per_buffer, self.algo.protocol, runtime)
+        return tiles, min(most, self._lengths[-1])

@@ -29,6 +29,12 @@ def tile_bytes(protocol: str, target: Target) -> int:
     return 16 << 10 if (target.name, protocol) == ("rccl", "LL") else _TILE_BYTES[protocol]
 
 
+def tiling(size: int, chunks: int, protocol: str, target: Target) -> tuple[int, int]:
+    """For a buffer of so many chunks: the tiles of a chunk, and the most chunks in a message."""
+    tile, chunk = tile_bytes(protocol, target), max(1, -(-size // chunks))
+    return -(-chunk // tile), max(1, tile // chunk)
+
+
 def shards_per_loop(collective: str, rank_count: int) -> int:
     """The shards that `nchunksperloop` and the size range cover."""
     return rank_count if collective in ("allgather", "reducescatter", "alltoall") else 1

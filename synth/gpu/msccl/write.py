@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate, count, product
+from typing import NamedTuple
 
 import numpy as np
 
+from synth.cost.workload import workload_of
 from synth.gpu.msccl import runtimes
-from synth.gpu.msccl.algo import NONE, Block, Gpu
-from synth.gpu.msccl.lanes import Lane, Operation, build_lanes
+from synth.gpu.msccl.algo import NONE
+from synth.gpu.msccl.blocks import by_link_time, cut_connections, join_relays, peers_of, share_blocks, steps_of
 from synth.gpu.msccl.notes import loading_notes
-from synth.gpu.msccl.numbering import number_steps, replicate
-from synth.gpu.msccl.packing import Draft, Joining, cut_lanes, finishes, join_blocks
-from synth.gpu.targets import Exported, ExportOptions, LimitError, Target
+from synth.gpu.targets import Exported, ExportOptions, LimitError, Target, Variant
 from synth.io.units import format_size
 from synth.model.collective.storage import is_standard
+from synth.program.buffers import allocate_buffers, close_up_scratch, split_into_runs
+from synth.program.build import build_graph
+from synth.program.fusion import fuse_forwards, fuse_receives
+from synth.program.graph import NO_PEER, Operation, OpGraph, Thread
+from synth.program.slots import BUFFER_LETTERS, BUFFERS, instance_index
+from synth.program.threads import assign_threads, order_sends, synchronise
 from synth.schedule.schedule import Schedule
 
 _UNBOUNDED = 1 << 40  # for a runtime that has no way to say so
@@ -24,10 +32,17 @@ _STEP = (
     '      <step s="{}" type="{}" srcbuf="{}" srcoff="{}" dstbuf="{}" dstoff="{}" cnt="{}" '
     'depid="{}" deps="{}" hasdep="{}"/>'
 )
+_Row = tuple[str, int, int, int, int, int, int]  # a step's type, slots, length, awaited block and step, and `hasdep`
 
 
-def write_msccl(schedule: Schedule, target: Target, options: ExportOptions) -> Exported:
-    return _Export(schedule, target, options).run()
+class _Rank(NamedTuple):
+    chunks: dict[str, int]  # by buffer, over all instances
+    blocks: list[Thread]  # of one instance
+    steps: list[list[_Row]]
+
+
+def write_msccl(schedule: Schedule, target: Target, options: ExportOptions, variant: Variant) -> Exported:
+    return _Export(schedule, target, options, variant).run()
 
 
 @dataclass(frozen=True)
@@ -35,23 +50,65 @@ class _Export:
     schedule: Schedule
     target: Target
     options: ExportOptions
+    variant: Variant
 
     def run(self) -> Exported:
         self._refuse_what_the_runtime_lacks()
         self._refuse_what_is_plainly_too_large()
-        lanes = build_lanes(self.schedule, self.target, self.options)
-        ordered = any(each.turn and each.turn.lane != lane for own in lanes for lane in own for each in own[lane])
-        try:
-            gpus = self._gpus(lanes, ordered)
-        except LimitError:
-            if not ordered:
-                raise
-            gpus = self._gpus(lanes, False)
-        scratch = max(gpu.chunks["s"] for gpu in gpus)
+        fuses = self.variant.fuses and "rcs" in self.target.operations
+        # Ever more careful ways of sharing blocks. The last cannot deadlock.
+        for fused, timed in [(True, True)] * fuses + [(False, True), (False, False)]:
+            graph = self._lowered(fused, timed)
+            if not timed or self._is_usable(graph, fused):
+                break
+        gpus = self._gpus(graph)
+        scratch, size = max(graph.scratch) * self.options.instances, self.schedule.collective.size
         least, most = self._byte_range(scratch)
         notes = loading_notes(self.schedule.collective, self.target, self.options, self._chunks_per_loop, least, most)
-        text = "\n".join(self._lines(gpus, least, most)) + "\n"
-        return Exported(text, max(len(gpu.blocks) for gpu in gpus), self._scratch_bytes(scratch), notes)
+        blocks = max(max(len(gpu.blocks) for gpu in gpus) * self.options.instances, 1)
+        rounds, longest = runtimes.tiling(size, self._chunks_per_loop * self._loops, self.options.protocol, self.target)
+        return Exported(
+            lambda: "\n".join(self._lines(gpus, least, most)) + "\n", blocks,
+            self._scratch_bytes(scratch), notes, lambda: workload_of(graph, self._depth, longest), rounds,
+        )  # fmt: skip
+
+    def _lowered(self, fused: bool, timed: bool) -> OpGraph:
+        schedule, steps, instances = self.schedule, self.target.steps_per_block, self.options.instances
+        graph = build_graph(schedule)
+        if "rrc" in self.target.operations:
+            fuse_receives(graph)
+        allocate_buffers(graph, in_place=self.options.in_place)
+        if self.variant.window:
+            order_sends(graph, schedule, self.variant.window)
+        split_into_runs(graph, self.target.chunks_per_message, schedule.chunks_per_shard if instances > 1 else None)
+        self._require(
+            "or more XML elements on a rank", max(map(len, graph.by_process())) * instances // 2, runtimes.MAX_ELEMENTS
+        )
+        assign_threads(graph)
+        synchronise(graph)
+        cut_connections(graph, steps)
+        order = by_link_time(graph) if timed else dict(zip(graph.operations, count())).__getitem__
+        if fused:
+            join_relays(graph, steps)
+            fuse_forwards(graph)
+            close_up_scratch(graph)
+            synchronise(graph)
+        share_blocks(graph, steps, self._most_blocks // instances, order)
+        synchronise(graph)
+        return graph
+
+    def _is_usable(self, graph: OpGraph, fused: bool) -> bool:
+        """If a round ends with messages of one chunk, it ends with longer ones, and leaves every connection empty."""
+        if all(NO_PEER in peers_of(block) for block in graph.threads):
+            return True
+        blocks = max(Counter(block.process for block in graph.threads).values()) * self.options.instances
+        if blocks > self._most_blocks:
+            return not fused
+        return workload_of(graph, self._depth, 1).finishes()
+
+    @property
+    def _depth(self) -> int:
+        return runtimes.FIFO_DEPTH[self.options.protocol]
 
     @property
     def _chunks_per_loop(self) -> int:
@@ -114,40 +171,26 @@ class _Export:
         blocks = max(np.bincount(end, parts, ranks).max() for end in np.divmod(pairs, ranks))
         self._require_blocks("or more thread blocks on a rank", int(blocks) * instances)
 
-    def _gpus(self, lanes: list[dict[Lane, list[Operation]]], ordered: bool) -> list[Gpu]:
-        instances, drafts = self.options.instances, cut_lanes(lanes, self.target.steps_per_block, ordered)
-        channels = 1 + max((draft.channel for own in drafts for draft in own), default=0)
+    def _gpus(self, graph: OpGraph) -> list[_Rank]:
+        instances, ranks = self.options.instances, len(graph.names)
+        channels = 1 + max((block.channel for block in graph.threads), default=0)
         self._require("channels", channels * instances, self.target.channels)
-        gpus = []
-        for rank, own in enumerate(self._joined(drafts)):
-            blocks, scratch = number_steps(own)
-            longest = max((len(block.steps) for block in blocks), default=0)
-            self._require(f"steps in a block of rank {rank}", longest, self.target.steps_per_block)
-            elements = 1 + len(lanes) + instances * sum(1 + len(block.steps) for block in blocks)
-            self._require(f"XML elements on rank {rank}", elements, runtimes.MAX_ELEMENTS)
+        gpus, awaited = [], {earlier for each in graph.operations for earlier in each.after}
+        for rank, scratch in enumerate(graph.scratch):
+            own = [block for block in graph.threads if block.process == rank]
+            self._require_blocks("thread blocks on a rank", len(own) * instances)
             self._require(f"chunks of scratch on rank {rank}", scratch * instances, runtimes.MAX_OFFSET + 1)
             if (allowed := self.options.max_scratch) is not None:
                 what = f"bytes of scratch on rank {rank} for a call of {format_size(self._largest_size)}"
                 self._require(what, self._scratch_bytes(scratch * instances), allowed, "--max-scratch")
-            blocks = replicate(blocks, instances, self.schedule.chunks_per_shard, scratch, channels)
-            idle = Block(0, NONE, NONE, 0, ())  # a kernel cannot be launched with no block
-            gpus.append(Gpu(rank, self._buffer_chunks(rank) | {"s": scratch * instances}, tuple(blocks or [idle])))
+            steps = _numbered_steps(graph, own, awaited)
+            self._require(
+                f"steps in a block of rank {rank}", max(map(len, steps), default=0), self.target.steps_per_block
+            )
+            elements = 1 + ranks + instances * sum(1 + len(each) for each in steps)
+            self._require(f"XML elements on rank {rank}", elements, runtimes.MAX_ELEMENTS)
+            gpus.append(_Rank(self._buffer_chunks(rank) | {"s": scratch * instances}, own, steps))
         return gpus
-
-    def _joined(self, drafts: list[list[Draft]]) -> list[list[Draft]]:
-        """The most eager way of joining blocks that fits and cannot deadlock."""
-        instances, depth = self.options.instances, runtimes.FIFO_DEPTH[self.options.protocol]
-        steps, blocks = self.target.steps_per_block, self._most_blocks // instances
-        fuses = self.options.fuses and "rcs" in self.target.operations
-        for joining in [Joining.FUSED] * fuses + [Joining.TIMED, Joining.PLAIN]:
-            joined = [join_blocks(own, steps, blocks, joining) for own in drafts]
-            needed = max(map(len, joined)) * instances
-            if joining is Joining.FUSED and needed > self._most_blocks:
-                continue
-            self._require_blocks("thread blocks on a rank", needed)
-            if joining is Joining.PLAIN or joined == drafts or finishes(joined, depth):
-                break
-        return joined
 
     def _buffer_chunks(self, rank: int) -> dict[str, int]:
         collective = self.schedule.collective
@@ -180,22 +223,56 @@ class _Export:
             )
         return least, most // self._loops
 
-    def _lines(self, gpus: list[Gpu], least: int, most: int | None) -> Iterator[str]:
+    def _lines(self, gpus: list[_Rank], least: int, most: int | None) -> Iterator[str]:
         options, classic = self.options, runtimes.is_classic(self.target)
         name = re.sub(r"[^A-Za-z0-9_.-]", "_", options.name)[:60]
-        channels = 1 + max(block.channel for gpu in gpus for block in gpu.blocks)
+        channels = 1 + max((block.channel for gpu in gpus for block in gpu.blocks), default=0)
         yield (
-            f'<algo name="{"synth_2D" if name == "2D" else name}" proto="{options.protocol}" nchannels="{channels}" '
+            f'<algo name="{"synth_2D" if name == "2D" else name}" proto="{options.protocol}" '
+            f'nchannels="{channels * options.instances}" '
             f'nchunksperloop="{self._chunks_per_loop}" ngpus="{len(gpus)}" '
             f'coll="{runtimes.spelling(self.schedule.collective.name, self.target)}" '
             f'inplace="{options.in_place:d}" outofplace="{not options.in_place:d}" '
             f'minBytes="{least}" maxBytes="{0 if most is None else most + classic}">'
         )
-        for gpu in gpus:
-            yield '  <gpu id="{}" i_chunks="{i}" o_chunks="{o}" s_chunks="{s}">'.format(gpu.rank, **gpu.chunks)
-            for block in gpu.blocks:
-                yield f'    <tb id="{block.number}" send="{block.send}" recv="{block.recv}" chan="{block.channel}">'
-                yield from (_STEP.format(*step) for step in block.steps)
+        for rank, (chunks, blocks, steps) in enumerate(gpus):
+            yield '  <gpu id="{}" i_chunks="{i}" o_chunks="{o}" s_chunks="{s}">'.format(rank, **chunks)
+            for instance, (number, block) in product(range(options.instances), enumerate(blocks)):
+                first, (send, recv) = instance * len(blocks), peers_of(block)
+                channel = block.channel + instance * channels
+                yield f'    <tb id="{first + number}" send="{send}" recv="{recv}" chan="{channel}">'
+                layout = instance, options.instances, self.schedule.chunks_per_shard, chunks["s"] // options.instances
+                for at, (kind, *slots, length, other, step, publishes) in enumerate(steps[number]):
+                    src, dst = ((BUFFER_LETTERS[slot % BUFFERS], instance_index(slot, *layout)) for slot in slots)
+                    places = ("i", NONE, "o", NONE) if kind == "nop" else (*src, *dst)
+                    yield _STEP.format(at, kind, *places, length, other + first * (other != NONE), step, publishes)
                 yield "    </tb>"
+            if not blocks:  # a kernel cannot be launched with none
+                yield '    <tb id="0" send="-1" recv="-1" chan="0">\n    </tb>'
             yield "  </gpu>"
         yield "</algo>"
+
+
+def _numbered_steps(graph: OpGraph, blocks: list[Thread], awaited: set[Operation]) -> list[list[_Row]]:
+    """One rank's steps. A step waits for one other, so each further wait takes a nop before it."""
+    actions = {each: steps_of(graph, each) for block in blocks for each in block.operations}
+    last_step: dict[Operation, tuple[int, int]] = {}
+    for number, block in enumerate(blocks):
+        ends = accumulate(max(len(each.after), 1) + len(actions[each]) - 1 for each in block.operations)
+        last_step.update((each, (number, end - 1)) for each, end in zip(block.operations, ends, strict=True))
+    numbered = []
+    for block in blocks:
+        rows: list[_Row] = []
+        for operation in block.operations:
+            *extra, wait = map(last_step.__getitem__, operation.after) if operation.after else [(NONE, NONE)]
+            rows += [("nop", 0, 0, 0, *each, 0) for each in extra]
+            for action in actions[operation]:
+                # The loaders fuse neighbouring reductions into one slot, which may change their lengths and order.
+                if action[0] == "re" and rows and (rows[-1][0], rows[-1][2]) == ("re", action[2]):
+                    rows[-1] = *rows[-1][:6], 1
+                rows.append(
+                    (*action, operation.length, *wait, int(operation in awaited and action is actions[operation][-1]))
+                )
+                wait = NONE, NONE
+        numbered.append(rows)
+    return numbered

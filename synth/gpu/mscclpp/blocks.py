@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from synth.gpu.mscclpp.tasks import Task, Turn
 from synth.gpu.targets import LimitError
-from synth.program.plan.plan import NO_PEER
+from synth.program.graph import NO_PEER, Operation
 
 T = TypeVar("T")
 EVERY_RANK = -2  # through a switch channel
@@ -15,18 +14,20 @@ SOLVE_AGAIN = "solve with `synth solve --target mscclpp`"
 
 
 class Run(NamedTuple):
-    buffer: str
-    first: int
+    """Neighbouring slots."""
+
+    slot: int
     length: int
     rank: int = NO_PEER  # a peer or EVERY_RANK, if it is remote
+    packets: bool = False  # it lies in the part of scratch that holds packets
 
 
 class End(NamedTuple):
     """A use of a channel. Its other end is in whichever block has the same `event` on the peer."""
 
     peer: int
-    sends_data: bool  # or gives the turn
-    event: Task | Turn | str  # the receive, a turn on a link, or a word of the handshake
+    sends_data: bool
+    event: Operation | str  # the receive, or a word of the handshake
 
 
 class Instruction(NamedTuple):
@@ -40,6 +41,8 @@ class Instruction(NamedTuple):
 class RankBlocks(NamedTuple):
     blocks: list[list[Instruction]]
     semaphores: int
+    scratch: int = 0  # slots
+    packets: int = 0
 
 
 NOP = Instruction("nop")
@@ -50,10 +53,10 @@ def batches(items: Sequence[T], most: int) -> Iterator[tuple[T, ...]]:
     return (tuple(items[start : start + most]) for start in range(0, len(items), most))
 
 
-class Lane:
+class BlockWriter:
     """Adds the nops that the threads of a block need, and continues in a new block when one is full."""
 
-    def __init__(self, room: int, semaphores: list[None]) -> None:
+    def __init__(self, room: int, semaphores: dict[object, int]) -> None:
         self.blocks: list[list[Instruction]] = [[]]
         self._room, self._semaphores = room, semaphores
         self._moving = False  # since the last nop
@@ -68,8 +71,7 @@ class Lane:
                 f"one scattered message needs {count + 3} operations in a block, {count + 3 - self._room} more than "
                 f"MSCCL++'s {self._room}: {SOLVE_AGAIN}, or with fewer --chunks"
             )
-        handover = (len(self._semaphores),)
-        self._semaphores.append(None)
+        handover = (self._semaphores.setdefault(object(), len(self._semaphores)),)
         self.append(Instruction("sem_release", semaphores=handover))
         self.blocks.append([Instruction("sem_acquire", semaphores=handover)])
         self._moving, self._waiting = False, 1
@@ -79,7 +81,7 @@ class Lane:
         self.append(instruction)
 
     def settle(self) -> None:
-        """What follows uses data that this lane has moved."""
+        """What follows uses data that this thread has moved."""
         if self._moving:
             self.add(NOP)
 
@@ -95,6 +97,6 @@ class Lane:
             self._moving = True
         elif self._moving or (self._waiting and max(self._waiting, entries) > 1):
             self.append(NOP)
-        if instruction.name in ("pws", "pwsf"):  # a pws may yet become a pwsf
+        if instruction.name == "pwsf":
             self._waiting = max(self._waiting, entries)
         self.blocks[-1].append(instruction)

@@ -26,6 +26,7 @@ from synth.model.collective.collective import Collective
 from synth.model.collective.standard import canonical_name, standard
 
 MAX_TILES = 4096
+_TILES_TIMED = 16
 MAX_CELLS = 1 << 22  # tiles of chunks in one buffer
 _KNOWN = ("allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "reduce", "sendrecv")
 
@@ -106,6 +107,9 @@ class _ExecutionPlan:
         }
         counters, collective = tuple(translator.counters), self._collective(size)
         return (DeviceProgram(collective, self._per_shard, document.inplace, buffers, counters, threads, tiling.tiles),)
+
+    def timed_program(self, size: int) -> tuple[DeviceProgram, int]:
+        return self.programs(size, 1, _TILES_TIMED)[0], 1
 
     @cached_property
     def _kind(self) -> str:

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeVar
 
 from synth.gpu.device.program import INPUT, OUTPUT, SCRATCH
-from synth.gpu.mscclpp.blocks import EVERY_RANK, End, Instruction, RankBlocks, Run
-from synth.gpu.mscclpp.tasks import PACKETS, RankTasks, Task, Turn
-from synth.program.plan.plan import NO_PEER
+from synth.gpu.mscclpp import capacities
+from synth.gpu.mscclpp.blocks import EVERY_RANK, SOLVE_AGAIN, End, Instruction, RankBlocks, Run
+from synth.gpu.targets import LimitError
+from synth.program.graph import NO_PEER
+from synth.program.slots import BUFFER_LETTERS, BUFFERS, instance_index
 
 T = TypeVar("T", bound=Hashable)
 Json = dict[str, Any]
 KINDS = ("memory", "port")
 
 
-class Link(NamedTuple):
+class Channel(NamedTuple):
     """A channel between two blocks. Data goes forward and the handshake back, so each counter has one taker."""
 
     sender: int
     sending_block: int
     receiver: int
     receiving_block: int
-    for_turns: bool  # they have channels of their own, so that none can pass for a message
 
 
 def _position(listed: dict[T, int], item: T) -> int:
@@ -44,7 +45,6 @@ def _pipelined(block: list[Instruction], ops: list[Json], unit: int) -> list[Jso
 class Renderer:
     def __init__(
         self,
-        placed: list[RankTasks],
         dealt: list[RankBlocks],
         hosts: list[int],
         chunks: dict[str, int],
@@ -52,14 +52,14 @@ class Renderer:
         instances: int,
         unit: int | None,
     ) -> None:
-        self._placed, self._dealt, self._hosts, self._shard, self._instances = placed, dealt, hosts, shard, instances
+        self._dealt, self._hosts, self._shard, self._instances = dealt, hosts, shard, instances
         self._unit = unit  # the bytes of a pipeline's pass
         self._chunks = chunks  # in the input and the output
         # All ranks set up a switch channel together, whether or not they use it.
         runs = (run for rank in dealt for block in rank.blocks for op in block for run in op.src + op.dst)
-        self._switched = sorted({run.buffer for run in runs if run.rank == EVERY_RANK})
+        self._switched = sorted({BUFFER_LETTERS[run.slot % BUFFERS] for run in runs if run.rank == EVERY_RANK})
         self._block_of: dict[tuple[int, End], int] = {(rank, end): number for rank, number, end in self._ends()}
-        self._links: list[set[Link]] = [set() for _ in dealt]
+        self._links: list[set[Channel]] = [set() for _ in dealt]
         for rank, _, end in self._ends():
             for side in (rank, end.peer):
                 self._links[side].add(self._link(rank, end))
@@ -73,26 +73,43 @@ class Renderer:
             for end in instruction.ends
         ]
 
-    def _link(self, rank: int, end: End) -> Link:
+    def _link(self, rank: int, end: End) -> Channel:
         here = rank, self._block_of[rank, end]
         mirror = End(rank, not end.sends_data, end.event)
-        # Packets are awaited where they land, and not on the channel.
-        packets = isinstance(end.event, Task) and any(buffer == PACKETS for buffer, _ in end.event.other[:1])
-        there = end.peer, 0 if packets else self._block_of[end.peer, mirror]
-        turn = isinstance(end.event, Turn)
-        return Link(*here, *there, turn) if end.sends_data else Link(*there, *here, turn)
-
-    def _could_be_overtaken(self, rank: int, end: End) -> bool:
-        """Port puts queue only on one channel, and a stream changes channel where either of its blocks is full."""
-        following = end.event.ahead_of if isinstance(end.event, Task) else None
-        return following is not None and self._link(rank, end) != self._link(rank, end._replace(event=following))
+        there = end.peer, self._block_of.get((end.peer, mirror), 0)  # packets are awaited where they land instead
+        return Channel(*here, *there) if end.sends_data else Channel(*there, *here)
 
     def _kind(self, rank: int, peer: int) -> str:
         return KINDS[self._hosts[rank] != self._hosts[peer]]
 
+    def check_capacities(self) -> None:
+        for rank, dealt in enumerate(self._dealt):
+            remote = [
+                {(run.rank, run.slot % BUFFERS) for op in block for run in op.dst if run.rank >= 0}
+                for block in dealt.blocks
+            ]
+            ports = (
+                sum(self._kind(each.sender, each.receiver) == "port" for each in self._links[rank]) * self._instances
+            )
+            buffers = sum(self._kind(rank, peer) == "port" for peer, _ in set().union(*remote))
+            counts = [
+                (ports, capacities.PORT_CHANNELS, "port channels"),
+                (buffers, capacities.PORT_BUFFERS, "port buffers"),
+            ]
+            for block, reached in zip(dealt.blocks, remote, strict=True):
+                used = {(end.peer, self._link(rank, end)) for op in block for end in op.ends}
+                for listed in (used, reached):
+                    most = max(Counter(self._kind(rank, peer) for peer, _ in listed).values(), default=0)
+                    counts.append((most, capacities.CHANNELS_PER_BLOCK, "channels or buffers in one block"))
+            for count, limit, what in counts:
+                if count > limit:
+                    raise LimitError(
+                        f"rank {rank} needs {count} {what}, {count - limit} more than MSCCL++'s {limit}: {SOLVE_AGAIN}"
+                    )
+
     def gpu(self, rank: int) -> Json:
         # Both ends list their links in one order, which pairs them.
-        channels: dict[str, dict[tuple[Link, int], int]] = defaultdict(dict)
+        channels: dict[str, dict[tuple[Channel, int], int]] = defaultdict(dict)
         peers: dict[str, list[int]] = defaultdict(list)
         for link in sorted(self._links[rank]):
             peer = link.sender + link.receiver - rank
@@ -126,14 +143,14 @@ class Renderer:
         rank: int,
         block: list[Instruction],
         instance: int,
-        channels: dict[str, dict[tuple[Link, int], int]],
+        channels: dict[str, dict[tuple[Channel, int], int]],
         remotes: dict[tuple[int, str], int],
     ) -> Json:
         used: dict[str, dict[int, int]] = defaultdict(dict)
         reached: dict[str, dict[int, int]] = defaultdict(dict)
         ops = []
         for name, src, dst, ends, semaphores in block:
-            op: Json = {"name": "pwsf" if name == "pws" and self._could_be_overtaken(rank, ends[0]) else name}
+            op: Json = {"name": name}
             peer = ends[0].peer if ends else dst[-1].rank if dst else NO_PEER
             if peer != NO_PEER:
                 op["channel_type"] = kind = "switch" if peer == EVERY_RANK else self._kind(rank, peer)
@@ -144,7 +161,7 @@ class Renderer:
                 op["semaphore_ids"] = [number + instance * self._dealt[rank].semaphores for number in semaphores]
             for key, runs in (("src_buff", src), ("dst_buff", dst)):
                 for run in runs:
-                    buffer = SCRATCH if run.buffer == PACKETS else run.buffer
+                    buffer = BUFFER_LETTERS[run.slot % BUFFERS]
                     reach: Json = {"type": buffer}
                     if run.rank == EVERY_RANK:
                         reach = {"switch_channel_id": _position(used[kind], self._switched.index(buffer))}
@@ -163,10 +180,9 @@ class Renderer:
         }
 
     def _index(self, rank: int, run: Run, instance: int) -> int:
-        owner = self._placed[rank if run.rank < 0 else run.rank]
-        if run.buffer == PACKETS:
-            return run.first + instance * owner.packets
-        if run.buffer == SCRATCH:  # after the packets, which take twice the room
-            return 2 * owner.packets * self._instances + run.first + instance * owner.scratch
-        shard, chunk = divmod(run.first, self._shard)
-        return (shard * self._instances + instance) * self._shard + chunk
+        owner = self._dealt[rank if run.rank < 0 else run.rank]
+        index = instance_index(
+            run.slot, instance, self._instances, self._shard, owner.packets if run.packets else owner.scratch
+        )
+        after_packets = BUFFER_LETTERS[run.slot % BUFFERS] == SCRATCH and not run.packets  # they take twice the room
+        return index + 2 * owner.packets * self._instances * after_packets

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from synth.gpu.device.program import INPUT, OUTPUT
+from synth.cost.workload import Work, Workload
 from synth.gpu.mscclpp import capacities
 from synth.gpu.mscclpp.blocks import EVERY_RANK, NOP, SOLVE_AGAIN, End, Instruction, RankBlocks, Run, batches
 from synth.gpu.targets import LimitError
+from synth.program.slots import INPUT, OUTPUT, slot_at
 from synth.schedule.schedule import Schedule
 
 
@@ -25,11 +26,13 @@ def switched_blocks(schedule: Schedule, in_place: bool, packets: bool) -> tuple[
     name, ranks = collective.name, collective.rank_count
     dealt = []
     for rank in range(ranks):
-        target = Run(OUTPUT, 0 if name == "broadcast" else rank, 1, EVERY_RANK)
+        target = Run(slot_at(OUTPUT, 0 if name == "broadcast" else rank), 1, EVERY_RANK)
         if name == "allreduce":
-            work = [Instruction("glres", (target._replace(buffer=OUTPUT if in_place else INPUT),), (target,))]
+            work = [
+                Instruction("glres", (target._replace(slot=slot_at(OUTPUT if in_place else INPUT, rank)),), (target,))
+            ]
         else:
-            source = Run(OUTPUT, target.first, 1) if in_place else Run(INPUT, 0, 1)
+            source = Run(target.slot if in_place else slot_at(INPUT, 0), 1)
             work = [Instruction("gstore", (source,), (target,))] * (collective.root in (None, rank))
         peers = batches(
             [End(peer, rank < peer, "meet") for peer in range(ranks) if peer != rank], capacities.CHANNELS_PER_OP
@@ -38,6 +41,17 @@ def switched_blocks(schedule: Schedule, in_place: bool, packets: bool) -> tuple[
         meet.sort(key=lambda instruction: instruction.name == "wait")
         dealt.append(RankBlocks([[*meet, NOP, *work, NOP, *meet]], 0))
     return dealt, ranks if name == "allreduce" else 1
+
+
+def switched_workload(schedule: Schedule) -> Workload:
+    collective, workload = schedule.collective, Workload()
+    everyone, reduces = tuple(range(collective.rank_count)), collective.name == "allreduce"
+    for rank in everyone:
+        workload.begin_thread(rank)
+        if collective.root in (None, rank):
+            chunks = schedule.chunks_per_shard / (len(everyone) if reduces else 1)
+            workload.move(Work(rank, everyone if reduces else (rank,), everyone, chunks, by_switch=True))
+    return workload
 
 
 def _check(schedule: Schedule, packets: bool) -> None:

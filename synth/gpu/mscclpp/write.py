@@ -4,91 +4,151 @@ from __future__ import annotations
 
 import json
 import zlib
-from contextlib import suppress
-from typing import NamedTuple
 
+from synth.cost.simulation import LocalCosts
+from synth.cost.workload import Workload, workload_of
 from synth.errors import InputError
 from synth.gpu.device.program import INPUT, OUTPUT
 from synth.gpu.mscclpp import capacities
 from synth.gpu.mscclpp.blocks import SOLVE_AGAIN, RankBlocks
-from synth.gpu.mscclpp.fusion import fuse
-from synth.gpu.mscclpp.lanes import Dealer, lenders
+from synth.gpu.mscclpp.instructions import Translation
 from synth.gpu.mscclpp.limits import MIXED_SCRATCH
 from synth.gpu.mscclpp.notes import Sizes, usage_notes
-from synth.gpu.mscclpp.ordering import take_turns
-from synth.gpu.mscclpp.pipeline import Pipeline, choose_pipeline
 from synth.gpu.mscclpp.render import Json, Renderer
-from synth.gpu.mscclpp.switched import switched_blocks, uses_switches
-from synth.gpu.mscclpp.tasks import RankTasks, make_tasks
-from synth.gpu.targets import Exported, ExportOptions, LimitError, Target
+from synth.gpu.mscclpp.switched import switched_blocks, switched_workload, uses_switches
+from synth.gpu.targets import Exported, ExportOptions, LimitError, Target, Variant
 from synth.io.documents import brief
 from synth.model.collective.standard import standard
-from synth.program.plan.lower import lower
-from synth.program.plan.plan import Plan
+from synth.program.buffers import allocate_buffers, stage_sends
+from synth.program.build import build_graph
+from synth.program.fusion import fuse_receives, fuse_sums
+from synth.program.graph import NO_PEER, Operation, OpGraph
+from synth.program.threads import assign_threads, by_connection, order_sends, synchronise
 from synth.schedule.schedule import Schedule
 
-_SHARINGS = (0, 1, 2, 3, 5, 7)  # peers to a lane, tried in turn. Each peer takes two of a block's 16 channels
+_SHARINGS = (0, 1, 2, 3, 5, 7)  # peers to a thread, tried in turn. Each peer takes two of a block's 16 channels
 
 
-class _Layout(NamedTuple):
-    """What a plan gains speed by, at a cost in operations, blocks and channels."""
-
-    turns: bool
-    pipeline: Pipeline | None
-
-
-def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions) -> Exported:
-    packets = _uses_packets(options)
-    _check_schedule(schedule, target, options, packets)
-    if uses_switches(schedule):
-        return _write(schedule, None, _Layout(False, None), target, options)
-    plan, layouts = lower(schedule), [_Layout(False, None)]
-    if not packets:  # they ignore passes, and are for messages too brief to take turns
-        chunks = max(_chunks(schedule, schedule.chunks_per_shard, options).values())
-        pipeline = choose_pipeline(schedule, chunks, options.max_bytes or capacities.BUFFER_BYTES)
-        turns = (options.link_window is not None, False)[: 1 if options.full_speed else 2]
-        layouts = list(dict.fromkeys(_Layout(each, cut) for cut in (pipeline, None) for each in turns))
-    for layout in layouts[:-1]:
-        with suppress(LimitError):
-            return _write(schedule, plan, layout, target, options)
-    return _write(schedule, plan, layouts[-1], target, options)
-
-
-def _write(schedule: Schedule, plan: Plan | None, layout: _Layout, target: Target, options: ExportOptions) -> Exported:
-    """`plan` is None where a switch does all the work."""
+def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, variant: Variant) -> Exported:
     collective, shard, packets = schedule.collective, schedule.chunks_per_shard, _uses_packets(options)
-    hosts = schedule.fabric.host_of[: collective.rank_count].tolist()
-    ports = [[host != other for other in hosts] for host in hosts]
-    passes, unit = layout.pipeline or (1, None)
-    sharing = 0
-    if plan is None:
+    _check_schedule(schedule, target, options, packets)
+    hosts, graph, unit, sharing = schedule.fabric.host_of[: collective.rank_count].tolist(), None, None, 0
+    if uses_switches(schedule):
         dealt, shard = switched_blocks(schedule, options.in_place, packets)
-        placed = [RankTasks([], 0, 0)] * len(hosts)
     else:
-        placed = make_tasks(plan, hosts, options.in_place, packets)
-        placed = placed if packets else fuse(schedule, placed, ports)
+        if packets:  # they ignore passes, and are for messages too brief to order
+            variant = Variant(None)
+        unit = _unit(schedule, options, variant.passes)
+        graph = _lowered(schedule, hosts, options, variant)
+        dealt, sharing = _fitted(graph, hosts, target, options, pipelined=unit is not None)
     chunks = _chunks(schedule, shard, options)
-    scratch = [_scratch_chunks(rank, options.instances, packets) for rank in placed]
+    scratch = [_scratch_chunks(rank, options.instances, packets) for rank in dealt]
+    if packets:  # a rank finds the second half of a peer's scratch by the size of its own
+        scratch = [max(scratch)] * len(scratch)
     sizes = _sizes(collective.size, max(chunks.values()), max(scratch) * (4 if packets else 1), options)
-    if layout.turns:
-        take_turns(schedule, placed, passes)
-    if plan is not None:
-        dealt, sharing = _deal(placed, ports, shard, unit is not None, target, options)
-    renderer = Renderer(placed, dealt, hosts, chunks, shard, options.instances, unit)
-    gpus = [
-        {"id": rank, "scratch_chunks": cells, **_checked(renderer.gpu(rank), rank)}
-        for rank, cells in enumerate(scratch)
-    ]
-    text = _text(collective.name, gpus, packets, sizes.largest, options)
-    blocks = max(len(rank.blocks) for rank in dealt) * options.instances
+    renderer = Renderer(dealt, hosts, chunks, shard, options.instances, unit)
+    renderer.check_capacities()
+
+    def render() -> str:
+        gpus = [{"id": rank, "scratch_chunks": slots, **renderer.gpu(rank)} for rank, slots in enumerate(scratch)]
+        return _text(collective.name, gpus, packets, sizes.largest, options)
+
+    def workload() -> Workload:
+        return workload_of(graph, None) if graph else switched_workload(schedule)
+
     notes = usage_notes(schedule, options, packets, sizes, sharing)
-    if any(rank.packets and rank.scratch for rank in placed):
+    if any(rank.packets and rank.scratch for rank in dealt):
         notes += (f"Its {MIXED_SCRATCH}.",)
-    if '{"name":"pwsf"' in text:
-        notes += ("Port puts take turns by pwsf, which does not wait in MSCCL++ 0.9.0: right there, but slower.",)
+    if any(each.name == "pwsf" for rank in dealt for block in rank.blocks for each in block):
+        notes += ("Port puts keep their order by pwsf, which does not wait in MSCCL++ 0.9.0: right there, but slower.",)
     if unit:
         notes += (f"It runs as a pipeline, on {unit:,} bytes of each chunk at a time.",)
-    return Exported(text, blocks, sizes.scratch, notes)
+    blocks = max(len(rank.blocks) for rank in dealt) * options.instances
+    return Exported(render, blocks, sizes.scratch, notes, workload, variant.passes if unit else 1)
+
+
+def _lowered(schedule: Schedule, hosts: list[int], options: ExportOptions, variant: Variant) -> OpGraph:
+    graph, packets = build_graph(schedule), _uses_packets(options)
+    read = LocalCosts().byte * float(schedule.collective.shard_bytes[0]) / schedule.chunks_per_shard
+
+    def by_port(send: Operation) -> bool:
+        return hosts[send.process] != hosts[send.peer]
+
+    def may_absorb(reader: Operation, reduce: Operation) -> bool:
+        """A send must not hold its link longer for reducing, nor a sum be put off that would have been over in time."""
+        arrival, operand = graph.arrivals[reader.transfer], read * reduce.length
+        if reader.receiver:
+            return not by_port(reader) and operand * len(reduce.sources) <= arrival - graph.starts[reader.transfer]
+        fits = len(reduce.sources) + len(reader.sources) <= capacities.OPERANDS_PER_OP
+        return fits and arrival - graph.arrivals[reduce.transfer] <= operand
+
+    if packets:
+        fuse_receives(graph)
+    else:
+        if variant.fuses:
+            fuse_sums(graph, may_absorb)
+        stage_sends(graph, by_port)  # the proxy reads the input and the output from the start of their allocations
+    allocate_buffers(graph, in_place=options.in_place, one_sided=not packets)
+    if variant.window:
+        order_sends(graph, schedule, variant.window)
+    return graph
+
+
+def _unit(schedule: Schedule, options: ExportOptions, passes: int) -> int | None:
+    """The bytes of each chunk in a pipeline's pass. All blocks make the same passes, so signals balance at any size."""
+    if passes == 1:
+        return None
+    chunks = max(_chunks(schedule, schedule.chunks_per_shard, options).values())
+    unit = -(-schedule.collective.size // (chunks * passes * capacities.ALIGNMENT)) * capacities.ALIGNMENT
+    if unit * capacities.PASSES < (options.max_bytes or capacities.BUFFER_BYTES) // chunks:
+        raise LimitError("a pipeline would have too many passes at the largest size: lower --max-bytes")
+    return unit
+
+
+def _fitted(
+    graph: OpGraph, hosts: list[int], target: Target, options: ExportOptions, *, pipelined: bool
+) -> tuple[list[RankBlocks], int]:
+    """Peers share threads only where there would otherwise be too many blocks, and never in a pipeline."""
+    limit, packets, needs = (
+        _block_limit(target, options),
+        _uses_packets(options),
+        {each: each.after for each in graph.operations},
+    )
+    room = target.steps_per_block - 2 * pipelined  # for the operation itself and its last nop
+    awaited = {earlier for after in needs.values() for earlier in after}
+    busy = {
+        (each.process, each.peer)
+        for each in graph.operations
+        if each.sender and (each in awaited or packets or pipelined)
+    }
+    peers = [sorted({each.peer for each in own} - {NO_PEER}) for own in graph.by_process()]
+    counts = []
+    for sharing in _SHARINGS[: 1 if pipelined else None]:
+
+        def key(each: Operation, sharing: int = sharing) -> object:
+            if sharing:
+                return each.peer != NO_PEER and peers[each.process].index(each.peer) // sharing
+            return by_connection(each) if (each.process, each.peer) in busy else (each.peer, True)
+
+        assign_threads(graph, key)
+        for thread in graph.threads:  # receives that nothing waits for need no thread: they follow the sends
+            thread.operations.sort(key=lambda each: bool(each.sender) and (each.process, each.peer) not in busy)
+        for each, after in needs.items():
+            each.after = after
+        settling = {each for each, after in needs.items() if any(earlier.thread is each.thread for earlier in after)}
+        synchronise(graph)
+        # In a pipeline every operand is one chunk, since a pass covers the same bytes from the start of each.
+        shard = graph.chunks_per_shard if options.instances > 1 else None
+        dealt = Translation(graph, hosts, packets, room, 1 if pipelined else len(graph.chunk), shard, settling).ranks()
+        counts.append(max(len(rank.blocks) for rank in dealt) * options.instances)
+        if counts[-1] <= limit:
+            return dealt, sharing
+        if max(sum(map(len, rank.blocks)) for rank in dealt) * options.instances > 2 * limit * room:
+            break
+    raise LimitError(
+        f"a rank needs {min(counts):,} blocks of {room} operations, {min(counts) - limit:,} more than "
+        f"the limit of {limit}: {_fewer_blocks(target, options)}"
+    )
 
 
 def _chunks(schedule: Schedule, shard: int, options: ExportOptions) -> dict[str, int]:
@@ -99,7 +159,7 @@ def _chunks(schedule: Schedule, shard: int, options: ExportOptions) -> dict[str,
     }
 
 
-def _scratch_chunks(rank: RankTasks, instances: int, packets: bool) -> int:
+def _scratch_chunks(rank: RankBlocks, instances: int, packets: bool) -> int:
     """With packets, the runtime doubles what a file asks for, and double scratch doubles it again."""
     if not packets:
         return rank.scratch * instances
@@ -151,9 +211,8 @@ def _check_schedule(schedule: Schedule, target: Target, options: ExportOptions, 
         )
     if packets and name == "broadcast":
         raise LimitError("with LL nothing holds a broadcast's root back from unread packets: pass --protocol Simple")
-    # A transfer takes an operation at each end, at the very least, and with its signals and turns about eight.
-    each = 8 if options.full_speed else 2
-    needed = 0 if uses_switches(schedule) else each * schedule.transfer_count * options.instances // ranks
+    # A transfer takes an operation at each end, at the very least.
+    needed = 0 if uses_switches(schedule) else 2 * schedule.transfer_count * options.instances // ranks
     if needed > (room := _block_limit(target, options) * target.steps_per_block):
         raise LimitError(
             f"a rank needs at least {needed:,} operations, {needed - room:,} more than fit "
@@ -196,53 +255,3 @@ def _sizes(solved_for: int, chunks: int, scratch_chunks: int, options: ExportOpt
     if options.max_scratch is not None and scratch_chunks:
         largest = min(largest, options.max_scratch // scratch_chunks * chunks)
     return Sizes(granule, largest, scratch)
-
-
-def _deal(
-    placed: list[RankTasks],
-    ports: list[list[bool]],
-    shard: int,
-    pipelined: bool,
-    target: Target,
-    options: ExportOptions,
-) -> tuple[list[RankBlocks], int]:
-    """Peers share lanes only on a rank that would otherwise have too many blocks, and never in a pipeline."""
-    lent = [lenders(rank.tasks, row) for rank, row in zip(placed, ports, strict=True)]
-    limit, room, split = _block_limit(target, options), target.steps_per_block, shard if options.instances > 1 else None
-    room -= 2 * pipelined  # for the operation itself and its last nop
-    dealt, most = [], 0
-    for rank, tasks in enumerate(placed):
-        acknowledged, counts = {peer for peer, peers in enumerate(lent) if rank in peers}, []
-        for sharing in _SHARINGS[: 1 if pipelined or options.full_speed else None]:
-            blocks = Dealer(ports[rank], _uses_packets(options), split, room, sharing, pipelined).deal(
-                tasks.tasks, acknowledged
-            )
-            counts.append(len(blocks.blocks) * options.instances)
-            hopeless = sum(map(len, blocks.blocks)) * options.instances > 2 * limit * room
-            if counts[-1] <= limit or hopeless:
-                break
-        if counts[-1] > limit:
-            raise LimitError(
-                f"rank {rank} needs {min(counts):,} blocks of {room} operations, {min(counts) - limit:,} more than "
-                f"the limit of {limit}: {_fewer_blocks(target, options)}"
-            )
-        dealt.append(blocks if blocks.blocks else RankBlocks([[]], 0))  # a launch needs a block
-        most = max(most, sharing)
-    return dealt, most
-
-
-def _checked(gpu: Json, rank: int) -> Json:
-    ports = sum(len(entry["connected_to"]) for entry in gpu["channels"] if entry["channel_type"] == "port")
-    buffers = sum(entry["access_channel_types"] == ["port"] for entry in gpu["remote_buffers"])
-    counts = [(ports, capacities.PORT_CHANNELS, "port channels"), (buffers, capacities.PORT_BUFFERS, "port buffers")]
-    for block in gpu["threadblocks"]:
-        lists = [e["channel_ids"] for e in block["channels"]] + [
-            e["remote_buffer_ids"] for e in block["remote_buffer_refs"]
-        ]
-        counts += [(len(ids), capacities.CHANNELS_PER_BLOCK, "channels or buffers in one block") for ids in lists]
-    for count, limit, what in counts:
-        if count > limit:
-            raise LimitError(
-                f"rank {rank} needs {count} {what}, {count - limit} more than MSCCL++'s {limit}: {SOLVE_AGAIN}"
-            )
-    return gpu

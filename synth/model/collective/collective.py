@@ -48,6 +48,12 @@ class Collective:
     def sinks_of(self, shard: int) -> Ints:
         return self.groups[self.sinks[shard]]
 
+    def shards_by_rank(self, side: Ints, rows: int = 0) -> Ragged:
+        """The shards that each rank gives (`side` is `sources`) or needs (`sinks`). Any further `rows` are empty."""
+        members = self.groups.take(side)
+        places = Ragged.group(members.values, max(rows, self.rank_count))
+        return Ragged(places.offsets, members.row_of_value[places.values])
+
     def weight_by_rank(self, side: Ints) -> Floats:
         """The summed weight of each rank's input (`side` is `sources`) or output (`sinks`)."""
         by_group = np.bincount(side, self.weights, len(self.groups))

@@ -13,7 +13,8 @@ import numpy as np
 from synth.errors import CheckError
 from synth.program.plan.form import first_malformation
 from synth.program.plan.order import StepGraph
-from synth.program.plan.plan import BUFFERS, INPUT, NO_CELL, OUTPUT, RECEIVES, Op, Plan, cell_at, cell_name
+from synth.program.plan.plan import RECEIVES, Op, Plan
+from synth.program.slots import BUFFERS, INPUT, NO_SLOT, OUTPUT, slot_at, slot_name
 
 
 def check_plan(plan: Plan) -> None:
@@ -79,14 +80,14 @@ class _Memory:
         """The input is never written, and a cell of the input or output has the length of one chunk alone."""
         program = plan.programs[self.process]
         steps = program.chunks.row_of_value + self.graph.first[self.process]
-        for piece in np.flatnonzero((program.dst != NO_CELL) & (program.dst % BUFFERS == INPUT))[:1]:
-            raise self._fault(steps[piece], f"writes {cell_name(program.dst[piece])}, but the input is read-only")
+        for piece in np.flatnonzero((program.dst != NO_SLOT) & (program.dst % BUFFERS == INPUT))[:1]:
+            raise self._fault(steps[piece], f"writes {slot_name(program.dst[piece])}, but the input is read-only")
         for cells in (program.src, program.other, program.dst):
             for buffer in (INPUT, OUTPUT):
-                pieces = np.flatnonzero((cells != NO_CELL) & (cells % BUFFERS == buffer))
+                pieces = np.flatnonzero((cells != NO_SLOT) & (cells % BUFFERS == buffer))
                 homes = plan.chunks_at(self.process, buffer, cells[pieces] // BUFFERS)
                 for wrong in np.flatnonzero(homes != program.chunks.values[pieces])[:1]:
-                    name = cell_name(cells[pieces[wrong]])
+                    name = slot_name(cells[pieces[wrong]])
                     raise self._fault(steps[pieces[wrong]], f"uses {name}, which is the place of chunk {homes[wrong]}")
 
     def _check_apart(self, step: int, dst: list[int], src: list[int], other: list[int]) -> None:
@@ -95,7 +96,7 @@ class _Memory:
         for cells in (dst, src, other):
             for piece, cell in enumerate(cells):
                 if owner.get(cell, piece) != piece:
-                    raise self._fault(step, f"uses {cell_name(cell)} for two chunks at once")
+                    raise self._fault(step, f"uses {slot_name(cell)} for two chunks at once")
 
     def _read(self, step: int, chunks: list[int], cells: list[int]) -> list[tuple[int, int]]:
         values = []
@@ -104,19 +105,18 @@ class _Memory:
                 values.append((chunk, self.process))
                 continue
             if cell not in self.held:
-                raise self._fault(step, f"may read {cell_name(cell)} before anything has written it")
+                raise self._fault(step, f"may read {slot_name(cell)} before anything has written it")
             self._require_order(self.writer[cell], step, cell)
             if self.held[cell][0] != chunk:
-                raise self._fault(step, f"reads {cell_name(cell)}, which holds chunk {self.held[cell][0]}")
+                raise self._fault(step, f"reads {slot_name(cell)}, which holds chunk {self.held[cell][0]}")
             self.readers[cell].append(step)
             values.append(self.held[cell])
         return values
 
     def _write(self, step: int, cell: int, value: tuple[int, int]) -> None:
-        if cell in self.writer:
-            self._require_order(self.writer[cell], step, cell)
-        for reader in self.readers.pop(cell, ()):
-            self._require_order(reader, step, cell)
+        # Each reader follows the last writer.
+        for earlier in self.readers.pop(cell, None) or ([self.writer[cell]] if cell in self.writer else ()):
+            self._require_order(earlier, step, cell)
         self.held[cell], self.writer[cell] = value, step
 
     def _fold(self, step: int, left: tuple[int, int], right: tuple[int, int]) -> tuple[int, int]:
@@ -127,7 +127,7 @@ class _Memory:
     def _require_order(self, earlier: int, step: int, cell: int) -> None:
         if not self.graph.precedes(earlier, step):
             both = f"{self.graph.describe(step)} and {self.graph.describe(earlier)}"
-            raise CheckError(f"race on {cell_name(cell)}: nothing orders {both}")
+            raise CheckError(f"race on {slot_name(cell)}: nothing orders {both}")
 
     def _fault(self, step: int, what: str) -> CheckError:
         return CheckError(f"{self.graph.describe(step)} {what}")
@@ -141,10 +141,10 @@ def _check_outputs(plan: Plan, memories: list[_Memory], trees: _Trees) -> None:
         shards = plan.shards_in(rank, OUTPUT)
         needed = list(zip(shards.tolist(), collective.sources[shards].tolist(), strict=True))
         for index in range(len(needed) * count):
-            (shard, group), cell = needed[index // count], cell_at(OUTPUT, index)
+            (shard, group), cell = needed[index // count], slot_at(OUTPUT, index)
             chunk = shard * count + index % count
             if cell not in memory.held:
-                raise CheckError(f"rank {rank} ends without chunk {chunk}: no step writes {cell_name(cell)}")
+                raise CheckError(f"rank {rank} ends without chunk {chunk}: no step writes {slot_name(cell)}")
             tree = memory.held[cell][1]
             model, expected = first.setdefault(chunk, (rank, tree))
             if lost := wholes[group] & ~trees.ranks[tree]:

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from synth.arrays import Bools, Ints
-from synth.program.plan.plan import BUFFERS, CONNECTED, NO_CELL, NO_PEER, OPS_USING, Op, Plan
+from synth.program.graph import NO_PEER
+from synth.program.plan.plan import CONNECTED, OPS_USING, Op, Plan
+from synth.program.slots import BUFFERS, NO_SLOT
 
 
 def first_malformation(plan: Plan) -> str | None:
@@ -40,7 +42,7 @@ def _rules(plan: Plan, process: int) -> Iterator[tuple[Ints, Bools, str]]:
     room = "the input has {} cells, the output {} and the scratch {}".format(*counts)
     for column, ops in OPS_USING.items():
         cells, used = getattr(program, column), np.isin(program.op[pieces], ops)
-        yield pieces, ~used & (cells != NO_CELL), f'this operation takes no "{column}"'
+        yield pieces, ~used & (cells != NO_SLOT), f'this operation takes no "{column}"'
         missing = (cells < 0) | (cells // BUFFERS >= counts[cells % BUFFERS])
         yield pieces, used & missing, f'"{column}" must name a cell that exists for each chunk: {room}'
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 
 from synth.errors import CheckError
-from synth.program.plan.plan import NO_PEER, Op, Plan
+from synth.program.graph import NO_PEER
+from synth.program.plan.plan import RECEIVES, Op, Plan
 
 NO_STEP = -1
 _CYCLE_SHOWN = 8
@@ -116,20 +117,24 @@ class StepGraph:
             for earlier in waits:
                 followers[earlier].append(step)
         sequence: list[int] = []
+        wave: list[int] = []  # the sends and local steps that have become free
         is_free = [False] * len(pending)
 
         def free(step: int) -> None:
             is_free[step], partner = True, self.partner[step]
-            if partner == NO_STEP:
-                sequence.append(step)
-            elif is_free[partner]:
-                sequence.extend((step, partner) if self.op[step] == Op.SEND else (partner, step))
+            if partner == NO_STEP or is_free[partner]:
+                wave.append(partner if self.op[step] in RECEIVES else step)
 
         for step, count in enumerate(pending):
             if not count:
                 free(step)
-        for step in sequence:  # grows as steps are freed
-            for follower in followers[step]:
+        while wave:
+            # By the XOR of its ends, a wave pairs off the processes, for engines that move one message at a time.
+            wave.sort(key=lambda step: (self.process[step] ^ self.process[self.partner[step]], step))
+            taken = [each for step in wave for each in (step, self.partner[step]) if each != NO_STEP]
+            sequence += taken
+            wave.clear()
+            for follower in chain.from_iterable(map(followers.__getitem__, taken)):
                 pending[follower] -= 1
                 if not pending[follower]:
                     free(follower)

@@ -10,6 +10,7 @@ import numpy as np
 
 from synth.arrays import Ints, Ragged
 from synth.model.collective.collective import Collective
+from synth.program.slots import SCRATCH
 
 
 class Op(IntEnum):
@@ -29,20 +30,6 @@ OPS_USING = {
     "dst": (Op.RECV, Op.RECV_REDUCE, Op.COPY, Op.REDUCE),
 }
 
-# A cell is room for one chunk. Its number is `index * BUFFERS + buffer`.
-INPUT, OUTPUT, SCRATCH = range(3)
-BUFFERS = 3
-BUFFER_LETTERS = "ios"
-NO_CELL = NO_PEER = -1
-
-
-def cell_at(buffer: int, index: int) -> int:
-    return index * BUFFERS + buffer
-
-
-def cell_name(cell: int) -> str:
-    return f"{BUFFER_LETTERS[cell % BUFFERS]}{cell // BUFFERS}"
-
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -55,7 +42,7 @@ class Program:
     peer: Ints  # the program at the other end, or NO_PEER
     after: Ragged  # steps of this program that must finish first
     chunks: Ragged
-    src: Ints  # beside each of `chunks.values`: a cell, or NO_CELL
+    src: Ints  # beside each of `chunks.values`: a cell, or NO_SLOT
     other: Ints
     dst: Ints
 
@@ -88,7 +75,7 @@ class Plan:
     @cached_property
     def _shards(self) -> tuple[Ragged, ...]:
         sides = self.collective.sources, self.collective.sinks
-        return tuple(shards_by_process(self.collective, side, len(self.programs)) for side in sides)
+        return tuple(self.collective.shards_by_rank(side, len(self.programs)) for side in sides)
 
     def shards_in(self, process: int, buffer: int) -> Ints:
         """The shards that make up a process's INPUT or OUTPUT, in order."""
@@ -116,10 +103,3 @@ class Plan:
         if op in CONNECTED:
             what += f" {'to' if op == Op.SEND else 'from'} {self.describe(int(program.peer[step]))}"
         return f"{who} step {step} ({what})"
-
-
-def shards_by_process(collective: Collective, side: Ints, process_count: int) -> Ragged:
-    """For each process, the shards it gives (`side` is `sources`) or needs (`sinks`)."""
-    members = collective.groups.take(side)
-    places = Ragged.group(members.values, process_count)
-    return Ragged(places.offsets, members.row_of_value[places.values])

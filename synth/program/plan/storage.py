@@ -17,19 +17,10 @@ from synth.io.columns import Record
 from synth.io.documents import brief, check_format, suggestion
 from synth.io.text import write_atomically
 from synth.model.collective.storage import collective_from_document, collective_to_document
+from synth.program.graph import NO_PEER
 from synth.program.plan.form import first_malformation
-from synth.program.plan.plan import (
-    BUFFER_LETTERS,
-    CONNECTED,
-    NO_CELL,
-    NO_PEER,
-    OPS_USING,
-    Op,
-    Plan,
-    Program,
-    cell_at,
-    cell_name,
-)
+from synth.program.plan.plan import CONNECTED, OPS_USING, Op, Plan, Program
+from synth.program.slots import BUFFER_LETTERS, NO_SLOT, slot_at, slot_name
 
 VERSION = 1
 MOST_CELLS = 1 << 24  # chunks a shard, scratch cells and lanes
@@ -66,7 +57,7 @@ def _step_documents(program: Program) -> Iterator[dict[str, Any]]:
             step["peer"] = peer
         step["chunks"] = chunks
         for column in _COLUMNS[op]:
-            step[column] = list(map(cell_name, cells[column][row]))
+            step[column] = list(map(slot_name, cells[column][row]))
         if after:
             step["after"] = after
         yield step
@@ -101,7 +92,7 @@ def _read_program(record: Record, place: str) -> Program:
         after.append(_read_numbers(step, "after") if step.has("after") else [])
         for column, listed in cells.items():
             count = len(chunks[-1])
-            listed += _read_cells(step, column, count) if column in _COLUMNS[op] else [NO_CELL] * count
+            listed += _read_cells(step, column, count) if column in _COLUMNS[op] else [NO_SLOT] * count
     ops, lanes, peers = np.array(heads, np.int64).reshape(-1, 3).T
     src, other, dst = (np.array(listed, np.int64) for listed in cells.values())
     return Program(name, scratch, ops, lanes, peers, Ragged.from_rows(after), Ragged.from_rows(chunks), src, other, dst)
@@ -127,10 +118,10 @@ def _read_numbers(step: Record, key: str) -> list[int]:
 
 def _read_cells(step: Record, column: str, count: int) -> list[int]:
     names = step.items(column, count)
-    cells = [_parse_cell(name) if isinstance(name, str) else NO_CELL for name in names]
-    if NO_CELL in cells:
+    cells = [_parse_cell(name) if isinstance(name, str) else NO_SLOT for name in names]
+    if NO_SLOT in cells:
         raise step.error(
-            column, f'must hold cells such as "i0", "o3" or "s1", not {brief(names[cells.index(NO_CELL)])}'
+            column, f'must hold cells such as "i0", "o3" or "s1", not {brief(names[cells.index(NO_SLOT)])}'
         )
     return cells
 
@@ -138,4 +129,4 @@ def _read_cells(step: Record, column: str, count: int) -> list[int]:
 @lru_cache(1 << 16)
 def _parse_cell(name: str) -> int:
     match = _CELL.fullmatch(name)
-    return cell_at(BUFFER_LETTERS.index(match[1]), int(match[2])) if match else NO_CELL
+    return slot_at(BUFFER_LETTERS.index(match[1]), int(match[2])) if match else NO_SLOT

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from synth.model.collective.standard import ROOTED, bus_factor, standard
-from synth.program.plan.plan import shards_by_process
 from synth.runtime.comm.communicator import Communicator
 from synth.runtime.reference import Sample, poison
 from synth.runtime.transport import Array
@@ -54,7 +53,7 @@ def _measure(
     comm: Communicator, name: str, length: int, size: int, dtype: np.dtype[Any], op: str, shared: bool
 ) -> Measurement:
     collective, empty = standard(name, comm.size, size), comm.empty if shared else np.empty
-    gives, needs = (shards_by_process(collective, side, comm.size) for side in (collective.sources, collective.sinks))
+    gives, needs = (collective.shards_by_rank(side) for side in (collective.sources, collective.sinks))
     # Each shard repeats a short pattern, so that a rank need not hold every other's input to know the result.
     period = min(length, 4099)
     sample = Sample(collective, np.full(collective.shard_count, period), (gives.lengths * period).tolist(), dtype, op)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from synth.errors import InputError
-from synth.program.plan.plan import INPUT, OUTPUT
+from synth.program.slots import INPUT, OUTPUT
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.transport import Array, Transport
 

@@ -12,8 +12,10 @@ import numpy as np
 from synth.arrays import Ragged
 from synth.errors import InputError, SynthError
 from synth.model.collective.standard import standard
-from synth.program.plan.plan import INPUT, NO_CELL, NO_PEER, OUTPUT, Op, Plan, Program, cell_at
+from synth.program.graph import NO_PEER
+from synth.program.plan.plan import Op, Plan, Program
 from synth.program.plan.storage import plan_from_document, plan_text
+from synth.program.slots import INPUT, NO_SLOT, OUTPUT, slot_at
 from synth.runtime.comm.plans import PlanSource, Request
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.script import Script
@@ -64,13 +66,13 @@ class Scripts:
 
 def _binomial_broadcast(ranks: int) -> Plan:
     """The one plan that every rank can make for itself."""
-    programs, given, result = [], cell_at(INPUT, 0), cell_at(OUTPUT, 0)
+    programs, given, result = [], slot_at(INPUT, 0), slot_at(OUTPUT, 0)
     for rank in range(ranks):
         reach = 1 << rank.bit_length()
-        rows = [(Op.RECV, rank - reach // 2, NO_CELL, result) if rank else (Op.COPY, NO_PEER, given, result)]
+        rows = [(Op.RECV, rank - reach // 2, NO_SLOT, result) if rank else (Op.COPY, NO_PEER, given, result)]
         peers = (rank + (reach << step) for step in range(ranks.bit_length()))
-        rows += [(Op.SEND, peer, result, NO_CELL) for peer in peers if peer < ranks]
+        rows += [(Op.SEND, peer, result, NO_SLOT) for peer in peers if peer < ranks]
         op, peer, src, dst = np.array(rows, np.int64).T
         after, chunks = Ragged.from_rows([()] * len(rows)), Ragged.from_rows([(0,)] * len(rows))
-        programs.append(Program(str(rank), 0, op, 0 * op, peer, after, chunks, src, 0 * op + NO_CELL, dst))
+        programs.append(Program(str(rank), 0, op, 0 * op, peer, after, chunks, src, 0 * op + NO_SLOT, dst))
     return Plan(standard("broadcast", ranks, 1), 1, tuple(programs))

@@ -1,4 +1,4 @@
-"""The textbook algorithms as ordinary drafts."""
+"""The textbook algorithms as ordinary candidates."""
 
 from synth.solve.baselines.catalogue import NAMES, best_baseline
 

@@ -15,12 +15,12 @@ from synth.solve.baselines.layout import Layout
 from synth.solve.baselines.outline import Outline, outline_of, routed_hops
 from synth.solve.baselines.pattern import Pattern, Traffic
 from synth.solve.budget import Budget
+from synth.solve.candidate import Candidate, Flow
 from synth.solve.dispatch import Dispatcher, Policy
-from synth.solve.draft import Draft, Flow
-from synth.solve.obedience import obeys
 from synth.solve.problem.limits import Limits
 from synth.solve.problem.network import Network
 from synth.solve.problem.problem import Problem
+from synth.solve.sketch_limits import satisfies_sketch
 from synth.solve.timing import time_in_order, time_trees
 
 _WORTHWHILE = 0.99  # more chunks or messages must promise a time below this share of the best
@@ -42,7 +42,8 @@ class Contest:
     chunks: int | None
     budget: Budget
     to_beat: float
-    winner: Draft | None = None
+    most_transfers: float  # a variant with more wins only if no other has fewer
+    winner: Candidate | None = None
     has_entrant: bool = False  # some variant was defined here and obeyed the sketch
 
     def enter_exchange(self, exchange: Exchange) -> None:
@@ -53,8 +54,8 @@ class Contest:
             return
         flow = exchange_flow(*built)
         self._spend(_TIME_A_HOP, len(flow))
-        if obeys(flow, self.limits) and (draft := time_in_order(flow, built[0].messages())):
-            self._offer(draft)
+        if satisfies_sketch(flow, self.limits) and (candidate := time_in_order(flow, built[0].messages())):
+            self._offer(candidate)
 
     def enter_pattern(self, pattern: Pattern, traffic: Traffic) -> None:
         folded, plain = self.networks[0], self.networks[-1]
@@ -81,7 +82,7 @@ class Contest:
             return
         flow = Flow.of_trees(outline.problem, outline.chunk, outline.route, outline.reduce)
         self._spend(_TIME_A_HOP, len(flow))
-        if not obeys(flow, self.limits):
+        if not satisfies_sketch(flow, self.limits):
             return
         stepped = time_trees(flow, outline.messages())
         self._offer(stepped)
@@ -94,10 +95,13 @@ class Contest:
     def _pipeline(self, pattern: Pattern, single: Outline, flow: Flow, time: float) -> None:
         """In `w` waves the time is about `w` times the overheads, plus the bytes, plus the ramp over `w`."""
         network, least = single.problem.network, single.problem.chunks_per_shard
-        overheads = network.loads(flow.lane, 0 * flow.size)
-        bytes_time = network.loads(flow.lane, flow.size) - overheads
+        overheads = network.loads(flow.connection, 0 * flow.size)
+        bytes_time = network.loads(flow.connection, flow.size) - overheads
         ramp = max(time - float((overheads + bytes_time).max()), time - single.floor() - single.depth, 0.0)
-        most = min(_MOST_REFINED_HOPS // len(flow), _MOST_TRANSFERS // (len(flow) * network.symmetry.order))
+        most = min(
+            _MOST_REFINED_HOPS // len(flow),
+            int(min(_MOST_TRANSFERS, self.most_transfers)) // (len(flow) * network.symmetry.order),
+        )
         counts = np.unique(np.geomspace(1, max(most, 1), 48).astype(np.int64))
         busy = np.array([(count * overheads + bytes_time).max() for count in counts])
         modelled = busy + ramp / counts
@@ -111,7 +115,7 @@ class Contest:
                 return
             flow = Flow.of_trees(outline.problem, outline.chunk, outline.route, outline.reduce)
             self._spend(_TIME_A_HOP, len(flow))
-            before, time = time, self._dispatch(outline, flow) if obeys(flow, self.limits) else math.inf
+            before, time = time, self._dispatch(outline, flow) if satisfies_sketch(flow, self.limits) else math.inf
             if time >= before:
                 return
             waves *= 2
@@ -124,10 +128,10 @@ class Contest:
         urgency -= outline.step * (1e-6 * busiest / (outline.step.max() + 1))
         merges = waves == 1 or self.chunks is not None
         for policy in [Policy(_BACKLOG * (waves > 1))] * self._can_gain(busiest) + [_MERGE_WHAT_WAITS] * merges:
-            draft = dispatcher.forward(urgency, policy, busiest)
+            candidate = dispatcher.forward(urgency, policy, busiest)
             self._spend(_DISPATCH_A_HOP, len(flow))
-            time = min(time, draft.time)
-            self._offer(draft)
+            time = min(time, candidate.time)
+            self._offer(candidate)
         return time
 
     def _problem(self, network: Network, chunks: int) -> Problem:
@@ -144,10 +148,14 @@ class Contest:
     def _can_gain(self, floor: float) -> bool:
         return self.budget.left > 0 and floor < self.to_beat * _WORTHWHILE
 
-    def _offer(self, draft: Draft) -> None:
+    def _offer(self, candidate: Candidate) -> None:
         self.has_entrant = True
-        if draft.time < self.to_beat * (1 - 1e-9):
-            self.winner, self.to_beat = draft, draft.time
+        if candidate.time >= self.to_beat * (1 - 1e-9):
+            return
+        if candidate.transfer_count <= self.most_transfers:
+            self.winner, self.to_beat = candidate, candidate.time
+        elif not self.winner or candidate.transfer_count < self.winner.transfer_count:
+            self.winner = candidate
 
     def _spend(self, a_hop: float, hops: int) -> None:
         self.budget.spend(_A_CALL + a_hop * hops)

@@ -9,7 +9,7 @@ import numpy as np
 
 from synth.arrays import Ints
 from synth.solve.baselines.outline import MOST_HOPS, Outline
-from synth.solve.draft import Flow
+from synth.solve.candidate import Flow
 from synth.solve.problem.problem import Problem
 
 

@@ -18,7 +18,7 @@ MOST_HOPS = 4_500_000
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """Hops in steps. Those of one step and lane may share a message."""
+    """Hops in steps. Those of one step and connection may share a message."""
 
     problem: Problem
     chunk: Ints
@@ -32,18 +32,18 @@ class Outline:
         return len(self.chunk)
 
     @cached_property
-    def lane(self) -> Ints:
-        return self.problem.network.lane_of[self.route]
+    def connection(self) -> Ints:
+        return self.problem.network.connection_of[self.route]
 
     def floor(self) -> float:
         """No merging or pipelining of these hops is faster."""
         network = self.problem.network
-        carried = np.bincount(self.lane, self.problem.size[self.chunk])
+        carried = np.bincount(self.connection, self.problem.size[self.chunk])
         used = np.flatnonzero(carried)
         return max(self.depth, float(network.loads(used, carried[used].astype(float)).max(initial=0.0)))
 
     def messages(self) -> Ragged:
-        key = self.step * len(self.problem.network.lane_route) + self.lane
+        key = self.step * len(self.problem.network.connection_route) + self.connection
         hops = np.argsort(key, kind="stable")
         return Ragged(np.append(np.flatnonzero(np.diff(key[hops], prepend=-1)), len(hops)), hops)
 

@@ -24,7 +24,7 @@ class Arcs(NamedTuple):
     near: Ints
     far: Ints
     route: Ints
-    lane: Ints
+    connection: Ints
     duration: Floats  # for a chunk of the mean size
     out_start: Ints  # by node: where the arcs from it begin
     in_start: Ints  # by node: where it begins in `inward`
@@ -44,9 +44,9 @@ def arcs_of(problem: Problem, rng: np.random.Generator, *, outward: bool, sample
     route = rng.permutation(np.flatnonzero(keep))
     by_near = Ragged.group(near[route], fabric.node_count)
     route = route[by_near.values]
-    by_far, lane = Ragged.group(far[route], fabric.node_count), network.lane_of[route]
-    duration = network.duration(lane, float(problem.size.mean()))
-    return Arcs(near[route], far[route], route, lane, duration, by_near.offsets, by_far.offsets, by_far.values)
+    by_far, connection = Ragged.group(far[route], fabric.node_count), network.connection_of[route]
+    duration = network.duration(connection, float(problem.size.mean()))
+    return Arcs(near[route], far[route], route, connection, duration, by_near.offsets, by_far.offsets, by_far.values)
 
 
 def arcs_along(arcs: Arcs, problem: Problem, routes: Ints) -> Ints:

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints, Ragged
 from synth.compiled import inner, kernel, largest
+from synth.solve.candidate import Candidate, Flow
 from synth.solve.construct.arcs import Arcs, arcs_of
-from synth.solve.draft import Draft, Flow
 from synth.solve.problem.problem import Problem
 from synth.solve.timing import time_trees
 
@@ -27,8 +27,8 @@ _STEPS = 64  # of distance, in the quickest hop
 _WORD = 62  # chunks in a word of a bit set
 
 
-class Habits(NamedTuple):
-    thrifty: bool  # keep a chunk off a slow port when a holder is much closer
+class FloodParameters(NamedTuple):
+    spares_slow_ports: bool  # keep a chunk off a slow port when a holder is much closer
     # Chunks share a message while it lasts less than these shares of the time gone and of the time left.
     head: float
     tail: float
@@ -69,13 +69,13 @@ def can_flood(problem: Problem) -> bool:
     return bool(whole and alike and spreads and not rules.limits_chunks and problem.network.symmetry.order == 1)
 
 
-def flood(problem: Problem, rng: np.random.Generator, habits: Habits) -> Draft | None:
-    """None if the habits strand a chunk."""
+def flood(problem: Problem, rng: np.random.Generator, parameters: FloodParameters) -> Candidate | None:
+    """None if the parameters strand a chunk."""
     count, collective = problem.fabric.rank_count, problem.collective
     parts = []
     for outward, side in ((False, collective.source_counts), (True, collective.sink_counts)):
         if side[0] > 1:
-            chunk, route, message = _flood_one_way(problem, rng, outward, habits)
+            chunk, route, message = _flood_one_way(problem, rng, outward, parameters)
             if len(chunk) < len(problem.size) * (count - 1):
                 return None
             parts.append(
@@ -88,7 +88,7 @@ def flood(problem: Problem, rng: np.random.Generator, habits: Habits) -> Draft |
 
 
 def _flood_one_way(
-    problem: Problem, rng: np.random.Generator, outward: bool, habits: Habits
+    problem: Problem, rng: np.random.Generator, outward: bool, parameters: FloodParameters
 ) -> tuple[Ints, Ints, Ints]:
     network, count = problem.network, problem.fabric.rank_count
     arcs = arcs_of(problem, rng, outward=outward, sample=True)
@@ -100,9 +100,9 @@ def _flood_one_way(
     for middle in range(count):
         np.minimum(distance, distance[:, middle, None] + distance[middle], out=distance)
 
-    resources = network.lanes.resources[arcs.lane]
-    fixed = network.occupation(arcs.lane, 0.0)
-    wire = network.occupation(arcs.lane, float(problem.size.mean())) - fixed
+    resources = network.connections.resources[arcs.connection]
+    fixed = network.occupation(arcs.connection, 0.0)
+    wire = network.occupation(arcs.connection, float(problem.size.mean())) - fixed
     last = (resources >= 0).sum(axis=1) - 1 if outward else np.zeros(len(resources), np.int64)
     links, port = np.unique(resources[usable, last[usable]], return_inverse=True)
     members = Ragged.group(port, len(links))
@@ -113,8 +113,9 @@ def _flood_one_way(
     lead *= problem.size.min() / problem.size.mean()
     shuffle = rng.permutation(len(problem.size))
     chunk, arc, message = _flood(
-        arcs, _Costs(resources, fixed, wire, lead, network.lanes.latency[arcs.lane]), ports, problem.home[shuffle],
-        problem.size[shuffle] / problem.size.mean(), not outward, distance, unit, habits, network.resource_count,
+        arcs, _Costs(resources, fixed, wire, lead, network.connections.latency[arcs.connection]), ports,
+        problem.home[shuffle], problem.size[shuffle] / problem.size.mean(), not outward, distance, unit, parameters,
+        network.resource_count,
     )  # fmt: skip
     return shuffle[chunk], arcs.route[arc], message
 
@@ -179,7 +180,7 @@ def _sender(
 @kernel
 def _flood(
     arcs: Arcs, costs: _Costs, ports: _Ports, home: Ints, weight: Floats, mirrored: bool, distance: Distances,
-    unit: float, habits: Habits, resource_count: int,
+    unit: float, parameters: FloodParameters, resource_count: int,
 ) -> tuple[Ints, Ints, Ints]:  # fmt: skip
     """Returns each hop's chunk, arc and message, in the order sent."""
     near, far, resources = arcs.near, arcs.far, costs.resources
@@ -221,14 +222,14 @@ def _flood(
                     for word in range(words):
                         offered[word] |= has[near[arc], word]
             # Near the end, the other ports would bring all that is lacking before this one brought one chunk.
-            fussy = habits.thrifty or lacking[node] < (intake[node] - 1 / takes) * takes
+            fussy = parameters.spares_slow_ports or lacking[node] < (intake[node] - 1 / takes) * takes
             closest = 0.5 * takes / unit if fussy else 0.0
             chunk = _most_helpful(spread, distance, offered, node, closest, 0.0)
             if chunk < 0:
                 continue
             arc = partner[port] = _sender(arcs, costs, choices, has, chunk, partner[port], free, soon)
             wire, fixed = largest(costs.wire[arc]), largest(costs.fixed[arc])
-            longest = min(habits.head * (now + 4 * fixed), habits.tail * max(habits.horizon - now, fixed))
+            longest = min(parameters.head * (now + 4 * fixed), parameters.tail * max(parameters.horizon - now, fixed))
             first, least, load = sent, 0.5 * spread.gain[node, chunk], 0.0
             while chunk >= 0:
                 sent_chunk[sent], sent_arc[sent], message[sent] = chunk, arc, first

@@ -9,91 +9,95 @@ import numpy as np
 
 from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints
 from synth.compiled import inner
-from synth.solve.draft import Flow
+from synth.solve.candidate import Flow
 from synth.solve.problem.network import Network
 
 
-class Market(NamedTuple):
-    resources: IntMatrix  # lane by place on it, padded with the last resource, which is always free
+class LinkPrices(NamedTuple):
+    resources: IntMatrix  # connection by place on it, padded with the last resource, which is always free
     overhead: Floats
     byte_time: Floats
     load: Floats  # by resource: seconds busy
-    price: FloatMatrix  # resource by (first hop on its lane, later hop)
-    riders: Ints  # by lane: hops on it
-    markup: Floats  # by lane
+    price: FloatMatrix  # resource by (first hop on its connection, later hop)
+    hop_counts: Ints  # by connection: hops on it
+    markup: Floats  # by connection
     terms: Floats  # indexed by the names below
 
 
-SIZE, STEEPNESS, LEVEL, LATER_OVERHEAD, LANE_FEE, PEAK = range(6)
+SIZE, STEEPNESS, LEVEL, LATER_OVERHEAD, CONNECTION_FEE, PEAK = range(6)
 
 
-def open_market(network: Network, later_overhead: float, lane_fee: float) -> Market:
-    """`later_overhead` is the share of a message's overhead paid by a hop whose lane is already in use.
+def initial_prices(network: Network, later_overhead: float, connection_fee: float) -> LinkPrices:
+    """`later_overhead` is the share of a message's overhead paid by a hop whose connection is already in use.
 
-    `lane_fee` keeps hops to few lanes: behind a switch, each change of partner leaves a port waiting.
+    `connection_fee` keeps hops to few connections: behind a switch, each change of partner leaves a port waiting.
     """
-    lanes, count = network.lanes, network.resource_count
-    return Market(
-        np.where(lanes.resources < 0, count, lanes.resources),
-        np.append(lanes.overhead, 0.0),
-        np.append(lanes.byte_time, 0.0),
+    connections, count = network.connections, network.resource_count
+    return LinkPrices(
+        np.where(connections.resources < 0, count, connections.resources),
+        np.append(connections.overhead, 0.0),
+        np.append(connections.byte_time, 0.0),
         np.zeros(count + 1),
         np.zeros((count + 1, 2)),
-        np.zeros(len(lanes.latency), np.int64),
-        np.zeros(len(lanes.latency)),
-        np.array([0.0, 1.0, 0.0, later_overhead, lane_fee, 0.0]),
+        np.zeros(len(connections.latency), np.int64),
+        np.zeros(len(connections.latency)),
+        np.array([0.0, 1.0, 0.0, later_overhead, connection_fee, 0.0]),
     )
 
 
-def book_flow(market: Market, flow: Flow) -> None:
-    """Put hops on an empty market, each paying a whole overhead."""
-    market.load[:-1] = flow.problem.network.loads(flow.lane, flow.size)
-    market.riders[:] = np.bincount(flow.lane, minlength=len(market.riders))
-    market.markup[:] = -market.terms[LANE_FEE] * market.riders / (market.riders + 2)
+def book_flow(prices: LinkPrices, flow: Flow) -> None:
+    """Put hops on an empty prices, each paying a whole overhead."""
+    prices.load[:-1] = flow.problem.network.loads(flow.connection, flow.size)
+    prices.hop_counts[:] = np.bincount(flow.connection, minlength=len(prices.hop_counts))
+    prices.markup[:] = -prices.terms[CONNECTION_FEE] * prices.hop_counts / (prices.hop_counts + 2)
 
 
-def set_steepness(market: Market, sharpness: float, expected_load: float) -> None:
+def set_steepness(prices: LinkPrices, sharpness: float, expected_load: float) -> None:
     """Make the price grow by a factor of e for each `1 / sharpness` of the highest load."""
-    level = float(market.load.max()) or expected_load
-    market.terms[[SIZE, STEEPNESS, LEVEL]] = 0.0, sharpness / level, level
+    level = float(prices.load.max()) or expected_load
+    prices.terms[[SIZE, STEEPNESS, LEVEL]] = 0.0, sharpness / level, level
 
 
 @inner
-def _reprice(market: Market, resource: int) -> None:
+def _reprice(prices: LinkPrices, resource: int) -> None:
     """A price is the rise in the sum of exp(steepness * load) / steepness: about a second a second on the busiest."""
-    terms, steepness = market.terms, market.terms[STEEPNESS]
-    wire, overhead = terms[SIZE] * market.byte_time[resource], market.overhead[resource]
-    rate = math.exp(min(steepness * (market.load[resource] - terms[LEVEL]), 300.0)) / steepness
+    terms, steepness = prices.terms, prices.terms[STEEPNESS]
+    wire, overhead = terms[SIZE] * prices.byte_time[resource], prices.overhead[resource]
+    rate = math.exp(min(steepness * (prices.load[resource] - terms[LEVEL]), 300.0)) / steepness
     terms[PEAK] = min(max(terms[PEAK], rate * steepness), 1.0)
-    market.price[resource, 0] = rate * math.expm1(min(steepness * (wire + overhead), 300.0))
-    market.price[resource, 1] = rate * math.expm1(min(steepness * (wire + overhead * terms[LATER_OVERHEAD]), 300.0))
+    prices.price[resource, 0] = rate * math.expm1(min(steepness * (wire + overhead), 300.0))
+    prices.price[resource, 1] = rate * math.expm1(min(steepness * (wire + overhead * terms[LATER_OVERHEAD]), 300.0))
 
 
 @inner
-def quote_for(market: Market, size: float) -> None:
+def quote_for(prices: LinkPrices, size: float) -> None:
     """Prices are kept for one chunk size at a time."""
-    if market.terms[SIZE] != size:
-        market.terms[SIZE] = size
-        for resource in range(len(market.load)):
-            _reprice(market, resource)
+    if prices.terms[SIZE] != size:
+        prices.terms[SIZE] = size
+        for resource in range(len(prices.load)):
+            _reprice(prices, resource)
 
 
 @inner
-def lane_price(resources: IntMatrix, price: FloatMatrix, riders: Ints, markup: Floats, lane: int) -> float:
-    total, later = 0.0, 1 if riders[lane] else 0
+def connection_price(
+    resources: IntMatrix, price: FloatMatrix, hop_counts: Ints, markup: Floats, connection: int
+) -> float:
+    total, later = 0.0, 1 if hop_counts[connection] else 0
     for place in range(resources.shape[1]):
-        total += price[resources[lane, place], later]
-    return float(total * (1 + markup[lane]))
+        total += price[resources[connection, place], later]
+    return float(total * (1 + markup[connection]))
 
 
 @inner
-def book(market: Market, lane: int, sign: int) -> None:
-    """Put one hop on a lane (`sign` 1) or take one off (-1)."""
-    shared = market.riders[lane] + min(sign, 0) > 0
-    market.riders[lane] += sign
-    market.markup[lane] = -market.terms[LANE_FEE] * market.riders[lane] / (market.riders[lane] + 2)
-    for place in range(market.resources.shape[1]):
-        resource = market.resources[lane, place]
-        overhead = market.overhead[resource] * (market.terms[LATER_OVERHEAD] if shared else 1.0)
-        market.load[resource] += sign * (overhead + market.terms[SIZE] * market.byte_time[resource])
-        _reprice(market, resource)
+def book(prices: LinkPrices, connection: int, sign: int) -> None:
+    """Put one hop on a connection (`sign` 1) or take one off (-1)."""
+    shared = prices.hop_counts[connection] + min(sign, 0) > 0
+    prices.hop_counts[connection] += sign
+    prices.markup[connection] = (
+        -prices.terms[CONNECTION_FEE] * prices.hop_counts[connection] / (prices.hop_counts[connection] + 2)
+    )
+    for place in range(prices.resources.shape[1]):
+        resource = prices.resources[connection, place]
+        overhead = prices.overhead[resource] * (prices.terms[LATER_OVERHEAD] if shared else 1.0)
+        prices.load[resource] += sign * (overhead + prices.terms[SIZE] * prices.byte_time[resource])
+        _reprice(prices, resource)

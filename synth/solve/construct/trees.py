@@ -9,10 +9,10 @@ import numpy as np
 
 from synth.arrays import BoolMatrix, Bools, Floats, IntMatrix, Ints
 from synth.compiled import allocating, inner, kernel, largest
+from synth.solve.candidate import Flow
 from synth.solve.construct.arcs import LONG, Arcs, arcs_along, arcs_of, permitted
 from synth.solve.construct.inheritance import Inheritance
-from synth.solve.construct.prices import LEVEL, PEAK, STEEPNESS, Market, book, lane_price, quote_for
-from synth.solve.draft import Flow
+from synth.solve.construct.prices import LEVEL, PEAK, STEEPNESS, LinkPrices, book, connection_price, quote_for
 from synth.solve.problem.feasibility import hops_from, joined_nodes
 from synth.solve.problem.limits import FREE, UNLIMITED, Limits
 from synth.solve.problem.problem import Problem
@@ -32,8 +32,8 @@ class _Demand(NamedTuple):
 
 
 class TreePacking:
-    def __init__(self, problem: Problem, limits: Limits, market: Market, rng: np.random.Generator) -> None:
-        self._problem, self._limits, self._market, self._rng = problem, limits, market, rng
+    def __init__(self, problem: Problem, limits: Limits, prices: LinkPrices, rng: np.random.Generator) -> None:
+        self._problem, self._limits, self._prices, self._rng = problem, limits, prices, rng
         collective, groups, nodes = problem.collective, problem.collective.groups, problem.fabric.node_count
         self._arcs = tuple(arcs_of(problem, rng, outward=side == DOWN, sample=True) for side in (UP, DOWN))
         members = np.zeros((len(groups), nodes), bool)
@@ -75,15 +75,15 @@ class TreePacking:
         self._planted = kept = inherited.whole & (entry > -2).all(axis=(1, 2))
         self._entry[kept], self._root[kept] = entry[kept], inherited.root[kept]
 
-    def sweep(self, haste: float) -> bool:
-        """Re-grow every tree once; `haste` is the price of a second of depth. False if a chunk has no tree."""
+    def sweep(self, depth_weight: float) -> bool:
+        """Re-grow every tree once; `depth_weight` is the price of a second of depth. False if a chunk has no tree."""
         groups, order = self._problem.collective.groups, self._rng.permutation(len(self._root))
         sinks = self._demand.sides[:, DOWN]
         other = groups.values[groups.offsets[sinks] + self._rng.integers(groups.lengths[sinks])]
         tried = np.where(self._movable & self._planted & (self._rng.random(len(order)) < 0.4), other, self._root)
         _sweep(
-            self._arcs[UP], self._arcs[DOWN], self._market, self._limits, self._demand, self._entry, self._root,
-            self._planted, order, tried, haste, self._entry[0].copy(),
+            self._arcs[UP], self._arcs[DOWN], self._prices, self._limits, self._demand, self._entry, self._root,
+            self._planted, order, tried, depth_weight, self._entry[0].copy(),
         )  # fmt: skip
         return bool(self._planted.all())
 
@@ -95,38 +95,40 @@ class TreePacking:
 
 
 @inner
-def _book_tree(arcs: Arcs, market: Market, entry: Ints, sign: int, haste: float) -> float:
-    """Put a tree's hops on the market or take them off, and return what they cost, depth included."""
+def _book_tree(arcs: Arcs, prices: LinkPrices, entry: Ints, sign: int, depth_weight: float) -> float:
+    """Put a tree's hops on the prices or take them off, and return what they cost, depth included."""
     cost = 0.0
     for arc in entry:
         if arc >= 0:
             if sign < 0:
-                book(market, arcs.lane[arc], sign)
-            cost += lane_price(market.resources, market.price, market.riders, market.markup, arcs.lane[arc])
+                book(prices, arcs.connection[arc], sign)
+            cost += connection_price(
+                prices.resources, prices.price, prices.hop_counts, prices.markup, arcs.connection[arc]
+            )
             if sign > 0:
-                book(market, arcs.lane[arc], sign)
+                book(prices, arcs.connection[arc], sign)
             above = arc
             while above >= 0:
-                cost += haste * arcs.duration[above]
+                cost += depth_weight * arcs.duration[above]
                 above = entry[arcs.near[above]]
     return cost
 
 
 @allocating
 def _grow(
-    arcs: Arcs, market: Market, limits: Limits, wanted: Bools, root: int, pin_row: int, owner: int, deepest: int,
-    rank_count: int, haste: float, by_hops: bool, entry: Ints,
+    arcs: Arcs, prices: LinkPrices, limits: Limits, wanted: Bools, root: int, pin_row: int, owner: int, deepest: int,
+    rank_count: int, depth_weight: float, by_hops: bool, entry: Ints,
 ) -> bool:  # fmt: skip
     """Prim's rule, booking each hop as it is taken. A rank that only relays passes its price on to those it serves."""
-    near, far, _, lane, duration, out_start, in_start, inward = arcs
-    resources, price, riders, markup = market.resources, market.price, market.riders, market.markup
-    nodes, terms = len(entry), market.terms
+    near, far, _, connection, duration, out_start, in_start, inward = arcs
+    resources, price, hop_counts, markup = prices.resources, prices.price, prices.hop_counts, prices.markup
+    nodes, terms = len(entry), prices.terms
     if by_hops:
         duration = np.zeros(len(duration))
         for arc in range(len(duration)):
             duration[arc] = LONG
     # With few trees, taking one away lowers every price, so depth is priced against the highest that is left.
-    terms[PEAK] = np.exp(min(terms[STEEPNESS] * (largest(market.load) - terms[LEVEL]), 0.0))
+    terms[PEAK] = np.exp(min(terms[STEEPNESS] * (largest(prices.load) - terms[LEVEL]), 0.0))
     depth, reach, toll, quote = np.full(nodes, -1), np.zeros(nodes), np.zeros(nodes), np.zeros(nodes)
     booked = np.full(nodes, 0)
     lacking, restricted = 0, pin_row > 0 or (owner != FREE and limits.has_exits)
@@ -147,8 +149,8 @@ def _grow(
                 parent = near[arc]
                 if not 0 <= depth[parent] < deepest:
                     continue
-                paid = toll[parent] + lane_price(resources, price, riders, markup, lane[arc])
-                total = paid + haste * terms[PEAK] * (reach[parent] + duration[arc])
+                paid = toll[parent] + connection_price(resources, price, hop_counts, markup, connection[arc])
+                total = paid + depth_weight * terms[PEAK] * (reach[parent] + duration[arc])
                 if total < cost and (not restricted or permitted(limits, pin_row, owner, parent, node)):
                     best, cost, fee = arc, total, paid
             if cost > quoted * _STALE:
@@ -160,13 +162,13 @@ def _grow(
             lacking -= wanted[node]
             above = node
             while wanted[node] and not booked[above]:
-                book(market, lane[entry[above]], 1)
+                book(prices, connection[entry[above]], 1)
                 booked[above], toll[above], above = 1, 0.0, near[entry[above]]
         for arc in range(out_start[node], out_start[node + 1] if depth[node] < deepest else 0):
             child = far[arc]
             if depth[child] < 0:
-                total = toll[node] + lane_price(resources, price, riders, markup, lane[arc])
-                total += haste * terms[PEAK] * (reach[node] + duration[arc])
+                total = toll[node] + connection_price(resources, price, hop_counts, markup, connection[arc])
+                total += depth_weight * terms[PEAK] * (reach[node] + duration[arc])
                 if total < quote[child] and (not restricted or permitted(limits, pin_row, owner, node, child)):
                     quote[child] = total
                     heapq.heappush(offers, (total, child))
@@ -177,10 +179,10 @@ def _grow(
 
 
 @inner
-def _regraft(arcs: Arcs, market: Market, wanted: Bools, root: int, haste: float, entry: Ints) -> None:
+def _regraft(arcs: Arcs, prices: LinkPrices, wanted: Bools, root: int, depth_weight: float, entry: Ints) -> None:
     """Move each branch to a cheaper parent: Prim's rule misses those that joined the tree later."""
-    near, far, _, lane, duration, out_start, in_start, inward = arcs
-    resources, price, riders, markup = market.resources, market.price, market.riders, market.markup
+    near, far, _, connection, duration, out_start, in_start, inward = arcs
+    resources, price, hop_counts, markup = prices.resources, prices.price, prices.hop_counts, prices.markup
     for node in range(len(entry)):
         held = entry[node]
         if held < 0 or not (wanted[near[held]] or near[held] == root):
@@ -188,53 +190,53 @@ def _regraft(arcs: Arcs, market: Market, wanted: Bools, root: int, haste: float,
         weight = 0
         for arc in range(out_start[node], out_start[node + 1]):
             weight += entry[far[arc]] == arc
-        book(market, lane[held], -1)
+        book(prices, connection[held], -1)
         best, cost = held, np.inf
         for place in range(in_start[node] - 1, in_start[node + 1]):
             arc = held if place < in_start[node] else inward[place]
-            total, above = lane_price(resources, price, riders, markup, lane[arc]), arc
+            total, above = connection_price(resources, price, hop_counts, markup, connection[arc]), arc
             while total < cost and above >= 0 and near[above] != node:
-                total += haste * (1 + weight) * duration[above]
+                total += depth_weight * (1 + weight) * duration[above]
                 if near[above] == root and total < cost:
                     best, cost = arc, total
                 above = entry[near[above]]
         entry[node] = best
-        book(market, lane[best], 1)
+        book(prices, connection[best], 1)
 
 
 @kernel
 @inner
 def _sweep(
-    up: Arcs, down: Arcs, market: Market, limits: Limits, demand: _Demand, entry: Annotated[Ints, 3], root: Ints,
-    planted: Bools, order: Ints, tried: Ints, haste: float, fresh: IntMatrix,
+    up: Arcs, down: Arcs, prices: LinkPrices, limits: Limits, demand: _Demand, entry: Annotated[Ints, 3], root: Ints,
+    planted: Bools, order: Ints, tried: Ints, depth_weight: float, fresh: IntMatrix,
 ) -> None:  # fmt: skip
     """`fresh` is room for one chunk's two trees."""
     for chunk in order:
-        quote_for(market, demand.size[chunk])
+        quote_for(prices, demand.size[chunk])
         pin_row, owner = demand.pin_row[chunk], demand.owner[chunk]
         unlimited = pin_row == 0 and not limits.has_exits and limits.max_hops == UNLIMITED
         # A first tree that runs into the depth limit is grown again, breadth first.
         for attempt in range(1 if planted[chunk] else 2):
             gain, whole = 0.0, True
             for side in range(2):
-                gain += _book_tree(down if side else up, market, entry[chunk, side], -1, haste)
+                gain += _book_tree(down if side else up, prices, entry[chunk, side], -1, depth_weight)
             for side in range(2):
                 arcs, wanted = down if side else up, demand.members[demand.sides[chunk, side]]
                 whole &= _grow(
-                    arcs, market, limits, wanted, tried[chunk], pin_row, owner,
-                    demand.depth_limit[tried[chunk], side], demand.rank_count, haste, attempt > 0, fresh[side],
+                    arcs, prices, limits, wanted, tried[chunk], pin_row, owner,
+                    demand.depth_limit[tried[chunk], side], demand.rank_count, depth_weight, attempt > 0, fresh[side],
                 )  # fmt: skip
             for side in range(2):
-                gain -= _book_tree(down if side else up, market, fresh[side], -1, haste)
+                gain -= _book_tree(down if side else up, prices, fresh[side], -1, depth_weight)
             if whole and (gain > 0 or not planted[chunk]):
                 root[chunk], planted[chunk] = tried[chunk], True
                 for side in range(2):
                     for node in range(fresh.shape[1]):
                         entry[chunk, side, node] = fresh[side, node]
             for side in range(2):
-                _book_tree(down if side else up, market, entry[chunk, side], 1, haste)
+                _book_tree(down if side else up, prices, entry[chunk, side], 1, depth_weight)
             for side in range(2 if unlimited else 0):
                 wanted = demand.members[demand.sides[chunk, side]]
-                _regraft(down if side else up, market, wanted, root[chunk], haste, entry[chunk, side])
+                _regraft(down if side else up, prices, wanted, root[chunk], depth_weight, entry[chunk, side])
             if planted[chunk]:
                 break

@@ -1,4 +1,4 @@
-"""Runs CP-SAT on a draft: whole where it is small enough, otherwise a few windows at a time."""
+"""Runs CP-SAT on a candidate: whole where it is small enough, otherwise a few windows at a time."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from synth.solve.budget import Budget
+from synth.solve.candidate import Candidate
 from synth.solve.cpsat.model import Model
 from synth.solve.cpsat.window import Window, Windows
-from synth.solve.draft import Draft
 from synth.solve.problem.limits import UNLIMITED, Limits
 from synth.solve.problem.problem import Problem
 from synth.solve.timing import remaining_times
@@ -24,7 +24,7 @@ _KINDS = ("time", "link", "chunks")
 
 @dataclass(frozen=True)
 class Solved:
-    draft: Draft | None
+    candidate: Candidate | None
     bound: float  # on what the window could give
     proven: bool
 
@@ -46,9 +46,9 @@ def is_exhaustive(problem: Problem, limits: Limits) -> bool:
 
 
 def solve_whole(
-    draft: Draft, limits: Limits, bound: float, gap: float, seconds: float, budget: Budget, seed: int
+    candidate: Candidate, limits: Limits, bound: float, gap: float, seconds: float, budget: Budget, seed: int
 ) -> Solved:
-    model = Model(Windows(draft, limits).whole(), bound, limits.max_hops)
+    model = Model(Windows(candidate, limits).whole(), bound, limits.max_hops)
     solver = _solver(seconds, budget, seed)
     solver.parameters.num_workers = int(budget.workers)
     # A few threads take turns at all of CP-SAT's strategies. In fixed batches, the result is the same on any number.
@@ -65,12 +65,12 @@ class Neighbourhoods:
         self._limits, self._budget, self._rng = limits, budget, rng
         self._hops = dict.fromkeys(_KINDS, 24.0)
         self._windows: Windows | None = None
-        self._source: Draft | None = None
+        self._source: Candidate | None = None
 
-    def improve(self, draft: Draft) -> list[Draft]:
+    def improve(self, candidate: Candidate) -> list[Candidate]:
         """One window on each core."""
-        if self._windows is None or self._source is not draft:
-            self._source, self._windows = draft, Windows(draft, self._limits)
+        if self._windows is None or self._source is not candidate:
+            self._source, self._windows = candidate, Windows(candidate, self._limits)
         kinds = self._rng.choice(_KINDS, self._budget.width).tolist()
         models = [Model(self._choose(self._windows, kind), 0.0, self._limits.max_hops) for kind in kinds]
         solvers = [_solver(_WINDOW_SECONDS, self._budget, int(self._rng.integers(1 << 30))) for _ in models]
@@ -78,30 +78,30 @@ class Neighbourhoods:
             solver.parameters.num_workers = 1
             solver.parameters.linearization_level = solver.parameters.cp_model_probing_level = 0
             solver.parameters.symmetry_level, solver.parameters.max_presolve_iterations = 0, 1
-        self._budget.spend(0.05 + 2e-6 * len(draft.flow))
+        self._budget.spend(0.05 + 2e-6 * len(candidate.flow))
         results = _run(models, solvers, self._budget)
         for kind, result in zip(kinds, results, strict=True):
             self._hops[kind] = float(np.clip(self._hops[kind] * (1.25 if result.proven else 0.8), 6, 400))
-        return [result.draft for result in results if result.draft is not None]
+        return [result.candidate for result in results if result.candidate is not None]
 
     def _choose(self, windows: Windows, kind: str) -> Window:
-        draft, rng = windows.draft, self._rng
-        flow, offsets, count = draft.flow, draft.messages.offsets, len(draft.messages)
-        critical = np.flatnonzero(draft.start + remaining_times(draft, 0)[0] >= draft.time * (1 - 1e-9))
+        candidate, rng = windows.candidate, self._rng
+        flow, offsets, count = candidate.flow, candidate.messages.offsets, len(candidate.messages)
+        critical = np.flatnonzero(candidate.start + remaining_times(candidate, 0)[0] >= candidate.time * (1 - 1e-9))
         # Most of the loss is in filling and draining the pipeline.
         centre = int(rng.choice([critical[-1], critical[0], rng.choice(critical)], p=[0.4, 0.2, 0.4]))
         hops = min(int(self._hops[kind] * (1 if kind == "time" else 3)), len(flow))
         begin = int(np.clip(offsets[centre] - hops // 2, 0, len(flow) - hops))
         first = int(np.searchsorted(offsets, begin, "right")) - 1
         last = int(np.clip(np.searchsorted(offsets, begin + hops), first + 1, count))
-        inside, anchor = draft.messages.values[offsets[first] : offsets[last]], draft.messages[centre][0]
+        inside, anchor = candidate.messages.values[offsets[first] : offsets[last]], candidate.messages[centre][0]
         distance = rng.random(len(inside))
         if kind == "link":
-            resources = draft.problem.network.lanes.resources
-            own = resources[flow.lane[anchor]]
-            distance += ~np.isin(resources[flow.lane[inside]], own[own >= 0]).any(axis=1)
+            resources = candidate.problem.network.connections.resources
+            own = resources[flow.connection[anchor]]
+            distance += ~np.isin(resources[flow.connection[inside]], own[own >= 0]).any(axis=1)
         elif kind == "chunks":
-            distance = rng.random(len(draft.problem.size))[flow.chunk[inside]] * (
+            distance = rng.random(len(candidate.problem.size))[flow.chunk[inside]] * (
                 flow.chunk[inside] != flow.chunk[anchor]
             )
         loose = np.zeros(len(flow), bool)
@@ -131,8 +131,8 @@ def _run(models: Sequence[Model], solvers: Sequence[cp_model.CpSolver], budget: 
     results = []
     for model, solver, status in zip(models, solvers, (future.result() for future in running), strict=True):
         found = status in (cp_model.OPTIMAL, cp_model.FEASIBLE)
-        draft = model.window.rebuilt(model.messages_of(solver)) if found else None
+        candidate = model.window.rebuilt(model.messages_of(solver)) if found else None
         results.append(
-            Solved(draft, solver.best_objective_bound * model.tick if found else 0.0, status == cp_model.OPTIMAL)
+            Solved(candidate, solver.best_objective_bound * model.tick if found else 0.0, status == cp_model.OPTIMAL)
         )
     return results

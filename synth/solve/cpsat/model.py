@@ -20,8 +20,8 @@ _TICKS = 2**22  # in the span of a window whose times have no common unit
 class _Message:
     """A message that may be sent. Its first rider leads it: the others may join only if that one is aboard."""
 
-    lane: int
-    riders: dict[int, cp_model.IntVar]
+    connection: int
+    hop_counts: dict[int, cp_model.IntVar]
     sent: cp_model.IntVar
     start: cp_model.IntVar
 
@@ -31,15 +31,15 @@ class Model:
 
     def __init__(self, window: Window, lower_bound: float, max_hops: int) -> None:
         self.window, self.sat = window, cp_model.CpModel()
-        problem = window.draft.problem
-        self._network, self._lane = problem.network, problem.network.lane_of[window.route]
-        self._resources, self._reads, self._writes = self._network.lanes.resources, window.reads, window.writes
-        wire = problem.size[window.chunk, None] * self._network.lanes.byte_time[self._resources[self._lane]]
-        wire[self._resources[self._lane] < 0] = 0.0
+        problem = window.candidate.problem
+        self._network, self._connection = problem.network, problem.network.connection_of[window.route]
+        self._resources, self._reads, self._writes = self._network.connections.resources, window.reads, window.writes
+        wire = problem.size[window.chunk, None] * self._network.connections.byte_time[self._resources[self._connection]]
+        wire[self._resources[self._connection] < 0] = 0.0
         self.tick = self._choose_tick(wire)
-        self._wire, self._overhead = self._ticks(wire), self._ticks(self._network.lanes.overhead)
-        self._latency, self._free = self._ticks(self._network.lanes.latency), self._ticks(window.free)
-        self._horizon = self._tick_of(window.draft.time) + 1
+        self._wire, self._overhead = self._ticks(wire), self._ticks(self._network.connections.overhead)
+        self._latency, self._free = self._ticks(self._network.connections.latency), self._ticks(window.free)
+        self._horizon = self._tick_of(window.candidate.time) + 1
         self._least = min(self._tick_of(lower_bound), self._horizon - 1)
         self._finish = self.sat.new_int_var(self._least, self._horizon, "")
         self._taken = [self.sat.new_bool_var("") for _ in window.route]
@@ -61,27 +61,27 @@ class Model:
         if window.is_whole:
             self._equal_chunks_keep_their_order()
             self._paths_stay_short(max_hops)
-        self._hint_the_draft()
+        self._hint_the_candidate()
         self.sat.minimize(self._finish)
 
     def messages_of(self, solver: cp_model.CpSolver) -> list[list[int]]:
         """The solution's messages in order of start, as lists of the window's candidates."""
         sent = sorted((m for m in self._messages if solver.value(m.sent)), key=lambda m: solver.value(m.start))
-        return [[hop for hop, aboard in message.riders.items() if solver.value(aboard)] for message in sent]
+        return [[hop for hop, aboard in message.hop_counts.items() if solver.value(aboard)] for message in sent]
 
     def _choose_tick(self, wire: Floats) -> float:
         """The common unit of all times if they have one, which makes proofs exact and much shorter."""
-        window, lanes = self.window, self._network.lanes
+        window, connections = self.window, self._network.connections
         around = [*window.ready.values(), *window.follows.values()]
         times = np.concatenate(
-            [wire.ravel(), lanes.overhead, lanes.latency, window.free, window.resource_follows, around]
+            [wire.ravel(), connections.overhead, connections.latency, window.free, window.resource_follows, around]
         )
         picoseconds = times * 1e12
         if times.max() < 1e3 and np.allclose(picoseconds, np.round(picoseconds), rtol=1e-12, atol=0):
             unit = float(np.gcd.reduce(np.round(picoseconds).astype(np.int64))) * 1e-12
-            if unit * _TICKS >= window.draft.time:
+            if unit * _TICKS >= window.candidate.time:
                 return unit
-        return min(window.draft.time / _TICKS, float(wire.max(axis=1).min()) / 4)
+        return min(window.candidate.time / _TICKS, float(wire.max(axis=1).min()) / 4)
 
     def _ticks(self, seconds: Floats) -> Ints:
         return np.floor(seconds / self.tick + 1e-6).astype(np.int64)
@@ -108,28 +108,28 @@ class Model:
     def _each_hop_rides_a_message(self) -> None:
         window, rewards_merging = self.window, self._network.rewards_merging
         open_on: dict[tuple[int, bool], list[_Message]] = defaultdict(list)
-        for hop, lane in enumerate(self._lane.tolist()):
-            merges = window.mergeable[hop] and rewards_merging[lane]
-            earlier = open_on[lane, bool(window.reduce[hop])] if merges else []
+        for hop, connection in enumerate(self._connection.tolist()):
+            merges = window.mergeable[hop] and rewards_merging[connection]
+            earlier = open_on[connection, bool(window.reduce[hop])] if merges else []
             leads = self.sat.new_bool_var("") if earlier else self._taken[hop]
             for message in earlier:
-                message.riders[hop] = self.sat.new_bool_var("")
-                self.sat.add_implication(message.riders[hop], message.sent)
+                message.hop_counts[hop] = self.sat.new_bool_var("")
+                self.sat.add_implication(message.hop_counts[hop], message.sent)
             if earlier:
-                self.sat.add_exactly_one([~self._taken[hop], leads, *(message.riders[hop] for message in earlier)])
-            free = int(self._free[self._resources[lane][self._resources[lane] >= 0]].max())
+                self.sat.add_exactly_one([~self._taken[hop], leads, *(message.hop_counts[hop] for message in earlier)])
+            free = int(self._free[self._resources[connection][self._resources[connection] >= 0]].max())
             start = self.sat.new_int_var(free, max(free, self._horizon), "")
-            self._messages.append(_Message(lane, {hop: leads}, leads, start))
+            self._messages.append(_Message(connection, {hop: leads}, leads, start))
             earlier.append(self._messages[-1])
 
     def _message_holds_its_links(self, message: _Message) -> None:
-        leader, *joiners = message.riders
+        leader, *joiners = message.hop_counts
         ends = []
-        for step, resource in enumerate(self._resources[message.lane].tolist()):
+        for step, resource in enumerate(self._resources[message.connection].tolist()):
             if resource < 0:
                 break
             alone, extra = int(self._overhead[resource] + self._wire[leader, step]), self._wire[joiners, step].tolist()
-            added = cp_model.LinearExpr.weighted_sum([message.riders[hop] for hop in joiners], extra)
+            added = cp_model.LinearExpr.weighted_sum([message.hop_counts[hop] for hop in joiners], extra)
             end: cp_model.LinearExprT = message.start + alone
             if joiners:
                 length = self.sat.new_int_var(alone, alone + sum(extra), "")
@@ -143,17 +143,19 @@ class Model:
             if follows := self._tick_of(self.window.resource_follows[resource]):
                 self.sat.add(self._finish >= end + follows).only_enforce_if(message.sent)
             ends.append(end)
-        for hop, aboard in message.riders.items():
+        for hop, aboard in message.hop_counts.items():
             self.sat.add(message.start >= self._complete[self._reads[hop]]).only_enforce_if(aboard)
             for end in ends:
-                arrival = end + int(self._latency[message.lane])
+                arrival = end + int(self._latency[message.connection])
                 self.sat.add(self._complete[self._writes[hop]] >= arrival).only_enforce_if(aboard)
 
     def _links_carry_one_message_at_a_time(self) -> None:
         for resource, intervals in self._intervals.items():
             self.sat.add_no_overlap(intervals)
             # Implied, but it shows the linear relaxation that a link's whole load must fit.
-            latency = int(self._latency[self._lane[(self._resources[self._lane] == resource).any(axis=1)]].min())
+            latency = int(
+                self._latency[self._connection[(self._resources[self._connection] == resource).any(axis=1)]].min()
+            )
             after = max(latency, self._tick_of(self.window.resource_follows[resource]))
             # It must also hold of a link that stays unused.
             if self._free[resource] + after <= (self._least if self.window.is_whole else self._horizon):
@@ -161,9 +163,9 @@ class Model:
 
     def _hops_take_their_time(self) -> None:
         """Implied, but it holds before a hop's message is chosen."""
-        resources = self._resources[self._lane]
+        resources = self._resources[self._connection]
         least = np.where(resources >= 0, self._wire + self._overhead[resources], 0).max(axis=1)
-        for hop, ticks in enumerate((least + self._latency[self._lane]).tolist()):
+        for hop, ticks in enumerate((least + self._latency[self._connection]).tolist()):
             sent, arrived = self._complete[self._reads[hop]], self._complete[self._writes[hop]]
             self.sat.add(arrived >= sent + ticks).only_enforce_if(self._taken[hop])
 
@@ -172,11 +174,11 @@ class Model:
             self.sat.add(self._finish >= self._complete[place] + self._tick_of(self.window.follows.get(place, 0.0)))
 
     def _equal_chunks_keep_their_order(self) -> None:
-        """A shard's chunks are interchangeable, so fix the order in which they reach one node: the draft's."""
-        window, problem = self.window, self.window.draft.problem
+        """A shard's chunks are interchangeable, so fix the order in which they reach one node: the candidate's."""
+        window, problem = self.window, self.window.candidate.problem
         if problem.network.symmetry.order > 1 or (window.reduce.any() and not window.reduce.all()):
             return
-        reached = self._draft_times()
+        reached = self._candidate_times()
         for chunks in np.arange(len(problem.size)).reshape(-1, problem.chunks_per_shard):
             stride = 2 * problem.fabric.node_count
             known = [place for place in reached if place // stride == chunks[0]]
@@ -191,25 +193,25 @@ class Model:
             for hop, taken in enumerate(self._taken):
                 self.sat.add(depth[self._writes[hop]] > depth[self._reads[hop]]).only_enforce_if(taken)
 
-    def _draft_times(self) -> dict[int, int]:
+    def _candidate_times(self) -> dict[int, int]:
         reached: dict[int, int] = {}
         for hop in np.flatnonzero(self.window.held >= 0).tolist():
-            place, arrival = int(self._writes[hop]), self._tick_of(self.window.draft.arrival[self.window.held[hop]])
+            place, arrival = int(self._writes[hop]), self._tick_of(self.window.candidate.arrival[self.window.held[hop]])
             reached[place] = max(reached.get(place, 0), arrival)
         return reached
 
-    def _hint_the_draft(self) -> None:
+    def _hint_the_candidate(self) -> None:
         held, hints = self.window.held, {}
         leader: dict[int, int] = {}
         for hop, message in enumerate(self._messages):
             hints[self._taken[hop].index] = self._taken[hop], int(held[hop] >= 0)
-            merges = self.window.mergeable[hop] and self._network.rewards_merging[message.lane]
+            merges = self.window.mergeable[hop] and self._network.rewards_merging[message.connection]
             leads = held[hop] >= 0 and (leader.setdefault(held[hop], hop) == hop or not merges)
-            for rider, aboard in message.riders.items():
+            for rider, aboard in message.hop_counts.items():
                 hints[aboard.index] = aboard, int(leads and held[rider] == held[hop])
-            start = self._tick_of(self.window.draft.start[held[hop]]) if leads else message.start.proto.domain[0]
+            start = self._tick_of(self.window.candidate.start[held[hop]]) if leads else message.start.proto.domain[0]
             hints[message.start.index] = message.start, start
-        reached = self._draft_times()
+        reached = self._candidate_times()
         for place, complete in self._complete.items():
             hints[complete.index] = complete, max(reached.get(place, 0), complete.proto.domain[0])
         for variable, value in hints.values():

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from synth.arrays import Bools, Floats, Ints, Ragged, offsets_of
-from synth.solve.draft import Draft, Flow
+from synth.solve.candidate import Candidate, Flow
 from synth.solve.problem.limits import FREE, Limits
 from synth.solve.problem.problem import Problem
 from synth.solve.timing import remaining_times, time_trees
@@ -22,7 +22,7 @@ class Window:
     A place is `(chunk * nodes + node) * 2`, plus 1 in the tree that spreads. It also names the value held there.
     """
 
-    draft: Draft  # with its messages in order of start
+    candidate: Candidate  # with its messages in order of start
     first: int  # the messages `first .. last - 1` are replaced
     last: int
     chunk: Ints
@@ -31,7 +31,7 @@ class Window:
     near: Ints  # the place nearer the root
     far: Ints  # the place that this hop would fill
     optional: Bools  # the far node only relays, so its place may stay empty
-    held: Ints  # the draft's message that has this hop, or -1
+    held: Ints  # the candidate's message that has this hop, or -1
     mergeable: Bools
     is_whole: bool
     unreachable: set[int]  # places, other than roots, that no candidate can fill
@@ -48,9 +48,9 @@ class Window:
     def writes(self) -> Ints:
         return np.where(self.reduce, self.near, self.far)
 
-    def rebuilt(self, messages: list[list[int]]) -> Draft:
-        """The draft with these messages of candidates in place of the window's."""
-        flow, old = self.draft.flow, self.draft.messages
+    def rebuilt(self, messages: list[list[int]]) -> Candidate:
+        """The candidate with these messages of candidates in place of the window's."""
+        flow, old = self.candidate.flow, self.candidate.messages
         chosen = Ragged.from_rows(messages)
         before, after = old.values[: old.offsets[self.first]], old.values[old.offsets[self.last] :]
 
@@ -64,15 +64,17 @@ class Window:
 
 
 class Windows:
-    """Cuts windows from one draft."""
+    """Cuts windows from one candidate."""
 
-    def __init__(self, draft: Draft, limits: Limits) -> None:
-        order = np.argsort(draft.start, kind="stable")
-        self.draft = draft = Draft(draft.flow, draft.messages.take(order), draft.start[order], draft.arrival[order])
-        flow, problem = draft.flow, draft.problem
+    def __init__(self, candidate: Candidate, limits: Limits) -> None:
+        order = np.argsort(candidate.start, kind="stable")
+        self.candidate = candidate = Candidate(
+            candidate.flow, candidate.messages.take(order), candidate.start[order], candidate.arrival[order]
+        )
+        flow, problem = candidate.flow, candidate.problem
         self._limits, self._nodes = limits, problem.fabric.node_count
         self._message = np.empty(len(flow), np.int64)
-        self._message[draft.messages.values] = draft.messages.row_of_value
+        self._message[candidate.messages.values] = candidate.messages.row_of_value
         routes = problem.network.routes
         self._src, self._dst = routes.src[flow.route], routes.dst[flow.route]
         self._root = problem.home.copy()
@@ -85,21 +87,23 @@ class Windows:
         self._by_chunk = Ragged.group(flow.chunk, len(problem.size))
 
     def whole(self) -> Window:
-        """Every hop that any pair of trees with the draft's roots could have."""
-        problem = self.draft.problem
+        """Every hop that any pair of trees with the candidate's roots could have."""
+        problem = self.candidate.problem
         collective, count = problem.collective, len(problem.network.routes)
         folds = np.flatnonzero(collective.source_counts[problem.shard] > 1)
         spreads = np.flatnonzero(_spreads(problem))
         chunk = np.repeat(np.concatenate([folds, spreads]), count)
         route = np.tile(np.arange(count), len(folds) + len(spreads))
         reduce = np.arange(len(chunk)) < len(folds) * count
-        return self._window(0, len(self.draft.messages), chunk, route, reduce, np.ones(len(chunk), bool), whole=True)
+        return self._window(
+            0, len(self.candidate.messages), chunk, route, reduce, np.ones(len(chunk), bool), whole=True
+        )
 
     def stretch(self, first: int, last: int, loose: Bools, choices: int, rng: np.random.Generator) -> Window:
         """Reorder these messages. The `loose` hops may also merge anew, or take one of a few other parents."""
-        draft, flow = self.draft, self.draft.flow
-        hops = draft.messages.values[draft.messages.offsets[first] : draft.messages.offsets[last]]
-        between = draft.problem.network.routes.between
+        candidate, flow = self.candidate, self.candidate.flow
+        hops = candidate.messages.values[candidate.messages.offsets[first] : candidate.messages.offsets[last]]
+        between = candidate.problem.network.routes.between
         sources, routes = [hops], [flow.route[hops]]
         # Taking a branch from a relay could leave the relay with nothing to send.
         for hop in hops[loose[hops] & self._wanted(self._near[hops], flow.reduce[hops])].tolist():
@@ -110,17 +114,17 @@ class Windows:
             else:
                 others = between[np.append(self._dst[tree[self._message[tree] < last]], root), self._dst[hop]]
             others = others[(others >= 0) & (others != flow.route[hop])]
-            takes = draft.problem.network.duration(draft.problem.network.lane_of[others], flow.size[hop])
+            takes = candidate.problem.network.duration(candidate.problem.network.connection_of[others], flow.size[hop])
             others = others[np.argsort(takes * rng.lognormal(0, 0.7, len(others)))[:choices]]
             sources.append(np.full(len(others), hop))
             routes.append(others)
         like = np.concatenate(sources)
-        shared = draft.messages.lengths[self._message[like]] > 1
+        shared = candidate.messages.lengths[self._message[like]] > 1
         route = np.concatenate(routes)
         return self._window(first, last, flow.chunk[like], route, flow.reduce[like], loose[like] | shared, whole=False)
 
     def _places(self, chunk: Ints, route: Ints, reduce: Bools) -> tuple[Ints, Ints]:
-        routes = self.draft.problem.network.routes
+        routes = self.candidate.problem.network.routes
         src, dst = routes.src[route], routes.dst[route]
         near, far = (
             (chunk * self._nodes + node) * 2 + (~reduce & (node != self._root[chunk]))
@@ -129,7 +133,7 @@ class Windows:
         return near, far
 
     def _wanted(self, place: Ints, reduce: Bools) -> Bools:
-        problem = self.draft.problem
+        problem = self.candidate.problem
         collective, groups = problem.collective, problem.collective.groups
         chunk, node = np.divmod(place // 2, self._nodes)
         group = np.where(reduce, collective.sources[problem.shard[chunk]], collective.sinks[problem.shard[chunk]])
@@ -140,7 +144,7 @@ class Windows:
     def _window(
         self, first: int, last: int, chunk: Ints, route: Ints, reduce: Bools, mergeable: Bools, *, whole: bool
     ) -> Window:
-        draft, flow, problem = self.draft, self.draft.flow, self.draft.problem
+        candidate, flow, problem = self.candidate, self.candidate.flow, self.candidate.problem
         near, far = self._places(chunk, route, reduce)
         near_node, far_node, shard = near // 2 % self._nodes, far // 2 % self._nodes, problem.shard[chunk]
         able = np.stack([problem.fabric.can_multicast, problem.fabric.can_reduce])
@@ -151,7 +155,7 @@ class Windows:
         keep &= self._limits.permits(shard, owner, near_node, far_node)
         chunk, route, reduce, near, far = chunk[keep], route[keep], reduce[keep], near[keep], far[keep]
 
-        inside = draft.messages.values[draft.messages.offsets[first] : draft.messages.offsets[last]]
+        inside = candidate.messages.values[candidate.messages.offsets[first] : candidate.messages.offsets[last]]
         now = zip(self._far[inside].tolist(), flow.route[inside].tolist(), strict=True)
         message_of = dict(zip(now, self._message[inside].tolist(), strict=True))
         held = np.array([message_of.get(hop, -1) for hop in zip(far.tolist(), route.tolist(), strict=True)], np.int64)
@@ -159,28 +163,28 @@ class Windows:
         rootless = near[(near // 2 % self._nodes != self._root[chunk]) & whole]
         unreachable = set(np.setdiff1d(rootless, far).tolist())
         return Window(
-            draft, first, last, chunk, route, reduce, near, far, optional, held, mergeable[keep], whole, unreachable,
-            *self._surroundings(first, last, np.unique(chunk)),
+            candidate, first, last, chunk, route, reduce, near, far, optional, held, mergeable[keep], whole,
+            unreachable, *self._surroundings(first, last, np.unique(chunk)),
         )  # fmt: skip
 
     def _surroundings(
         self, first: int, last: int, chunks: Ints
     ) -> tuple[dict[int, float], dict[int, float], Floats, Floats]:
-        draft, flow, network = self.draft, self.draft.flow, self.draft.problem.network
-        needs, resource_follows = remaining_times(draft, last)
+        candidate, flow, network = self.candidate, self.candidate.flow, self.candidate.problem.network
+        needs, resource_follows = remaining_times(candidate, last)
         ready: dict[int, float] = {}
         follows: dict[int, float] = {}
         for hop in self._by_chunk.take(chunks).values.tolist():
             message, near, far = self._message[hop], int(self._near[hop]), int(self._far[hop])
             reads, writes = (far, near) if flow.reduce[hop] else (near, far)
             if message < first:
-                ready[writes] = max(ready.get(writes, 0.0), draft.arrival[message])
+                ready[writes] = max(ready.get(writes, 0.0), candidate.arrival[message])
             elif message >= last:
                 follows[reads] = max(follows.get(reads, 0.0), needs[message])
-        lane = draft.lane[:first]
+        connection = candidate.connection[:first]
         free = np.zeros(network.resource_count + 1)
-        ends = draft.start[:first, None] + network.occupation(lane, draft.size[:first])
-        np.maximum.at(free, network.lanes.resources[lane], ends)
+        ends = candidate.start[:first, None] + network.occupation(connection, candidate.size[:first])
+        np.maximum.at(free, network.connections.resources[connection], ends)
         return ready, follows, free[:-1], resource_follows
 
 
@@ -188,8 +192,8 @@ def whole_size(problem: Problem) -> int:
     """About how many Boolean variables the model of a whole problem has."""
     trees = int((problem.collective.source_counts[problem.shard] > 1).sum() + _spreads(problem).sum())
     network = problem.network
-    on_lane = trees * network.symmetry.order
-    return trees * len(network.routes) + int(network.rewards_merging.sum()) * on_lane * (on_lane - 1) // 2
+    on_connection = trees * network.symmetry.order
+    return trees * len(network.routes) + int(network.rewards_merging.sum()) * on_connection * (on_connection - 1) // 2
 
 
 def _spreads(problem: Problem) -> Bools:

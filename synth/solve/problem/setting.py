@@ -32,7 +32,9 @@ class Setting:
     round_counts: bool = False  # choose chunk counts that divide real buffers
 
     @classmethod
-    def prepare(cls, fabric: Fabric, collective: Collective, rules: Rules, chunks: int | None) -> Setting:
+    def prepare(
+        cls, fabric: Fabric, collective: Collective, rules: Rules, chunks: int | None, round_counts: bool = False
+    ) -> Setting:
         if chunks and rules.chunks and chunks != rules.chunks:
             raise InputError(f"{rules.origin} asks for {rules.chunks} chunks and --chunks for {chunks}: drop one")
         chunks = chunks or rules.chunks
@@ -50,9 +52,9 @@ class Setting:
             hops = max(hops, round(hops * float(distance[distance < UNLIMITED].mean())))
             _check_size(hops, chunks)
         networks = tuple(
-            Network.fold(fabric, routes, group) for group in _groups(fabric, routes, collective, rules, chunks)
+            Network.quotient(fabric, routes, group) for group in _groups(fabric, routes, collective, rules, chunks)
         )
-        return cls(collective, rules, chunk_limits(fabric, collective, rules), networks, chunks, hops)
+        return cls(collective, rules, chunk_limits(fabric, collective, rules), networks, chunks, hops, round_counts)
 
     @property
     def fabric(self) -> Fabric:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from synth.gpu.device.check import check_program
 from synth.gpu.msccl.read import read_msccl
 from synth.gpu.msccl.write import write_msccl
-from synth.gpu.targets import TARGETS, ExportOptions, LimitError
+from synth.gpu.targets import TARGETS, ExportOptions, LimitError, Variant
 from synth.model.collective.standard import standard
 from tests.fabrics import star
 from tests.program.plan.schedules import all_pairs, in_network, recursive_doubling, ring_allreduce, through_hubs
@@ -18,7 +18,7 @@ AZURE, CLASSIC, RCCL = (TARGETS[name] for name in ("msccl", "msccl-classic", "rc
 
 
 def checked(schedule, target=AZURE, **options):
-    exported = write_msccl(schedule, target, ExportOptions(**options))
+    exported = write_msccl(schedule, target, ExportOptions(**options), Variant())
     file = read_msccl(exported.text, "out.xml", target, schedule.collective.root or 0)
     file.check_limits()
     for size in file.telling_sizes():
@@ -113,19 +113,19 @@ def test_long_sends_take_turns_on_a_shared_link():
         (in_network(3), {}, "in the switch .* `synth solve --target msccl`"),
         (all_pairs(5), {"max_blocks": 3}, "4 or more thread blocks on a rank, 1 more than the 3 that --max-blocks"),
         (ring_allreduce(3), {"instances": 33}, "33 channels, 1 more than the 32 .* lower --instances"),
-        (all_pairs(4), {"max_scratch": 0}, "bytes of scratch .* raise --max-scratch"),
+        (all_pairs(4), {"max_scratch": 0, "in_place": True}, "bytes of scratch .* raise --max-scratch"),
         (ring_allreduce(3), {"max_bytes": 2}, "pass --max-bytes 3 or more"),
         (replace(ring_allreduce(3), collective=standard("gather", 3, 64)), {}, "has no gather"),
     ],
 )
 def test_a_limit_is_named_with_its_fix(schedule, options, message):
     with pytest.raises(LimitError, match=message):
-        write_msccl(schedule, AZURE, ExportOptions(**options))
+        write_msccl(schedule, AZURE, ExportOptions(**options), Variant())
 
 
 def test_the_size_range_includes_both_ends_in_every_runtime():
     options = ExportOptions(min_bytes=1 << 10, max_bytes=1 << 20, name='a"<b>')
-    azure, classic = (write_msccl(ring_allreduce(4), target, options) for target in (AZURE, CLASSIC))
+    azure, classic = (write_msccl(ring_allreduce(4), target, options, Variant()) for target in (AZURE, CLASSIC))
     assert 'minBytes="1024" maxBytes="1048576"' in azure.text
     assert 'minBytes="1024" maxBytes="1048577"' in classic.text
     assert 'name="a__b_"' in azure.text

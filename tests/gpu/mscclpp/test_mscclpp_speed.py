@@ -1,4 +1,4 @@
-"""Turns on links, fused operations and pipelines: each must stay right, and be predicted to pay."""
+"""Ordered sends, fused operations and pipelines: each must stay right, and be predicted to pay."""
 
 import json
 from dataclasses import replace
@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 
 from synth.gpu import files
 from synth.gpu.device.run import run_program
-from synth.gpu.mscclpp import capacities
-from synth.gpu.mscclpp.pipeline import Pipeline
+from synth.gpu.exporting import write_fastest
 from synth.gpu.mscclpp.write import write_mscclpp
-from synth.gpu.targets import TARGETS, ExportOptions
+from synth.gpu.targets import TARGETS, ExportOptions, LimitError, Variant
 from tests.fabrics import boxes, full_mesh, one_way_ring, star
 from tests.gpu.mscclpp.verdicts import verify
 from tests.solving import MIB, solve
@@ -34,8 +33,8 @@ def schedule(fabric, name, chunks=2, size=256 * MIB, algorithm=None):
     return solve(FABRICS[fabric], name, size, chunks=chunks, work_limit=0.01, **chosen)
 
 
-def export(solved, target=TARGET, **options):
-    return write_mscclpp(solved, target, ExportOptions(**options))
+def export(solved, target=TARGET, window=1, passes=1, **options):
+    return write_mscclpp(solved, target, ExportOptions(**options), Variant(window, passes=passes))
 
 
 def operations(exported):
@@ -59,18 +58,11 @@ def runs(exported, size):
     return run_program(program, size=4096, dtype="int32")
 
 
-def test_turns_keep_the_plan_near_its_schedule():
-    solved = schedule("hosts", "allreduce", 4)
-    ordered, free = export(solved), export(solved, link_window=None)
-    verify(json.loads(ordered.text))
-    assert slowdown(solved, ordered) <= 1.02 < slowdown(solved, free)
-
-
 def test_a_port_put_ends_before_its_turn_is_passed_on():
     solved = schedule("lone", "alltoall", 1)
     ordered = export(solved)
     assert named(ordered, "pwsf") and any("0.9.0" in note for note in ordered.notes)
-    assert not named(export(solved, link_window=None), "pwsf")
+    assert not named(export(solved, window=None), "pwsf")
     assert runs(ordered, MIB)
 
 
@@ -83,14 +75,7 @@ def test_a_plan_stays_right_where_pwsf_does_not_wait():
 @pytest.mark.parametrize(("fabric", "size"), [("mesh", 256 * MIB), ("star", 4096)])
 def test_links_of_one_pair_and_brief_transfers_take_no_turns(fabric, size):
     solved = schedule(fabric, "alltoall", size=size)
-    assert export(solved).text == export(solved, link_window=None).text
-
-
-def test_turns_that_do_not_fit_are_left_out(monkeypatch):
-    solved = schedule("lone", "alltoall", 1)
-    ordered, free = export(solved), export(solved, link_window=None)
-    monkeypatch.setattr(capacities, "PORT_CHANNELS", 6)
-    assert export(solved).text == free.text != ordered.text
+    assert export(solved).text == export(solved, window=None).text
 
 
 def test_a_ring_folds_as_it_sends():
@@ -107,14 +92,14 @@ def test_nothing_folds_into_a_port_put():
 def test_messages_that_come_together_are_folded_at_once():
     exported = export(schedule("mesh", "reducescatter", 1))
     assert [len(op["src_buff"]) for op in named(exported, "re")] == [4] * 4
-    assert {gpu["scratch_chunks"] for gpu in json.loads(exported.text)["gpus"]} == {3}
+    assert {gpu["scratch_chunks"] for gpu in json.loads(exported.text)["gpus"]} == {2}  # the first lands in the output
     verify(json.loads(exported.text))
     assert runs(exported, MIB)
 
 
 def test_a_chain_of_whole_chunks_is_pipelined():
     solved = schedule("ring", "broadcast", 1)
-    exported = export(solved)
+    exported, _ = write_fastest(solved, TARGET, ExportOptions())
     verify(json.loads(exported.text))
     assert slowdown(solved, exported) == pytest.approx((16 + 3) / 16 / 4, rel=0.02)  # 16 pieces over four hops
     assert runs(exported, 256 * MIB)
@@ -122,32 +107,29 @@ def test_a_chain_of_whole_chunks_is_pipelined():
 
 @pytest.mark.parametrize(("name", "size"), [("allgather", 256 * MIB), ("broadcast", 4096)])
 def test_busy_links_and_small_messages_are_not_pipelined(name, size):
-    assert not named(export(schedule("ring", name, 1, size)), "pipeline")
+    assert not named(write_fastest(schedule("ring", name, 1, size), TARGET, ExportOptions())[0], "pipeline")
 
 
 def test_a_pass_is_long_enough_for_the_whole_range():
     solved = schedule("ring", "broadcast", 1, MIB // 2)
-    (whole, narrow) = (export(solved, max_bytes=most) for most in (None, MIB))
-    verify(json.loads(whole.text))
-    units = [named(each, "pipeline")[0]["iter_context"]["unit_size"] for each in (whole, narrow)]
-    assert units[0] * capacities.PASSES >= capacities.BUFFER_BYTES and units[1] <= units[0]
+    verify(json.loads(export(solved, passes=16, max_bytes=MIB).text))
+    with pytest.raises(LimitError, match="too many passes"):
+        export(solved, passes=16)
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(
     st.sampled_from(["star", "hosts", "lone"]),
     st.sampled_from(TARGET.collectives),
-    st.sampled_from([None, Pipeline(2, 1 << 20)]),
+    st.sampled_from([1, 2]),
     st.sampled_from([12, 64]),
     st.integers(1, 2),
     st.booleans(),
 )
-def test_any_plan_stays_right(fabric, name, pipeline, steps, instances, in_place):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("synth.gpu.mscclpp.write.choose_pipeline", lambda *_: pipeline)
-        target = replace(TARGET, steps_per_block=steps, blocks=1000)
-        exported = export(schedule(fabric, name), target, instances=instances, in_place=in_place)
-    assert bool(named(exported, "pipeline")) == bool(pipeline)
+def test_any_plan_stays_right(fabric, name, passes, steps, instances, in_place):
+    target = replace(TARGET, steps_per_block=steps, blocks=1000)
+    exported = export(schedule(fabric, name), target, passes=passes, instances=instances, in_place=in_place)
+    assert bool(named(exported, "pipeline")) == (passes > 1)
     document = json.loads(exported.text)
     verify(document, schedule(fabric, name).collective.root or 0)
     blocks = [block["ops"] for gpu in document["gpus"] for block in gpu["threadblocks"]]

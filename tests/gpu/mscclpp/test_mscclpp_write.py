@@ -10,7 +10,7 @@ from synth.errors import CheckError
 from synth.gpu.device.run import run_program
 from synth.gpu.mscclpp.read import read_mscclpp
 from synth.gpu.mscclpp.write import write_mscclpp
-from synth.gpu.targets import TARGETS, ExportOptions, LimitError
+from synth.gpu.targets import TARGETS, ExportOptions, LimitError, Variant
 from tests.fabrics import boxes, make, names, one_way_ring
 from tests.gpu.mscclpp.verdicts import operations, verify
 from tests.solving import solve
@@ -38,7 +38,7 @@ def schedule(fabric, name, chunks=2):
 
 
 def export(fabric, name, **options):
-    return json.loads(write_mscclpp(schedule(fabric, name), TARGET, ExportOptions(**options)).text)
+    return json.loads(write_mscclpp(schedule(fabric, name), TARGET, ExportOptions(**options), Variant()).text)
 
 
 @pytest.mark.parametrize("in_place", [False, True])
@@ -78,7 +78,7 @@ def test_ports_join_hosts_and_memory_channels_stay_inside():
 @pytest.mark.parametrize("fabric", ["ring", "hosts"])
 def test_a_long_lane_continues_in_another_block(fabric):
     short = replace(TARGET, steps_per_block=8)
-    document = json.loads(write_mscclpp(schedule(fabric, "allreduce"), short, ExportOptions()).text)
+    document = json.loads(write_mscclpp(schedule(fabric, "allreduce"), short, ExportOptions(), Variant()).text)
     verify(document)
     assert max(len(block["ops"]) for gpu in document["gpus"] for block in gpu["threadblocks"]) <= 8
     assert len(operations(document)) > len(operations(export(fabric, "allreduce")))
@@ -142,6 +142,6 @@ def test_a_switch_cannot_reduce_for_one_rank_alone():
 
 
 def test_packets_beside_plain_scratch_come_with_a_warning():
-    exported = write_mscclpp(schedule("ring", "reducescatter"), TARGET, ExportOptions(protocol="LL"))
+    exported = write_mscclpp(schedule("ring", "reducescatter"), TARGET, ExportOptions(protocol="LL"), Variant())
     for notes in (exported.notes, verify(json.loads(exported.text))):
         assert any("keep to one size" in note for note in notes)

@@ -137,18 +137,18 @@ def overwritten_while_sent():
 # What the static check says of each, and what the executor says. It survives two: its sends never wait, and it
 # takes steps in the order listed.
 MUTANTS = {
-    both_send_first: ("deadlock: rank 0 step 0 .*waits for rank 1 step 1", None),
+    both_send_first: ("deadlock: rank 0 step 0 .*waits for rank 1 step 1", "deadlock"),
     lost_fold: ("rank . step .* without rank 1's contribution", "wrong result in chunk 0"),
     doubled_fold: ("rank 1 step .* rank 1's contribution to chunk 0 twice", "rank 1 has a wrong result in chunk 0"),
     dropped_wait: ("race on o0: nothing orders rank 1 step 1 .* step 0", None),
     unwritten_read: ("rank 0 step 1 .* may read s0 before", "rank 0 step 1 .* reads s0, never written"),
-    dropped_send: ("deadlock: rank 2 step 0 .* no partner", "hangs.*rank 2 step 0 .* waits"),
+    dropped_send: ("deadlock: rank 2 step 0 .* no partner", "deadlock"),
     dropped_copy: ("rank 0 ends without chunk 0", "rank 0 has a wrong result in chunk 0.*no step writes it"),
     swapped_cells: ("rank 2 step .* the place of chunk", "rank 2 has a wrong result in chunk 0"),
     reordered_message: ("rank 0 step .* other chunks by rank 1", "wrong result in chunk 2"),
-    redirected_send: ("deadlock: .* no partner", "hangs.*rank . step"),
-    crossed_wait: ("deadlock: rank 0 step 0 .* which waits for", "hangs.*rank . step"),
-    written_input: ("rank 1 step 0 .* read-only", "rank 1 step 0 .* writes the input"),
+    redirected_send: ("deadlock: .* no partner", "deadlock"),
+    crossed_wait: ("deadlock: rank 0 step 0 .* which waits for", "deadlock"),
+    written_input: ("rank 1 step 0 .* read-only", None),
     other_fold_order: ("rank 2 step 3 .* another order", "rank 2 .* chunk 0.*another order"),
 }
 

@@ -24,7 +24,7 @@ def sent(plan):
 def test_any_schedule_gives_a_correct_plan_with_its_messages_whole(schedule):
     plan = lower(schedule)
     check_plan(plan)
-    assert sent(plan) == sorted(schedule.transfers.chunks.tolist())
+    assert sent(plan) == sorted(map(sorted, schedule.transfers.chunks.tolist()))
 
 
 @pytest.mark.parametrize("name", NAMES)

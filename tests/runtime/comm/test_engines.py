@@ -14,7 +14,7 @@ from tests.jobs import ROOT, run_job
 
 @pytest.mark.parametrize("backend", ["mpi", "torch"])
 def test_results_equal_the_engines_own_and_disagreements_are_errors(backend):
-    done = run_job(backend, 3, ROOT / "tests/comm/against_engine.py", backend)
+    done = run_job(backend, 3, ROOT / "tests/runtime/comm/against_engine.py", backend)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count(f"agrees with {backend}") == 3
 

@@ -15,7 +15,8 @@ from synth.errors import CheckError
 from synth.model.collective.standard import NAMES, standard
 from synth.program.plan.check import check_plan
 from synth.program.plan.lower import lower
-from synth.program.plan.plan import INPUT, NO_CELL, OUTPUT, Op, Plan, Program, cell_at
+from synth.program.plan.plan import Op, Plan, Program
+from synth.program.slots import INPUT, NO_SLOT, OUTPUT, slot_at
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.reference import Sample
 from synth.runtime.script import Script
@@ -137,8 +138,8 @@ def test_allreduce_in_place(schedule, manner):
 
 def test_ranks_that_both_send_first_do_not_hang_an_engine_that_blocks():
     def program(rank):
-        given, result = cell_at(INPUT, 0), cell_at(OUTPUT, 0)
-        rows = [(Op.SEND, 0, 1 - rank, given, NO_CELL, NO_CELL), (Op.RECV_REDUCE, 1, 1 - rank, given, NO_CELL, result)]
+        given, result = slot_at(INPUT, 0), slot_at(OUTPUT, 0)
+        rows = [(Op.SEND, 0, 1 - rank, given, NO_SLOT, NO_SLOT), (Op.RECV_REDUCE, 1, 1 - rank, given, NO_SLOT, result)]
         op, lane, peer, *cells = np.array(rows, np.int64).T
         return Program(str(rank), 0, op, lane, peer, Ragged.from_rows([(), ()]), Ragged.from_rows([[0], [0]]), *cells)
 

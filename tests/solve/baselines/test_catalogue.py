@@ -21,6 +21,7 @@ from synth.solve.baselines.logarithmic import binary_tree
 from synth.solve.budget import Budget
 from synth.solve.problem.limits import chunk_limits
 from synth.solve.problem.network import Network
+from synth.solve.problem.setting import Setting
 from synth.solve.problem.symmetry import find_symmetry
 from synth.verify.schedule import verify_schedule
 from tests.fabrics import boxes, connected_fabrics, duplex, full_mesh, grid, make, names, one_way_ring, star
@@ -53,7 +54,7 @@ DEFINED = {
 def foldings(fabric, collective, rules):
     routes, none = find_routes(fabric, rules), Symmetry.none(fabric.node_count)
     found = find_symmetry(fabric, routes, rules, none) if collective.rank_digits else none
-    return [Network.fold(fabric, routes, group) for group in ([found, none] if found.order > 1 else [none])]
+    return [Network.quotient(fabric, routes, group) for group in ([found, none] if found.order > 1 else [none])]
 
 
 def verified(name, fabric, collective, size=SIZE, *, chunks=None, rules=None, folded=False, work=1e3, **options):
@@ -65,11 +66,15 @@ def verified(name, fabric, collective, size=SIZE, *, chunks=None, rules=None, fo
         foldings(fabric, collective, rules)[: 1 if folded else 2],
         chunk_limits(fabric, collective, rules),
     )
-    draft = best_baseline(name, networks, collective, rules, limits, chunks=chunks, budget=Budget(1e3, work), **options)
-    if draft is None:
+    candidate = best_baseline(
+        name, Setting(collective, rules, limits, networks, chunks, 0), chunks, Budget(1e3, work), **options
+    )
+    if candidate is None:
         return None
-    count, symmetry = draft.problem.chunks_per_shard, draft.problem.network.symmetry
-    schedule = Schedule(fabric, collective, count, draft.orbit(), symmetry, draft.time, Bound(0.0, ""), name, rules)
+    count, symmetry = candidate.problem.chunks_per_shard, candidate.problem.network.symmetry
+    schedule = Schedule(
+        fabric, collective, count, candidate.orbit(), symmetry, candidate.time, Bound(0.0, ""), name, rules
+    )
     verify_schedule(schedule)
     assert chunks in (None, count)
     return schedule

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,41 +10,39 @@ from synth.solve.baselines import best_baseline
 from synth.solve.budget import Budget
 from synth.solve.cpsat.improve import Neighbourhoods, is_exhaustive, solve_whole
 from tests.fabrics import boxes, connected_fabrics, full_mesh
-from tests.solving import construct, prepare, solve, verify_draft
+from tests.solving import constructed, prepare, solve, verify_candidate
 
 
 @settings(max_examples=25)
 @given(connected_fabrics(4), st.sampled_from(NAMES))
 def test_a_window_gives_a_valid_schedule_that_is_no_slower(fabric, collective):
     setting = prepare(fabric, collective, 6, size=60_000)
-    draft = construct(setting)
-    found = Neighbourhoods(setting.limits, Budget(600, 600), np.random.default_rng(0)).improve(draft)
+    candidate = constructed(setting)
+    found = Neighbourhoods(setting.limits, Budget(600, 600), np.random.default_rng(0)).improve(candidate)
     assert found
     for better in found:
-        verify_draft(better)
-        assert better.time <= draft.time * (1 + 1e-4)
+        verify_candidate(better)
+        assert better.time <= candidate.time * (1 + 1e-4)
 
 
 def test_windows_mend_a_poor_schedule():
     setting = prepare(full_mesh(4), "allgather", 1, size=4 << 20)
-    poor = draft = best_baseline(
-        "ring", setting.networks[-1:], setting.collective, setting.rules, setting.limits, chunks=1, budget=Budget(600)
-    )
+    poor = candidate = best_baseline("ring", replace(setting, networks=setting.networks[-1:]), 1, Budget(600))
     neighbourhoods = Neighbourhoods(setting.limits, Budget(600, 600), np.random.default_rng(0))
     for _ in range(4):
-        draft = min(neighbourhoods.improve(draft), key=lambda found: found.time)
-    assert draft.time < 0.7 * poor.time
+        candidate = min(neighbourhoods.improve(candidate), key=lambda found: found.time)
+    assert candidate.time < 0.7 * poor.time
 
 
 @settings(max_examples=30)
 @given(connected_fabrics(3), st.sampled_from(NAMES))
 def test_no_schedule_beats_a_proof(fabric, collective):
     setting = prepare(fabric, collective, 1, size=60_000)
-    poor = construct(setting, haste=1e-6, sweeps=1)
+    poor = constructed(setting, depth_weight=1e-6, sweeps=1)
     solved = solve_whole(poor, setting.limits, 0.0, 0.0, 20, Budget(600, 600), 0)
-    verify_draft(solved.draft)
+    verify_candidate(solved.candidate)
     assert solved.proven
-    assert solved.bound == pytest.approx(solved.draft.time, rel=1e-4)
+    assert solved.bound == pytest.approx(solved.candidate.time, rel=1e-4)
     if is_exhaustive(poor.problem, setting.limits):
         assert solved.bound <= solve(fabric, collective, 60_000, chunks=1, gap=0).time * (1 + 1e-9)
 

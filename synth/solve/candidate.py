@@ -1,4 +1,4 @@
-"""The solver's working forms: routes alone (`Flow`), then with an order and messages (`Draft`)."""
+"""The solver's working forms: routes alone (`Flow`), then with an order and messages (`Candidate`)."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from synth.arrays import Bools, Floats, Ints, Ragged, offsets_of
 from synth.schedule.schedule import Transfers
 from synth.schedule.symmetry import rename_chunks
+from synth.schedule.timing import number_values
 from synth.solve.problem.problem import Problem
 
 
@@ -43,22 +44,16 @@ class Flow:
     @classmethod
     def of_rounds(cls, problem: Problem, chunk: Ints, route: Ints, reduce: Bools, step: Ints) -> Flow:
         """A hop carries what its sender held before its step."""
-        routes, nodes, steps = problem.network.routes, problem.fabric.node_count, 2 * int(step.max(initial=0)) + 2
-        src, dst = (chunk * nodes + routes.src[route]) * steps, (chunk * nodes + routes.dst[route]) * steps
-        events, event_of = np.unique(np.concatenate([src + 2 * step, dst + 2 * step + 1]), return_inverse=True)
-        # A slot's next value begins only once the last has been sent, so its reader waits for every earlier fold.
-        same_slot, is_write = np.diff(events // steps, prepend=-1) == 0, events % 2 == 1
-        begins = ~same_slot | (is_write & ~np.roll(is_write, 1))
-        reads, writes = (np.cumsum(begins) - 1)[event_of].reshape(2, -1)
-        replaces = np.where(same_slot[begins], np.arange(begins.sum()) - 1, -1)
-        return cls(problem, chunk, route, reduce, reads, writes, replaces)
+        routes, first = problem.network.routes, chunk * problem.fabric.node_count
+        values = number_values(first + routes.src[route], step, first + routes.dst[route], step)
+        return cls(problem, chunk, route, reduce, *values)
 
     def __len__(self) -> int:
         return len(self.chunk)
 
     @cached_property
-    def lane(self) -> Ints:
-        return self.problem.network.lane_of[self.route]
+    def connection(self) -> Ints:
+        return self.problem.network.connection_of[self.route]
 
     @cached_property
     def size(self) -> Floats:
@@ -70,7 +65,7 @@ class Flow:
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
+class Candidate:
     """A flow whose hops are grouped into timed messages."""
 
     flow: Flow
@@ -91,8 +86,8 @@ class Draft:
         return len(self.messages) * self.problem.network.symmetry.order
 
     @cached_property
-    def lane(self) -> Ints:
-        return self.flow.lane[self.messages.values[self.messages.offsets[:-1]]]
+    def connection(self) -> Ints:
+        return self.flow.connection[self.messages.values[self.messages.offsets[:-1]]]
 
     @cached_property
     def size(self) -> Floats:
@@ -104,14 +99,14 @@ class Draft:
         return spread
 
     def orbit(self) -> Transfers:
-        """One transfer of each orbit, on the route that stands for its lane."""
+        """One transfer of each orbit, on the route that stands for its connection."""
         flow, problem, hops = self.flow, self.problem, self.messages.values
         network, fabric = problem.network, problem.fabric
         first = hops[self.messages.offsets[:-1]]
-        route = network.lane_route[flow.lane[first]]
+        route = network.connection_route[flow.connection[first]]
         digits = problem.collective.rank_digits if network.symmetry.order > 1 else 0
         chunks = rename_chunks(
-            network.symmetry.elements, network.onto_lane[flow.route[hops]], problem.chunk_ids[flow.chunk[hops]],
+            network.symmetry.elements, network.onto_connection[flow.route[hops]], problem.chunk_ids[flow.chunk[hops]],
             fabric.rank_count, digits, problem.total_chunks,
         )  # fmt: skip
         chunks = chunks[np.lexsort((chunks, self.messages.row_of_value))]

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from synth.model.collective.standard import NAMES
-from synth.solve.construct.recipes import Ordering
+from synth.solve.construct.construction import Ordering
 from synth.solve.dispatch import Policy
-from synth.solve.unfolding import unfold
+from synth.solve.expansion import expand
 from tests.fabrics import boxes, connected_fabrics, grid
-from tests.solving import construct, prepare, verify_draft
+from tests.solving import constructed, prepare, verify_candidate
 
 shares = st.sampled_from([0.0, 0.2, 1e6])
 
@@ -15,26 +15,28 @@ shares = st.sampled_from([0.0, 0.2, 1e6])
 @given(connected_fabrics(), st.sampled_from(NAMES), shares, shares, st.sampled_from([1, 2]))
 def test_priced_routes_are_valid_under_any_ordering(fabric, collective, head, tail, repeats):
     ordering = Ordering(0.3, Policy(1.0, head, tail), 2)
-    verify_draft(construct(prepare(fabric, collective, 4), ordering=ordering, repeats=repeats, later_overhead=0.3))
+    verify_candidate(
+        constructed(prepare(fabric, collective, 4), ordering=ordering, repeats=repeats, later_overhead=0.3)
+    )
 
 
 @given(connected_fabrics(), st.sampled_from(["allgather", "reducescatter", "allreduce", "reduce"]), shares)
 def test_flooding_is_valid(fabric, collective, tail):
-    verify_draft(construct(prepare(fabric, collective, 3), "flood", tail=tail, thrifty=False))
+    verify_candidate(constructed(prepare(fabric, collective, 3), "flood", tail=tail, spares_slow_ports=False))
 
 
 def test_flooding_a_mesh_keeps_a_corner_busy_at_every_step():
-    draft = construct(prepare(grid((6, 6), (1, 0, 0)), "allgather", 1, size=36_000), "flood")
-    assert draft.time == pytest.approx(18e-6)  # 35 chunks of 1 us, over 2 links
+    candidate = constructed(prepare(grid((6, 6), (1, 0, 0)), "allgather", 1, size=36_000), "flood")
+    assert candidate.time == pytest.approx(18e-6)  # 35 chunks of 1 us, over 2 links
 
 
 @pytest.mark.parametrize("collective", ["allgather", "reducescatter", "allreduce", "alltoall"])
 @pytest.mark.parametrize("sketch", [None, {"symmetry": [{"rotate_hosts": 1}]}])
 def test_one_orbit_unfolds_to_a_schedule_as_fast(collective, sketch):
     setting = prepare(boxes([[25] * 2] * 3), collective, 6, size=6000, sketch=sketch)
-    folded = construct(setting, network=0)
-    unfolded = unfold(folded, setting.problem(-1, 6))
-    verify_draft(folded)
-    verify_draft(unfolded)
+    folded = constructed(setting, network=0)
+    unfolded = expand(folded, setting.problem(-1, 6))
+    verify_candidate(folded)
+    verify_candidate(unfolded)
     assert len(unfolded.flow) > len(folded.flow)
     assert unfolded.time == pytest.approx(folded.time)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from synth.solve.draft import Flow
+from synth.solve.candidate import Flow
 from synth.solve.problem.limits import FREE, UNLIMITED, Limits
 
 
-def obeys(flow: Flow, limits: Limits) -> bool:
+def satisfies_sketch(flow: Flow, limits: Limits) -> bool:
     return _keeps_routes(flow, limits) and _keeps_length(flow, limits)
 
 

@@ -1,4 +1,4 @@
-"""Writes a draft out in more detail: with less symmetry, or with more chunks."""
+"""Writes a candidate out in more detail: with less symmetry, or with more chunks."""
 
 from __future__ import annotations
 
@@ -8,21 +8,21 @@ import numpy as np
 
 from synth.arrays import Ints, Ragged, offsets_of
 from synth.schedule.symmetry import rename_chunks
-from synth.solve.draft import Draft, Flow
+from synth.solve.candidate import Candidate, Flow
 from synth.solve.problem.problem import Problem
 from synth.solve.timing import time_trees
 
 
-def unfold(draft: Draft, problem: Problem) -> Draft:
-    """`problem` is the draft's own, but for its network, whose symmetry must be part of the draft's."""
-    folded, routes = draft.problem.network, problem.network.routes
+def expand(candidate: Candidate, problem: Problem) -> Candidate:
+    """`problem` is the candidate's own, but for its network, whose symmetry must be part of the candidate's."""
+    folded, routes = candidate.problem.network, problem.network.routes
     if folded is problem.network:
-        return draft
-    elements, orbit = folded.symmetry.elements, draft.orbit()
+        return candidate
+    elements, orbit = folded.symmetry.elements, candidate.orbit()
     order = np.argsort(orbit.start, kind="stable")
     message, element = np.repeat(order, len(elements)), np.tile(np.arange(len(elements)), len(order))
     route = routes.between[elements[element, orbit.src[message]], elements[element, orbit.dst[message]]]
-    stands = problem.network.onto_lane[route] == 0
+    stands = problem.network.onto_connection[route] == 0
     message, element, route = message[stands], element[stands], route[stands]
 
     carried = orbit.chunks.take(message)
@@ -42,11 +42,11 @@ def unfold(draft: Draft, problem: Problem) -> Draft:
     return time_trees(flow, Ragged(offsets_of(carried.lengths), np.arange(len(flow))))
 
 
-def unbundle(draft: Draft, chunks_per_shard: int) -> Draft:
+def unbundle(candidate: Candidate, chunks_per_shard: int) -> Candidate:
     """Cut each chunk into equal ones that travel together, which changes no time."""
-    flow, parts = draft.flow, chunks_per_shard // draft.problem.chunks_per_shard
+    flow, parts = candidate.flow, chunks_per_shard // candidate.problem.chunks_per_shard
     if parts == 1:
-        return draft
+        return candidate
 
     def cut(numbers: Ints) -> Ints:
         return (numbers[:, None] * parts + np.arange(parts)).ravel()
@@ -55,4 +55,9 @@ def unbundle(draft: Draft, chunks_per_shard: int) -> Draft:
         replace(flow.problem, chunks_per_shard=chunks_per_shard), cut(flow.chunk), flow.route.repeat(parts),
         flow.reduce.repeat(parts), cut(flow.reads), cut(flow.writes),
     )  # fmt: skip
-    return Draft(finer, Ragged(draft.messages.offsets * parts, cut(draft.messages.values)), draft.start, draft.arrival)
+    return Candidate(
+        finer,
+        Ragged(candidate.messages.offsets * parts, cut(candidate.messages.values)),
+        candidate.start,
+        candidate.arrival,
+    )

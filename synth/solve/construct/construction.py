@@ -1,4 +1,4 @@
-"""A recipe is one setting of the constructions. No setting wins everywhere, so the search breeds them."""
+"""A parameters is one setting of the constructions. No setting wins everywhere, so the search breeds them."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ import numpy as np
 
 from synth.arrays import Floats
 from synth.solve.budget import Budget
-from synth.solve.construct.flood import Habits, flood
+from synth.solve.candidate import Candidate, Flow
+from synth.solve.construct.flood import FloodParameters, flood
 from synth.solve.construct.inheritance import Inheritance
 from synth.solve.construct.paths import PathPacking
-from synth.solve.construct.prices import book_flow, open_market, set_steepness
+from synth.solve.construct.prices import book_flow, initial_prices, set_steepness
 from synth.solve.construct.trees import TreePacking
 from synth.solve.dispatch import Dispatcher, Policy
-from synth.solve.draft import Draft, Flow
 from synth.solve.problem.limits import Limits
 from synth.solve.problem.problem import Problem
 
@@ -42,68 +42,82 @@ class Ordering:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Parameters:
     method: Literal["prices", "flood"]
     network: int  # which of the search's foldings
     chunks: int
-    haste: float = 0.005
-    lane_fee: float = 0.0
+    depth_weight: float = 0.005
+    connection_fee: float = 0.0
     later_overhead: float = 1.0
     sharpness: float = 150.0
     sweeps: int = 6
     repeats: int = 1  # chunks that follow each packed route
-    thrifty: bool = True
+    spares_slow_ports: bool = True
     head: float = _MERGE_ALL
     tail: float = 0.0
     ordering: Ordering | None = None
 
-    def varied(self, rng: np.random.Generator) -> Recipe:
-        other = Recipe(
+    def varied(self, rng: np.random.Generator) -> Parameters:
+        other = Parameters(
             self.method, self.network, self.chunks,
-            haste=float(rng.choice([0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0])),
-            lane_fee=float(rng.choice([0.0, 0.5, 0.9, 0.97])),
+            depth_weight=float(rng.choice([0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0])),
+            connection_fee=float(rng.choice([0.0, 0.5, 0.9, 0.97])),
             later_overhead=float(rng.choice([1.0, 1.0, 0.3, 0.05])),
             sharpness=float(rng.choice([10, 40, 150, 400, 1000])),
             sweeps=int(rng.choice([3, 6, 12, 24])),
             repeats=int(rng.choice([1, 1, 2, 4, 8])),
-            thrifty=bool(rng.integers(2)),
+            spares_slow_ports=bool(rng.integers(2)),
             head=float(rng.choice([0.1, 0.3, _MERGE_ALL])),
             tail=float(rng.choice([0.0, 0.02, 0.05, 0.1, 0.2, 0.4, _MERGE_ALL])),
         )  # fmt: skip
-        fields = ("haste", "lane_fee", "later_overhead", "sharpness", "sweeps", "repeats", "thrifty", "head", "tail")
+        fields = (
+            "depth_weight",
+            "connection_fee",
+            "later_overhead",
+            "sharpness",
+            "sweeps",
+            "repeats",
+            "spares_slow_ports",
+            "head",
+            "tail",
+        )
         return replace(self, **{name: getattr(other, name) for name in fields if rng.random() < 0.3})
 
 
-def work_of(recipe: Recipe, hops: int, ranks: int) -> float:
-    """About how many seconds a recipe takes, if it routes this many hops."""
-    sweeps = recipe.sweeps / math.gcd(recipe.repeats, recipe.chunks)
-    build = _FLOOD_SECONDS * (ranks + 100) if recipe.method == "flood" else _PACKING_SECONDS * 40 * sweeps
+def work_of(parameters: Parameters, hops: int, ranks: int) -> float:
+    """About how many seconds a parameters takes, if it routes this many hops."""
+    sweeps = parameters.sweeps / math.gcd(parameters.repeats, parameters.chunks)
+    build = _FLOOD_SECONDS * (ranks + 100) if parameters.method == "flood" else _PACKING_SECONDS * 40 * sweeps
     cache_misses = 1 + hops / 1e6
-    return hops * (build if recipe.method == "flood" else cache_misses * (build + 6 * _DISPATCH_SECONDS))
+    return hops * (build if parameters.method == "flood" else cache_misses * (build + 6 * _DISPATCH_SECONDS))
 
 
-def cook(
-    recipe: Recipe, problem: Problem, limits: Limits, bound: float, to_beat: float, budget: Budget,
+def construct(
+    parameters: Parameters, problem: Problem, limits: Limits, bound: float, to_beat: float, budget: Budget,
     rng: np.random.Generator, good_enough: float = 0.0, inherited: Inheritance | None = None,
-) -> tuple[Draft, Recipe] | None:  # fmt: skip
-    """The best draft that the recipe's routes give under a few orderings, and the recipe with that ordering."""
+) -> tuple[Candidate, Parameters] | None:  # fmt: skip
+    """Route the chunks, and try a few orderings. Returns the best candidate, and the parameters that gave it."""
     budget.spend(0.003)
     best = None
-    if recipe.method == "flood":
+    if parameters.method == "flood":
         best = flood(
-            problem, rng, Habits(recipe.thrifty, recipe.head, recipe.tail, _spread_time(problem, bound, to_beat))
+            problem,
+            rng,
+            FloodParameters(
+                parameters.spares_slow_ports, parameters.head, parameters.tail, _spread_time(problem, bound, to_beat)
+            ),
         )
         flow = best.flow if best else None
         budget.spend(_FLOOD_SECONDS * (problem.fabric.rank_count + 100) * len(problem.size) * problem.fabric.rank_count)
     else:
-        flow = _pack(recipe, problem, limits, bound, budget, rng, inherited)
+        flow = _pack(parameters, problem, limits, bound, budget, rng, inherited)
     if flow is None:
         return None
     if best and (best.time <= good_enough or budget.left < 4 * _dispatch_work(flow)):
-        return best, recipe
+        return best, parameters
     orderer = _Orderer(flow, best, budget, rng)
-    if recipe.ordering:
-        orderings = [recipe.ordering, recipe.ordering.varied(rng), recipe.ordering.varied(rng)]
+    if parameters.ordering:
+        orderings = [parameters.ordering, parameters.ordering.varied(rng), parameters.ordering.varied(rng)]
     else:
         merging = [Ordering(0.0, Policy(0.0, share, share), 0) for share in (0.15, _MERGE_ALL)]
         orderings = [Ordering(0.0, Policy(), 1), *merging] + ([] if best else [Ordering(0.3, Policy(), 1)])
@@ -113,15 +127,15 @@ def cook(
             and budget.left > orderer.work * (1 + 2 * ordering.passes)
             and orderer.floor < to_beat
         ):
-            draft = orderer.order(ordering)
-            if best is None or (draft.time, len(draft.messages)) < (best.time, len(best.messages)):
-                best, recipe = draft, replace(recipe, ordering=ordering)
+            candidate = orderer.order(ordering)
+            if best is None or (candidate.time, len(candidate.messages)) < (best.time, len(best.messages)):
+                best, parameters = candidate, replace(parameters, ordering=ordering)
     assert best is not None
-    return best, recipe
+    return best, parameters
 
 
 def _pack(
-    recipe: Recipe,
+    parameters: Parameters,
     problem: Problem,
     limits: Limits,
     bound: float,
@@ -130,19 +144,21 @@ def _pack(
     inherited: Inheritance | None,
 ) -> Flow | None:
     collective, whole = problem.collective, problem
-    repeats = math.gcd(recipe.repeats, problem.chunks_per_shard // problem.network.chunk_step(collective))
+    repeats = math.gcd(parameters.repeats, problem.chunks_per_shard // problem.network.chunk_step(collective))
     problem = replace(problem, chunks_per_shard=problem.chunks_per_shard // repeats)
-    market = open_market(problem.network, recipe.later_overhead, recipe.lane_fee)
+    prices = initial_prices(problem.network, parameters.later_overhead, parameters.connection_fee)
     point_to_point = max(collective.source_counts.max(), collective.sink_counts.max()) == 1
-    packing = (PathPacking if point_to_point else TreePacking)(problem, limits, market, rng)
+    packing = (PathPacking if point_to_point else TreePacking)(problem, limits, prices, rng)
     if inherited:
         packing.adopt(inherited)
-        book_flow(market, packing.flow())
+        book_flow(prices, packing.flow())
     work = _PACKING_SECONDS * packing.work + 2e-4
-    for sharpness in np.geomspace(recipe.sharpness / 4 if inherited else 6, recipe.sharpness, recipe.sweeps):
-        set_steepness(market, float(sharpness), bound)
+    for sharpness in np.geomspace(
+        parameters.sharpness / 4 if inherited else 6, parameters.sharpness, parameters.sweeps
+    ):
+        set_steepness(prices, float(sharpness), bound)
         before = budget.used
-        routed = packing.sweep(recipe.haste)
+        routed = packing.sweep(parameters.depth_weight)
         budget.spend(work)
         if budget.left < 3 * (budget.used - before):
             break
@@ -165,18 +181,18 @@ def _dispatch_work(flow: Flow) -> float:
 
 
 class _Orderer:
-    def __init__(self, flow: Flow, timed: Draft | None, budget: Budget, rng: np.random.Generator) -> None:
+    def __init__(self, flow: Flow, timed: Candidate | None, budget: Budget, rng: np.random.Generator) -> None:
         self._dispatcher, self._timed, self._budget, self._rng = Dispatcher(flow), timed, budget, rng
         self._chain = self._dispatcher.chain(backward=True)
         self._waves: Floats | None = None
         network = flow.problem.network
-        wire = network.loads(flow.lane, flow.size) - network.loads(flow.lane, 0 * flow.size)
+        wire = network.loads(flow.connection, flow.size) - network.loads(flow.connection, 0 * flow.size)
         self.floor = float(max(wire.max(), self._chain.max()))  # no order of this flow is faster
         self._horizon = timed.time if timed else float(max(self._dispatcher.loads.max(), self._chain.max()))
         self.work = _dispatch_work(flow)
         budget.spend(self.work)
 
-    def order(self, ordering: Ordering) -> Draft:
+    def order(self, ordering: Ordering) -> Candidate:
         dispatcher, policy = self._dispatcher, ordering.policy
         best = latest = dispatcher.forward(self._first_urgency(ordering.wave), policy, self._horizon)
         for _ in range(ordering.passes):

@@ -1,0 +1,99 @@
+"""A program as the simulator needs it: threads that move chunks, and that signal and wait on counters."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from synth.arrays import Ints
+from synth.cost.simulator import MOVE, SIGNAL, WAIT, Loads, Steps, simulate
+from synth.program.graph import OpGraph
+
+
+class Work(NamedTuple):
+    """One step of a rank: it reads each source, reduces them, and writes each target."""
+
+    rank: int
+    sources: tuple[int, ...]  # the ranks whose memory it reads
+    targets: tuple[int, ...]
+    chunks: float
+    by_switch: bool = False  # a switch reduces the sources, or multicasts to the targets
+
+
+@dataclass(eq=False)
+class Workload:
+    """Built one thread after another, and not changed once it has been simulated."""
+
+    thread_ranks: list[int] = field(default_factory=list)
+    thread_starts: list[int] = field(default_factory=list)
+    kinds: dict[Work, int] = field(default_factory=dict)
+    counters: dict[Hashable, int] = field(default_factory=dict)
+    first_values: dict[Hashable, int] = field(default_factory=dict)  # of the counters that do not begin at zero
+    _steps: list[int] = field(default_factory=list)
+
+    def begin_thread(self, rank: int) -> None:
+        self.thread_ranks.append(rank)
+        self.thread_starts.append(len(self._steps) // 2)
+
+    def move(self, work: Work) -> None:
+        self._steps += MOVE, self.kinds.setdefault(work, len(self.kinds))
+
+    def signal(self, counter: Hashable) -> None:
+        self._steps += SIGNAL, self.counters.setdefault(counter, len(self.counters))
+
+    def wait(self, counter: Hashable) -> None:
+        self._steps += WAIT, self.counters.setdefault(counter, len(self.counters))
+
+    @cached_property
+    def steps(self) -> Steps:
+        """With no delays."""
+        action, subject = np.array(self._steps, np.int64).reshape(-1, 2).T.copy()
+        starts = np.array([*self.thread_starts, len(action)], np.int64)
+        return Steps(starts, action, subject, np.zeros(len(action)), np.ones(len(action)))
+
+    @cached_property
+    def first_counts(self) -> Ints:
+        return np.array([self.first_values.get(counter, 0) for counter in self.counters], np.int64)
+
+    def finishes(self) -> bool:
+        """Each counter has one thread that waits on it, so a deadlock does not depend on timing."""
+        count = len(self.kinds)
+        free = Loads(np.zeros(count), np.ones(count), np.full((count, 1), -1), np.zeros((count, 1)))
+        return simulate(self.steps, free, self.first_counts.copy(), 0, 1) < np.inf
+
+
+def workload_of(graph: OpGraph, depth: int | None, longest: int | None = None) -> Workload:
+    """For a graph with its threads and their waits.
+
+    A connection holds `depth` unread messages, each of at most `longest` chunks, which the receiver copies out. With no
+    depth, the sender writes a message straight to its place.
+    """
+    workload, followers = Workload(), graph.followers()
+    for thread in graph.threads:
+        rank = thread.process
+        workload.begin_thread(rank)
+        for operation in thread.operations:
+            sender, receiver, length = operation.sender, operation.receiver, operation.length
+            for earlier in operation.after:
+                workload.wait((earlier.thread, thread))
+            sources = (rank,) * (len(operation.sources) + bool(sender))
+            targets = (rank,) * bool(operation.results) + ((receiver.process,) if receiver else ())
+            for first in range(0, length, longest or length):
+                if sender:
+                    workload.wait((sender.thread, thread, "data"))
+                if receiver and depth:
+                    workload.wait(room := (thread, receiver.thread, "room"))
+                    workload.first_values[room] = depth
+                if depth or operation.sources:
+                    workload.move(Work(rank, sources, targets, min(longest or length, length - first)))
+                if sender and depth:
+                    workload.signal((sender.thread, thread, "room"))
+                if receiver:
+                    workload.signal((thread, receiver.thread, "data"))
+            for later in followers.get(operation, ()):
+                workload.signal((thread, later.thread))
+    return workload

@@ -1,0 +1,66 @@
+"""The passes that deal operations to threads, order sends that share a link, and drop needless waits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from synth.program.graph import NO_TRANSFER, Operation, OpGraph, Thread
+from synth.schedule.occupancy import occupancy
+from synth.schedule.schedule import Schedule
+
+_WORTH_ORDERING = 2e-6  # seconds on a link. A shorter send gains less from its place in the order than the wait costs
+
+
+def by_connection(operation: Operation) -> Hashable:
+    """A thread for each direction of each peer."""
+    return operation.peer, operation.receiver is not None
+
+
+def assign_threads(graph: OpGraph, key: Callable[[Operation], Hashable] = by_connection) -> None:
+    """A process's operations with one key share a thread. Local work joins the message that it belongs to."""
+    messages = {(each.process, each.transfer): each for each in graph.operations if each.sender or each.receiver}
+    threads: dict[tuple[int, Hashable], Thread] = {}
+    for operation in graph.operations:
+        is_message = operation.sender or operation.receiver or operation.transfer == NO_TRANSFER
+        name = operation.process, key(operation if is_message else messages[operation.process, operation.transfer])
+        if name not in threads:
+            threads[name] = Thread(operation.process)
+        threads[name].operations.append(operation)
+    set_threads(graph, list(threads.values()))
+
+
+def set_threads(graph: OpGraph, threads: list[Thread]) -> None:
+    graph.threads = sorted(threads, key=lambda thread: thread.process)
+    for thread in threads:
+        for operation in thread.operations:
+            operation.thread = thread
+
+
+def order_sends(graph: OpGraph, schedule: Schedule, window: int) -> None:
+    """Let at most `window` of a rank's sends be on their slowest link at once, in the schedule's order."""
+    held, fabric = occupancy(schedule), schedule.fabric
+    seconds = held.bytes / fabric.bandwidth[held.link]
+    slowest = np.lexsort((-seconds, held.transfer))[held.routes.offsets[:-1]]
+    sends = {each.transfer: each for each in graph.operations if each.receiver}
+    queues: dict[tuple[int, int], list[Operation]] = {}
+    for transfer in np.flatnonzero(seconds[slowest] >= _WORTH_ORDERING).tolist():
+        send = sends[transfer]
+        queue = queues.setdefault((send.process, int(held.link[slowest[transfer]])), [])
+        send.after = [*send.after, *queue[-window:][:1] * (len(queue) >= window)]
+        queue.append(send)
+
+
+def synchronise(graph: OpGraph) -> None:
+    """Drop each wait that the order of its own thread, or an earlier wait of that thread, implies."""
+    place = {operation: at for thread in graph.threads for at, operation in enumerate(thread.operations)}
+    for thread in graph.threads:
+        reached: dict[Thread | None, int] = {}
+        for operation in thread.operations:
+            waits, reached[thread] = [], place[operation]
+            for earlier in sorted(operation.after, key=place.__getitem__, reverse=True):
+                if place[earlier] > reached.get(earlier.thread, -1):
+                    reached[earlier.thread] = place[earlier]
+                    waits.append(earlier)
+            operation.after = waits

@@ -1,0 +1,156 @@
+"""The best candidates so far, and the bound that they are measured against."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from synth.errors import InputError
+from synth.schedule.bound import Bound
+from synth.schedule.schedule import Schedule
+from synth.solve.budget import Budget
+from synth.solve.candidate import Candidate
+from synth.solve.expansion import unbundle
+from synth.solve.options import SEARCH, Options, Progress
+from synth.solve.problem.setting import Setting
+
+ROUNDING = 1e-9
+OUT_OF_TIME = "too little time or work was left"
+
+
+class Found(NamedTuple):
+    score: float  # its link time, or what the objective gives
+    candidate: Candidate
+    stage: str
+
+
+def time_to_check(hops: int) -> float:
+    """About the seconds that verifying and saving a schedule take."""
+    return 0.25 + 4e-6 * hops
+
+
+@dataclass(eq=False)
+class Pool:
+    """What all stages share. Each offers its candidates here."""
+
+    setting: Setting
+    options: Options
+    bound: Bound
+    budget: Budget
+    report: Callable[[Progress], None] | None = None
+    overrun: Callable[[float, str], None] | None = None  # if given, a first candidate is scored even with no time left
+    best_trees: Candidate | None = None  # the fastest that has no exchange, which CP-SAT can take
+    ring_time: float | None = None
+    gained_at: float = 0.0
+    exhausted: bool = False  # CP-SAT has searched all that it can
+    skipped: dict[str, str] = field(default_factory=dict)  # by stage, why it did not run in full
+    refusal: tuple[float, str] = (math.inf, "")  # the fewest transfers that did not fit the target, and why
+    _front: list[Found] = field(default_factory=list)  # ever slower, with ever fewer transfers
+    _textbook_score: float = math.inf
+    _noticed: float = math.inf
+
+    def __post_init__(self) -> None:
+        self.rng, self.gap = np.random.default_rng(self.options.seed), self.options.gap / 100
+
+    @property
+    def score(self) -> float:
+        return self._front[0].score if self._front else math.inf
+
+    @property
+    def good_enough(self) -> float:
+        return self.bound.seconds * (1 + self.gap + ROUNDING)
+
+    @property
+    def near_tie(self) -> float:
+        """The worst score that could still be chosen."""
+        return self.score * (1 + min(self.gap, SEARCH.near_tie))
+
+    @property
+    def is_close(self) -> bool:
+        return self.score <= self.good_enough
+
+    @property
+    def settled(self) -> bool:
+        return bool(self._front) and (self.is_close or self.exhausted or not self.budget.left)
+
+    @property
+    def most_transfers(self) -> float:
+        """In a candidate that can fit the target, and be scored in a third of what is left."""
+        if not (objective := self.options.objective):
+            return math.inf
+        return min(objective.most_transfers, self.budget.left / 3 / objective.transfer_work)
+
+    def offer(self, candidate: Candidate, stage: str, *, textbook: bool = False) -> float:
+        """Returns its score, which is infinite if it does not fit the target."""
+        before, score = self.score, self._score(candidate)
+        if score == math.inf:
+            return score
+        if textbook:
+            self._textbook_score = min(self._textbook_score, score)
+        if candidate.flow.replaces is None and (self.best_trees is None or candidate.time < self.best_trees.time):
+            self.best_trees = candidate
+        ranked, self._front = sorted([*self._front, Found(score, candidate, stage)], key=_merit), []
+        for found in ranked:
+            leaner = not self._front or found.candidate.transfer_count < self._front[-1].candidate.transfer_count
+            if leaner and found.score <= ranked[0].score * (1 + SEARCH.near_tie):
+                self._front.append(found)
+        self.budget.reserved = time_to_check(max(self._hops(found.candidate) for found in self._front))
+        if score < self._noticed * (1 - SEARCH.noticeable_gain):
+            self._noticed, self.gained_at = score, self.budget.used
+        if score < before * (1 - ROUNDING):
+            self._announce()
+        return score
+
+    def _score(self, candidate: Candidate) -> float:
+        objective, count = self.options.objective, candidate.transfer_count
+        if objective is None or candidate.time > self.score * (1 + SEARCH.near_tie):  # no lowering is much faster
+            return candidate.time
+        work = 0.005 + objective.transfer_work * count + objective.hop_work * self._hops(candidate)
+        try:
+            if count > objective.most_transfers:
+                raise InputError(f"it takes at most {objective.most_transfers:,} transfers here")
+            if self.overrun and not self._front:
+                self.overrun(work, f"to check that a schedule of {count:,} transfers fits {objective.target}")
+            elif not self.budget.affords(1.5 * work):
+                self.skipped[f"lowering some candidates for {objective.target}"] = OUT_OF_TIME
+                return math.inf
+            self.budget.spend(work)
+            return objective.score(self.schedule_of(candidate))
+        except InputError as error:
+            self.refusal = min(self.refusal, (count, str(error)))
+            return math.inf
+
+    def _hops(self, candidate: Candidate) -> int:
+        """Once its chunks are cut into as many as the user asked for."""
+        bundle = (self.setting.chunks or 0) // candidate.problem.chunks_per_shard or 1
+        return len(candidate.flow) * candidate.problem.network.symmetry.order * bundle
+
+    def prove(self, bound: Bound) -> None:
+        if bound.seconds > self.bound.seconds * (1 + ROUNDING):
+            self.bound = bound
+            self._announce()
+
+    def choice(self) -> Found:
+        """The fewest transfers, giving up no more time than the user's gap, and none to a textbook algorithm."""
+        worst = min(self.near_tie, self._textbook_score, self.good_enough if self.is_close else math.inf)
+        return [found for found in self._front if found.score <= worst * (1 + ROUNDING)][-1]
+
+    def schedule_of(self, candidate: Candidate, stage: str = "") -> Schedule:
+        setting = self.setting
+        candidate = unbundle(candidate, setting.chunks or candidate.problem.chunks_per_shard)
+        return Schedule(
+            setting.fabric, setting.collective, candidate.problem.chunks_per_shard, candidate.orbit(),
+            candidate.problem.network.symmetry, candidate.time, self.bound, stage, setting.rules,
+        )  # fmt: skip
+
+    def _announce(self) -> None:
+        if self.report:
+            self.report(Progress(self.budget.elapsed, self._front[0].stage, self.score, self.bound.seconds))
+
+
+def _merit(found: Found) -> tuple[float, int]:
+    return float(f"{found.score:.10e}"), found.candidate.transfer_count

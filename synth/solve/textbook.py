@@ -1,0 +1,53 @@
+"""The stages that offer the textbook algorithms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from synth.model.collective import standard
+from synth.solve.baselines import NAMES, best_baseline
+from synth.solve.pool import OUT_OF_TIME, Pool
+
+_FEW_RANKS = 8  # among which several rings cost next to nothing to lay, and often win
+
+
+def offer_first_algorithms(pool: Pool) -> None:
+    _offer_each(pool, _first(pool))
+
+
+def offer_other_algorithms(pool: Pool) -> None:
+    """After the constructions, whose times rule most of them out cheaply."""
+    _offer_each(pool, [name for name in NAMES if name not in _first(pool)])
+
+
+def _first(pool: Pool) -> list[str]:
+    return ["hierarchical", "nvls", "ring", *["multi-ring"] * (pool.setting.fabric.rank_count <= _FEW_RANKS)]
+
+
+def _offer_each(pool: Pool, names: Sequence[str]) -> None:
+    for name in names:
+        if pool.score == math.inf or pool.budget.has_time():
+            offer_algorithm(pool, name, math.inf if name == "ring" else pool.near_tie)
+        else:
+            pool.skipped["some textbook algorithms"] = OUT_OF_TIME
+
+
+def offer_algorithm(pool: Pool, name: str, to_beat: float = math.inf) -> bool:
+    """Offer its best variant or, while that does not fit the target, the best with ever fewer chunks."""
+    setting, chunks = pool.setting, pool.setting.chunks
+    while candidate := best_baseline(name, setting, chunks, pool.budget, to_beat, pool.most_transfers):
+        if name == "ring" and setting.collective.name in standard.NAMES:
+            pool.ring_time = pool.ring_time or candidate.time
+        count = candidate.problem.chunks_per_shard
+        is_round = bool(chunks) or not setting.round_counts or count == _allowed_near(pool, count)
+        if is_round and pool.offer(candidate, name, textbook=True) < math.inf:
+            return True
+        chunks = _allowed_near(pool, count / 4 if is_round else count)
+        if setting.chunks or (is_round and chunks >= count):  # a sketch's symmetry may allow no fewer
+            break
+    return False
+
+
+def _allowed_near(pool: Pool, count: float) -> int:
+    return pool.setting.chunk_count_near(0 if count >= pool.setting.chunk_step(0) else -1, count)
