@@ -16,8 +16,8 @@ from typing import Any
 
 import synth
 from benchmarks.machines import boxes, grid
-from synth.analysis.baselines import survey_baselines
-from synth.analysis.comparison import TIE, Row
+from synth.analysis.compare.baselines import survey_baselines
+from synth.analysis.compare.comparison import TIE, Row
 from synth.io.documents import read_json
 from synth.io.units import format_size, format_time
 from synth.model.hardware.flat import from_flat

@@ -11,12 +11,19 @@ from tests.schedules import on_ring
 
 
 def test_the_command_line_and_the_package_load_nothing_heavy():
-    code = "import sys, synth, synth.cli; print(*{'numpy', 'pydantic', 'numba', 'ortools'} & set(sys.modules))"
+    heavy = {"numpy", "pydantic", "numba", "ortools"}
+    code = f"import sys, synth.cli; synth.cli.main([]); print(*{heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
 
 
-def test_no_subpackage_hides_a_public_name():
-    assert all(callable(getattr(synth, name)) for name in synth.__all__)
+def test_no_subpackage_or_inner_function_hides_a_public_name():
+    outside = {name for name in synth.__all__ if not getattr(synth, name).__module__.startswith("synth.api.")}
+    assert {name for name in outside if not isinstance(getattr(synth, name), type)} == {"reproducible_sum"}
+
+
+def test_a_notebook_shows_what_the_api_returns():
+    code = "import synth; print(synth.load_hardware('dgx1')._repr_svg_())"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.startswith(b"<svg")
 
 
 def test_a_schedule_is_verified_once_and_a_changed_one_again(tmp_path, monkeypatch):

@@ -1,20 +1,14 @@
-"""What the commands do, as functions. Each imports only what it needs, since start-up time counts."""
+"""The public functions. Each checks its arguments, loads what they name, and hands the work to a layer below."""
 
-from synth.api.exporting import export
-from synth.api.hardware import import_hardware, load_hardware
-from synth.api.running import run
-from synth.api.solving import import_transfers, synthesize, tune
-from synth.api.subjects import check, load, save
+from synth.model.hardware.fabric import Fabric
+from synth.schedule.schedule import Schedule
 
-__all__ = [
-    "check",
-    "export",
-    "import_hardware",
-    "import_transfers",
-    "load",
-    "load_hardware",
-    "run",
-    "save",
-    "synthesize",
-    "tune",
-]
+
+def _picture(subject: Fabric | Schedule) -> str:
+    from synth.analysis.pictures import fabric, schedule
+
+    return fabric.picture(subject) if isinstance(subject, Fabric) else schedule.load_picture(subject)
+
+
+# A notebook shows these types as pictures, of which the types themselves know nothing.
+Fabric._repr_svg_ = Schedule._repr_svg_ = _picture  # type: ignore[attr-defined]

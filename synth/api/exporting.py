@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from synth.api.subjects import checked_schedule, plan_of, save
+from synth.analysis.trace import save_predicted_trace
+from synth.api.files import checked_schedule, plan_of, save
 from synth.errors import InputError
+from synth.gpu import exporting
+from synth.gpu.targets import export_options, target_named
 from synth.io.documents import brief, suggestion
 from synth.io.text import check_writable
 from synth.schedule.schedule import Schedule
+from synth.schedule.transfer_list import save_transfer_list
 
-if TYPE_CHECKING:
-    from synth.gpu.exporting import Written
+_EXPORTERS: dict[str, Callable[[Schedule, str | Path], None]] = {
+    "transfers": save_transfer_list,
+    "plan": lambda schedule, path: save(plan_of(schedule), path),
+    "trace": save_predicted_trace,
+}
+_FORMATS = (*_EXPORTERS, "msccl", "mscclpp")
 
 
 def export(
@@ -28,7 +36,7 @@ def export(
     max_bytes: int | str | None = None,
     max_blocks: int | None = None,
     max_scratch: int | str | None = None,
-) -> Written | None:
+) -> exporting.Written | None:
     """Write a schedule, if it is correct. The keywords, and the result, are for `msccl` and `mscclpp`."""
     if format not in _FORMATS:
         raise InputError(f"unknown format {brief(format)}: {suggestion(format, _FORMATS)}")
@@ -38,31 +46,8 @@ def export(
         if in_place or any(option is not None for option in given):
             raise InputError(f"the {format} format takes none of a runtime's options: drop them")
         return _EXPORTERS[format](checked_schedule(schedule), path)
-    from synth.gpu import exporting
-    from synth.gpu.targets import export_options, target_named
-
     runtime = target_named(target or format)
     if runtime.format != format:
         raise InputError(f"{runtime.name} loads the {runtime.format} format: pass --format {runtime.format}")
     options = export_options(in_place, max_blocks, max_scratch, instances, protocol, min_bytes, max_bytes)
     return exporting.save(checked_schedule(schedule), runtime, options, path)
-
-
-def _export_transfers(schedule: Schedule, path: str | Path) -> None:
-    from synth.schedule.transfer_list import save_transfer_list
-
-    save_transfer_list(schedule, path)
-
-
-def _export_plan(schedule: Schedule, path: str | Path) -> None:
-    save(plan_of(schedule), path)
-
-
-def _export_trace(schedule: Schedule, path: str | Path) -> None:
-    from synth.analysis.trace import save_predicted_trace
-
-    save_predicted_trace(schedule, path)
-
-
-_EXPORTERS = {"transfers": _export_transfers, "plan": _export_plan, "trace": _export_trace}
-_FORMATS = (*_EXPORTERS, "msccl", "mscclpp")

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from synth.io.arguments import whole_number
+from synth.model.hardware import load as models
 from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.faults import apply_faults
 
 if TYPE_CHECKING:
     from networkx import Graph
@@ -17,13 +19,10 @@ if TYPE_CHECKING:
 
 def load_hardware(hardware: str | Path | Fabric, *, faults: str | Sequence[str] = ()) -> Fabric:
     """A model file, or a catalogue name such as `dgx1` or `ndv2:2`."""
-    from synth.model.hardware import load
-    from synth.model.hardware.faults import apply_faults
-
     lines = [faults] if isinstance(faults, str) else faults
     if isinstance(hardware, Fabric):
         return apply_faults(hardware, [("faults", line) for line in lines])
-    return load.load_hardware(str(hardware), lines)
+    return models.load_hardware(str(hardware), lines)
 
 
 def import_hardware(

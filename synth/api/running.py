@@ -6,17 +6,21 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from synth.api.subjects import check, is_checked, loaded, plan_of
+from synth.analysis import trace as traces
+from synth.api.files import check, checked_plans, loaded, plan_of
 from synth.errors import InputError
 from synth.io.arguments import amount, unused
 from synth.io.text import check_writable
 from synth.io.units import parse_size
 from synth.program.plan.plan import Plan
+from synth.runtime.joined_run import run_joined
+from synth.runtime.run import RunResult, run_plan
+from synth.runtime.step_log import open_step_log
+from synth.runtime.transports.engines import check_backend, open_engine
 from synth.schedule.schedule import Schedule
 
 if TYPE_CHECKING:
-    from synth.api.subjects import Subject
-    from synth.runtime.run import RunResult
+    from synth.api.files import Subject
 
 
 def run(
@@ -34,9 +38,6 @@ def run(
     With the `mpi` or `torch` backend, every rank of the job calls it, and all get the same result or error.
     `trace` is a file for the measured times of its steps.
     """
-    from synth.runtime.run import run_plan
-    from synth.runtime.transports.engines import check_backend, open_engine
-
     size, timeout = None if size is None else parse_size(size), amount("the timeout", timeout)
     check_backend(backend)
     if trace is not None:
@@ -44,8 +45,6 @@ def run(
             raise InputError(f"a trace is measured only over shared memory: drop --trace or --backend {backend}")
         check_writable(trace)
     if backend != "shm":
-        from synth.runtime.joined_run import run_joined
-
         return run_joined(lambda: _checked_plan(subject), open_engine(backend, timeout), size, dtype, op, timeout)
     subject = loaded(subject)
     if not isinstance(subject, Schedule | Plan):
@@ -56,15 +55,12 @@ def run(
         return files.run(subject, size, dtype, op, timeout)
     plan = plan_of(subject)
     unused({"--op": op != "sum" and plan.collective.source_counts.max() == 1}, "this collective reduces nothing")
-    start = partial(run_plan, plan, size=size, dtype=dtype, op=op, timeout=timeout, check=not is_checked(plan))
+    start = partial(run_plan, plan, size=size, dtype=dtype, op=op, timeout=timeout, check=plan not in checked_plans)
     if trace is None:
         return start()
-    from synth.analysis.trace import MOST_SLICES, save_measured_trace
-    from synth.runtime.step_log import open_step_log
-
-    with open_step_log(len(plan.programs), MOST_SLICES) as log:
+    with open_step_log(len(plan.programs), traces.MOST_SLICES) as log:
         result = start(log=log)
-        save_measured_trace(plan, log, trace)
+        traces.save_measured_trace(plan, log, trace)
     return result
 
 

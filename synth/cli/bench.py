@@ -1,17 +1,21 @@
 """`synth bench`."""
 
-from __future__ import annotations
+from argparse import ArgumentParser, Namespace
 
-from argparse import Namespace
+import numpy as np
 
 from synth import resources
-from synth.cli import options
+from synth.api.communicator import connect, launch
 from synth.cli.output import Report
 from synth.errors import CheckError, InputError
+from synth.io.arguments import unused
+from synth.io.units import parse_size
+from synth.model.collective.standard import standard
+from synth.runtime.comm.bench import bench
+from synth.runtime.launch import check_memory, checked_options
 
 
-def register(commands: options.Commands) -> None:
-    parser = options.add_command(commands, "bench", "time the communicator over a range of sizes", execute)
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("collective", metavar="COLLECTIVE", nargs="?", default="allreduce", help="one of the eight (default allreduce)")
     add("-n", "--ranks", type=int, metavar="N", help="processes to start for shm (default: one a core)")
@@ -26,15 +30,6 @@ def register(commands: options.Commands) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    import numpy as np
-
-    from synth.io.arguments import unused
-    from synth.io.units import parse_size
-    from synth.model.collective.standard import standard
-    from synth.runtime.comm import start
-    from synth.runtime.comm.bench import bench
-    from synth.runtime.launch import check_memory, checked_options
-
     name, sizes = standard(arguments.collective, 1, 1).name, [parse_size(arguments.min_size)]
     if sizes[0] > (largest := parse_size(arguments.max_size)):
         raise InputError("--min-size is above --max-size: swap them")
@@ -47,11 +42,11 @@ def execute(arguments: Namespace) -> Report:
     if arguments.backend == "shm":
         ranks = max(2, resources.cores()) if arguments.ranks is None else arguments.ranks
         check_memory(3 * largest * ranks)
-        rows = start.launch(bench, ranks, *question, **source)[0]
+        rows = launch(bench, ranks, *question, **source)[0]
     elif arguments.ranks is not None:
         raise InputError(f"the {arguments.backend} backend's own launcher starts the ranks: drop --ranks")
     else:
-        comm = start.connect(arguments.backend, **source)
+        comm = connect(arguments.backend, **source)
         arguments.silent = comm.rank > 0
         ranks, rows = comm.size, bench(comm, *question)
     lines = [

@@ -1,17 +1,22 @@
 """`synth hardware calibrate` and `synth hardware probe`."""
 
-from __future__ import annotations
-
 import sys
 from argparse import Namespace
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from synth import resources
 from synth.cli import options
 from synth.cli.output import Report, table
-
-if TYPE_CHECKING:
-    from synth.cost.calibration.calibrate import Calibration
+from synth.cost.calibration.calibrate import Calibration
+from synth.cost.calibration.calibrate import calibrate as fit_model
+from synth.cost.calibration.readers import read_measurement
+from synth.errors import InputError
+from synth.io.text import write_atomically
+from synth.io.units import format_rate, format_time, parse_size
+from synth.model.hardware.flat import MAX_RANKS, flat_text
+from synth.model.hardware.load import load_hardware
+from synth.runtime.probe import probe_mpi, probe_shared_memory
 
 _POOR_PERCENT = 25
 
@@ -32,23 +37,14 @@ def register(commands: options.Commands) -> None:
 
 
 def calibrate(arguments: Namespace) -> Report:
-    from synth.cost.calibration.calibrate import calibrate as fit
-    from synth.cost.calibration.readers import read_measurement
-    from synth.io.units import parse_size
-    from synth.model.hardware.load import load_hardware
-
     options.check_output(arguments.output, *arguments.files, arguments.hardware)
     measurements = [read_measurement(path, arguments.collective) for path in arguments.files]
     fabric = load_hardware(arguments.hardware) if arguments.hardware else None
     anchor = parse_size(arguments.size) if arguments.size else None
-    return _save(fit(measurements, fabric, inside=arguments.inside, anchor=anchor), arguments.output)
+    return _save(fit_model(measurements, fabric, inside=arguments.inside, anchor=anchor), arguments.output)
 
 
 def probe(arguments: Namespace) -> Report:
-    from synth.cost.calibration.probe import probe_mpi, probe_shared_memory
-    from synth.errors import InputError
-    from synth.model.hardware.flat import MAX_RANKS
-
     if arguments.ranks is not None and (arguments.backend == "mpi" or not 2 <= arguments.ranks <= MAX_RANKS):
         raise InputError(f"--ranks is for the shm backend, from 2 to {MAX_RANKS}: an MPI job has its own")
     if arguments.backend == "shm":
@@ -60,12 +56,6 @@ def probe(arguments: Namespace) -> Report:
 
 
 def _save(result: Calibration, path: str) -> Report:
-    import numpy as np
-
-    from synth.io.text import write_atomically
-    from synth.io.units import format_rate, format_time
-    from synth.model.hardware.flat import flat_text
-
     data, texts = [], []
     for fit in result.fits:
         errors = 100 * np.abs(fit.errors)

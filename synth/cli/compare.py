@@ -1,20 +1,22 @@
 """`synth compare`."""
 
-from __future__ import annotations
-
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from synth.analysis.pictures.chart import bandwidth_chart
+from synth.api.analysing import compare
+from synth.api.hardware import load_hardware
 from synth.cli import options
+from synth.cli.comparison import comparison_report, write_comparison_csv
 from synth.cli.output import Report, note
 from synth.errors import InputError
+from synth.io.text import write_atomically
+from synth.io.units import format_size, parse_size
 
 _STEP = 4  # from one size of a sweep to the next
 
 
-def register(commands: options.Commands) -> None:
-    purpose = "set ours beside the textbook algorithms, your own files and the bound"
-    parser = options.add_command(commands, "compare", purpose, execute)
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
     add("collective", metavar="COLLECTIVE", help=options.COLLECTIVE_HELP)
@@ -35,13 +37,6 @@ def register(commands: options.Commands) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth import api
-    from synth.analysis.compare import compare
-    from synth.analysis.pictures.chart import bandwidth_chart
-    from synth.cli.comparison import comparison_report, write_comparison_csv
-    from synth.io.text import write_atomically
-    from synth.io.units import format_size
-
     csv, plot = arguments.csv, arguments.plot
     if plot and Path(plot).suffix.lower() != ".svg":
         raise InputError(f"--plot writes SVG: give {plot} the ending .svg")
@@ -50,7 +45,7 @@ def execute(arguments: Namespace) -> Report:
     for output in filter(None, (csv, plot)):
         options.check_output(output, arguments.hardware, arguments.collective, arguments.sketch, *arguments.files)
     comparison = compare(
-        api.load_hardware(arguments.hardware, faults=arguments.fault), arguments.collective, _sizes(arguments),
+        load_hardware(arguments.hardware, faults=arguments.fault), arguments.collective, _sizes(arguments),
         with_files=arguments.files, solve=not arguments.no_solve, sketch=arguments.sketch, chunks=arguments.chunks,
         root=arguments.root, target=arguments.target, **options.limits(arguments),
         on_size=lambda size: note(f"comparing at {format_size(size)}"),
@@ -64,8 +59,6 @@ def execute(arguments: Namespace) -> Report:
 
 
 def _sizes(arguments: Namespace) -> list[int] | None:
-    from synth.io.units import parse_size
-
     if (arguments.min_size, arguments.max_size) == (None, None):
         return list(map(parse_size, arguments.size)) if arguments.size else None
     if arguments.size:

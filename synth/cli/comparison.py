@@ -1,12 +1,10 @@
 """A comparison as a table, JSON and CSV."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from synth.analysis.comparison import OURS, TIE, Comparison, Row
+from synth.analysis.compare.comparison import OURS, TIE, Comparison, Row
 from synth.cli.output import Report, columns, counted
 from synth.io.csv_table import write_csv
 from synth.io.units import format_rate, format_size, format_time

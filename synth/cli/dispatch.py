@@ -7,33 +7,37 @@ import io
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from importlib import import_module
+from keyword import iskeyword
 
 from synth import clock
-from synth.cli import (
-    bench,
-    compare,
-    explain,
-    export,
-    hardware,
-    import_,
-    launch,
-    report,
-    run,
-    solve,
-    step,
-    tune,
-    verify,
-    whatif,
-)
+from synth.cli import options
 from synth.cli.output import logs_as_notes, note, show
 from synth.errors import CheckError, SynthError
 
 _CHECK_FAILED, _BAD_INPUT = 1, 2
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals
+_COMMANDS = {
+    "solve": "search for a fast schedule, verify it and save it",
+    "export": "verify a schedule and write it in another format",
+    "import": "verify a transfer list and save it as a schedule",
+    "verify": "check a schedule, a plan or a GPU runtime's file without running it",
+    "run": "run on one process per rank and compare with NumPy",
+    "launch": "start a program once per rank, joined by shared memory",
+    "bench": "time the communicator over a range of sizes",
+    "tune": "write a folder of plans that covers a range of sizes",
+    "compare": "compare synth's schedule with the textbook algorithms, your own files and the lower bound",
+    "explain": "show a schedule's bottleneck links, its critical path and why it is above its lower bound",
+    "whatif": "rank what each kind of fault costs and each upgrade gains",
+    "step": "find the best order for a training step's mesh axes",
+    "report": "show a schedule on one HTML page that works offline",
+    "hardware": "list, show, import, calibrate or probe models",
+}
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(wanted: Container[str] = _COMMANDS) -> argparse.ArgumentParser:
+    """Only the `wanted` commands get their arguments, since each imports its part of the API."""
     parser = argparse.ArgumentParser(
         prog="synth",
         description="Synthesize, verify and run collective-communication schedules.",
@@ -41,9 +45,11 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(metavar="COMMAND")
-    analyses = (compare, explain, whatif, step, report)
-    for module in (solve, export, import_, verify, run, launch, bench, tune, *analyses, hardware):
-        module.register(commands)
+    for name, purpose in _COMMANDS.items():
+        module = import_module(f"synth.cli.{name}{'_' * iskeyword(name)}") if name in wanted else None
+        command = options.add_command(commands, name, purpose, getattr(module, "execute", None))
+        if module:
+            module.add_arguments(command)
     return parser
 
 
@@ -66,7 +72,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(argv: Sequence[str] | None, began: float) -> int:
-    parser = build_parser()
+    words = sys.argv[1:] if argv is None else argv
+    parser = build_parser([word for word in words if not word.startswith("-")][:1])
     arguments = parser.parse_args(argv, argparse.Namespace(began=began, silent=False))
     if arguments.version:
         from importlib.metadata import version

@@ -1,30 +1,24 @@
 """`synth explain`."""
 
-from __future__ import annotations
-
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from synth.cli import options
+from synth.analysis.explain.explanation import Explanation
+from synth.api.analysing import explain
+from synth.cli.figures import schedule_report
 from synth.cli.output import Report, columns, counted
-
-if TYPE_CHECKING:
-    from synth.analysis.explain import Explanation
+from synth.io.units import format_time
+from synth.model.hardware.naming import link_name
 
 _MOST_GROUPS, _ENDS_OF_PATH = 12, 5
 
 
-def register(commands: options.Commands) -> None:
-    purpose = "show a schedule's bottleneck links, its critical path and what its gap consists of"
-    parser = options.add_command(commands, "explain", purpose, execute)
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("schedule", metavar="SCHEDULE", help="a schedule, as `synth solve` or `synth import` writes")
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth.analysis.explain import explain
-    from synth.cli.figures import schedule_report
-
     found = explain(arguments.schedule)
     head = schedule_report(found.schedule, _data(found) if arguments.json else {}, {})
     sections = [_links(found), _gap(found), _path(found)] if found.critical_path else []
@@ -59,8 +53,6 @@ def _links(found: Explanation) -> str:
 
 
 def _gap(found: Explanation) -> str:
-    from synth.io.units import format_time
-
     rows = [("part", "in all", "beyond the bound", "")]
     rows += [(part.name, format_time(part.total), format_time(part.seconds), part.meaning) for part in found.gap]
     rows.append(("sum", format_time(found.schedule.time), format_time(sum(part.seconds for part in found.gap)), ""))
@@ -68,9 +60,6 @@ def _gap(found: Explanation) -> str:
 
 
 def _path(found: Explanation) -> str:
-    from synth.io.units import format_time
-    from synth.model.hardware.naming import link_name
-
     fabric, transfers, path = found.schedule.fabric, found.schedule.transfers, found.critical_path
     rows = [
         (

@@ -1,15 +1,15 @@
 """`synth export`."""
 
-from __future__ import annotations
+from argparse import ArgumentParser, Namespace
 
-from argparse import Namespace
-
+from synth.api.exporting import export
 from synth.cli import options
+from synth.cli.figures import lowered_times
 from synth.cli.output import Report, counted, table
+from synth.io.units import format_size, format_time
 
 
-def register(commands: options.Commands) -> None:
-    parser = options.add_command(commands, "export", "verify a schedule and write it in another format", execute)
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("schedule", metavar="SCHEDULE", help="a file from `synth solve` or `synth import`")
     formats = (
@@ -26,13 +26,9 @@ def register(commands: options.Commands) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth import api
-    from synth.cli.figures import lowered_times
-    from synth.io.units import format_size, format_time
-
     options.check_output(arguments.output, arguments.schedule)
     given = {name: getattr(arguments, name) for name in ("target", "instances", "protocol", "min_bytes", "max_bytes")}
-    result = api.export(arguments.schedule, arguments.format, arguments.output, **given, **options.budgets(arguments))
+    result = export(arguments.schedule, arguments.format, arguments.output, **given, **options.budgets(arguments))
     data = {"format": arguments.format, "output": arguments.output}
     title = f"wrote the {arguments.format} of {arguments.schedule} to {arguments.output}"
     if result is None:

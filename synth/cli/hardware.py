@@ -1,23 +1,31 @@
 """`synth hardware`: list, show and schema. Its other commands have modules of their own."""
 
-from __future__ import annotations
-
 import json
-from argparse import Namespace
-from typing import TYPE_CHECKING
+from argparse import ArgumentParser, Namespace
 
+from synth.analysis.pictures.fabric import picture
+from synth.analysis.training_step.schema import StepFile
+from synth.bounds.best import lower_bound
 from synth.cli import calibrate, hardware_import, options
 from synth.cli.output import Report, table
-
-if TYPE_CHECKING:
-    from synth.model.hardware.fabric import Fabric
+from synth.io.json_schema import json_schema
+from synth.io.text import write_atomically
+from synth.io.units import format_rate
+from synth.model.collective.standard import NAMES, bus_factor, standard
+from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.flat import FlatModel, to_flat
+from synth.model.hardware.load import catalogue, load_hardware
+from synth.model.hardware.schema import CompactModel, LatticeModel
+from synth.model.hardware.summary import cut_off, summary
+from synth.model.sketch.rules import Rules
+from synth.model.sketch.schema import Sketch
+from synth.model.traffic.schema import SingleTrafficFile, TrafficFile
 
 _HUGE = 1 << 50  # bytes, at which only bandwidth counts
 _MOST_RANKS_FOR_ALLTOALL = 1024
 
 
-def register(commands: options.Commands) -> None:
-    parser = commands.add_parser("hardware", help="list, show, import, calibrate or probe models")
+def add_arguments(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
     options.add_command(actions, "list", "list the machines in the catalogue", list_catalogue)
     show = options.add_command(actions, "show", "sum up a model, or with --json print its flat form", show_model)
@@ -31,25 +39,16 @@ def register(commands: options.Commands) -> None:
 
 
 def list_catalogue(_: Namespace) -> Report:
-    from synth.model.hardware.load import catalogue
-
     machines = catalogue()
     data = [{"name": name, "description": description} for name, description in machines.items()]
     return Report(data, table("NAME:COUNT sets the number of nodes, and NAME:4x4 the sizes of dimensions", machines))
 
 
 def show_model(arguments: Namespace) -> Report:
-    from synth.model.hardware.flat import to_flat
-    from synth.model.hardware.load import load_hardware
-    from synth.model.hardware.summary import summary
-
     if arguments.picture:
         options.check_output(arguments.picture, arguments.hardware)
     fabric = load_hardware(arguments.hardware, arguments.fault)
     if arguments.picture:
-        from synth.analysis.pictures.fabric import picture
-        from synth.io.text import write_atomically
-
         write_atomically(arguments.picture, picture(fabric))
     if arguments.json:
         return Report(to_flat(fabric), "")
@@ -57,12 +56,6 @@ def show_model(arguments: Namespace) -> Report:
 
 
 def _ceilings(fabric: Fabric) -> list[str]:
-    from synth.bounds.best import lower_bound
-    from synth.io.units import format_rate
-    from synth.model.collective.standard import NAMES, bus_factor, standard
-    from synth.model.hardware.summary import cut_off
-    from synth.model.sketch.rules import Rules
-
     if lost := cut_off(fabric):
         return [lost]
     rows = {}
@@ -77,13 +70,6 @@ def _ceilings(fabric: Fabric) -> list[str]:
 
 
 def print_schema(arguments: Namespace) -> Report:
-    from synth.analysis.step_file import StepFile
-    from synth.io.json_schema import json_schema
-    from synth.model.hardware.flat import FlatModel
-    from synth.model.hardware.schema import CompactModel, LatticeModel
-    from synth.model.sketch.schema import Sketch
-    from synth.model.traffic.schema import SingleTrafficFile, TrafficFile
-
     kinds = {
         "model": CompactModel | LatticeModel | FlatModel,
         "sketch": Sketch,

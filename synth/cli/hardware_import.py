@@ -1,12 +1,13 @@
 """`synth hardware import`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
+from synth.api.hardware import import_hardware
 from synth.cli import options
 from synth.cli.output import Report
 from synth.errors import InputError
+from synth.io.text import write_atomically
+from synth.model.hardware.summary import summary
 
 
 def register(commands: options.Commands) -> None:
@@ -19,10 +20,6 @@ def register(commands: options.Commands) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth import api
-    from synth.io.text import write_atomically
-    from synth.model.hardware.summary import summary
-
     options.check_output(arguments.output, *arguments.files)
     settings = {}
     for setting in arguments.set:
@@ -30,7 +27,7 @@ def execute(arguments: Namespace) -> Report:
         if not equals:
             raise InputError(f"--set {setting}: write NAME=VALUE, as in nic=400Gb/s")
         settings[name.strip()] = value.strip()
-    text, fabric, assumptions = api.import_hardware(*arguments.files, count=arguments.count, settings=settings)
+    text, fabric, assumptions = import_hardware(*arguments.files, count=arguments.count, settings=settings)
     write_atomically(arguments.output, text)
     lines = [f"wrote {arguments.output}", summary(fabric).replace(f"{fabric.name}: ", "", 1)]
     if assumptions:

@@ -1,15 +1,16 @@
 """`synth import`."""
 
-from __future__ import annotations
+from argparse import ArgumentParser, Namespace
 
-from argparse import Namespace
-
+from synth.api.files import save
+from synth.api.hardware import load_hardware
+from synth.api.solving import import_transfers
 from synth.cli import options
+from synth.cli.figures import schedule_report
 from synth.cli.output import Report
 
 
-def register(commands: options.Commands) -> None:
-    parser = options.add_command(commands, "import", "verify a transfer list and save it as a schedule", execute)
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("transfers", metavar="TRANSFERS", help="a transfer list, in JSON")
     parser.add_argument("--hardware", required=True, help=options.HARDWARE_HELP)
     parser.add_argument("--collective", required=True, help=options.COLLECTIVE_HELP)
@@ -20,13 +21,8 @@ def register(commands: options.Commands) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth import api
-    from synth.cli.figures import schedule_report
-
     options.check_output(arguments.output, arguments.transfers, arguments.hardware, arguments.collective)
-    fabric = api.load_hardware(arguments.hardware, faults=arguments.fault)
-    schedule = api.import_transfers(
-        arguments.transfers, fabric, arguments.collective, arguments.size, root=arguments.root
-    )
-    api.save(schedule, arguments.output)
+    fabric = load_hardware(arguments.hardware, faults=arguments.fault)
+    schedule = import_transfers(arguments.transfers, fabric, arguments.collective, arguments.size, root=arguments.root)
+    save(schedule, arguments.output)
     return schedule_report(schedule, {"output": arguments.output}, {"saved": arguments.output})

@@ -19,11 +19,14 @@ FILE_HELP = "a schedule, a plan, MSCCL XML or MSCCL++ JSON"
 SIZE_HELP = "the larger of one rank's input and output: bytes, or 64KiB, 1G (2^30), 1GB (10^9)"
 
 
-def add_command(commands: Commands, name: str, purpose: str, execute: Callable[[Namespace], Report]) -> ArgumentParser:
+def add_command(
+    commands: Commands, name: str, purpose: str, execute: Callable[[Namespace], Report] | None
+) -> ArgumentParser:
     parser = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
     parser.allow_abbrev = False  # or a flag added later would break someone's script
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.set_defaults(execute=execute)
+    if execute:
+        parser.add_argument("--json", action="store_true", help="print the result as JSON")
+        parser.set_defaults(execute=execute)
     return parser
 
 

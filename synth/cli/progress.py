@@ -1,17 +1,12 @@
 """Live progress of a search, on standard error."""
 
-from __future__ import annotations
-
 import shutil
 import sys
-from typing import TYPE_CHECKING
 
 from synth.cli.output import note
 from synth.io.units import format_time
 from synth.schedule.gap import format_gap, gap_percent
-
-if TYPE_CHECKING:
-    from synth.solve.options import Progress
+from synth.solve.options import Progress
 
 _LOG_INTERVAL = 1.0  # seconds between lines about one stage
 

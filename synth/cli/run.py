@@ -1,15 +1,16 @@
 """`synth run`."""
 
-from __future__ import annotations
+from argparse import ArgumentParser, Namespace
 
-from argparse import Namespace
-
+from synth.api.files import load
+from synth.api.running import run
 from synth.cli import options
 from synth.cli.output import Report, counted, table
+from synth.io.units import format_size, format_time
+from synth.runtime.transports.engines import world_rank
 
 
-def register(commands: options.Commands) -> None:
-    parser = options.add_command(commands, "run", "run on one process a rank and compare with NumPy", execute)
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help=options.FILE_HELP)
     options.add_root(parser)
@@ -22,17 +23,13 @@ def register(commands: options.Commands) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth import api
-    from synth.io.units import format_size, format_time
-    from synth.runtime.transports.engines import world_rank
-
     arguments.silent = arguments.backend != "shm" and world_rank(arguments.backend) > 0
     if arguments.trace is not None:
         options.check_output(arguments.trace, arguments.file)
         arguments.output = arguments.trace  # it may be standard output
-    subject = arguments.file if arguments.root is None else api.load(arguments.file, root=arguments.root)
+    subject = arguments.file if arguments.root is None else load(arguments.file, root=arguments.root)
     given = {name: getattr(arguments, name) for name in ("size", "dtype", "op", "timeout", "backend", "trace")}
-    result = api.run(subject, **given)
+    result = run(subject, **given)
     data = {
         "correct": True,
         "backend": arguments.backend,

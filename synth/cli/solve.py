@@ -1,15 +1,19 @@
 """`synth solve`."""
 
-from __future__ import annotations
-
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from itertools import groupby
 from threading import Event
 
 from synth import clock, interrupts
+from synth.api.files import save
+from synth.api.hardware import load_hardware
+from synth.api.solving import synthesize
 from synth.cli import options
+from synth.cli.figures import schedule_report
 from synth.cli.output import Report
+from synth.cli.progress import ProgressPrinter
+from synth.io.units import format_time
 
 _ENDINGS = {
     "gap": "within --gap of the bound",
@@ -22,8 +26,7 @@ _ENDINGS = {
 }
 
 
-def register(commands: options.Commands) -> None:
-    parser = options.add_command(commands, "solve", "search for a fast schedule, verify it and save it", execute)
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
     add("collective", metavar="COLLECTIVE", help=options.COLLECTIVE_HELP)
@@ -44,16 +47,11 @@ def register(commands: options.Commands) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth import api
-    from synth.cli.figures import schedule_report
-    from synth.cli.progress import ProgressPrinter
-    from synth.io.units import format_time
-
     options.check_output(arguments.output, arguments.hardware, arguments.sketch, arguments.collective, arguments.counts)
     limit = arguments.time_limit
     with closing(ProgressPrinter()) as printer:
-        outcome = api.synthesize(
-            api.load_hardware(arguments.hardware, faults=arguments.fault),
+        outcome = synthesize(
+            load_hardware(arguments.hardware, faults=arguments.fault),
             arguments.collective,
             arguments.size,
             sketch=arguments.sketch,
@@ -73,7 +71,7 @@ def execute(arguments: Namespace) -> Report:
             **options.budgets(arguments),
         )
     with interrupts.deferred(Event()):
-        api.save(outcome.schedule, arguments.output)
+        save(outcome.schedule, arguments.output)
     elapsed, rows = clock.now() - arguments.began, {}
     if outcome.ring_time and outcome.schedule.time:
         ratio = outcome.ring_time / outcome.schedule.time

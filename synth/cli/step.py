@@ -1,22 +1,19 @@
 """`synth step`."""
 
-from __future__ import annotations
-
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
+from synth.analysis.training_step.orders import CallTime, Order, TrainingStep
+from synth.api.analysing import training_step
+from synth.api.hardware import load_hardware
 from synth.cli import options
 from synth.cli.output import Report, columns, note
-
-if TYPE_CHECKING:
-    from synth.analysis.training_step import CallTime, Order, TrainingStep
+from synth.io.units import format_size, format_time
 
 _MOST_ROWS = 24
 
 
-def register(commands: options.Commands) -> None:
-    parser = options.add_command(commands, "step", "find the best order for a training step's mesh axes", execute)
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
     parser.add_argument("step", metavar="STEP", help="a YAML or JSON file of the axes and their collectives")
     options.add_faults(parser)
@@ -24,17 +21,12 @@ def register(commands: options.Commands) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth import api
-    from synth.analysis.training_step import training_step
-
-    fabric = api.load_hardware(arguments.hardware, faults=arguments.fault)
+    fabric = load_hardware(arguments.hardware, faults=arguments.fault)
     step = training_step(fabric, arguments.step, on_status=note, **options.limits(arguments))
     return Report(asdict(step), _text(step, fabric.name))
 
 
 def _text(step: TrainingStep, hardware: str) -> str:
-    from synth.io.units import format_size, format_time
-
     def times(of: Order | CallTime, count: int = 1) -> list[str]:
         return [format_time(count * time) for time in (of.time, of.ring_time, of.bound)]
 

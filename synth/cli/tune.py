@@ -1,16 +1,16 @@
 """`synth tune`."""
 
-from __future__ import annotations
-
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
+from synth.api.hardware import load_hardware
+from synth.api.tuning import tune
 from synth.cli import options
 from synth.cli.output import Report, note, table
+from synth.io.units import format_size, format_time
 
 
-def register(commands: options.Commands) -> None:
-    parser = options.add_command(commands, "tune", "write a folder of plans that covers a range of sizes", execute)
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
     add(
@@ -28,11 +28,8 @@ def register(commands: options.Commands) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth import api
-    from synth.io.units import format_size, format_time
-
-    plans = api.tune(
-        api.load_hardware(arguments.hardware, faults=arguments.fault), arguments.collective, arguments.output,
+    plans = tune(
+        load_hardware(arguments.hardware, faults=arguments.fault), arguments.collective, arguments.output,
         target=arguments.target, min_size=arguments.min_size, max_size=arguments.max_size,
         **options.limits(arguments), on_size=lambda size: note(f"solving for {format_size(size)}"),
         **options.budgets(arguments),

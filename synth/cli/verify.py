@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from synth.api.files import check, load
+from synth.api.hardware import load_hardware
 from synth.cli import options
 from synth.cli.output import Report, counted, table
 from synth.errors import InputError
@@ -13,8 +15,7 @@ if TYPE_CHECKING:
     from synth.gpu.loaded import RuntimeFile
 
 
-def register(commands: options.Commands) -> None:
-    parser = options.add_command(commands, "verify", "check a schedule or a plan without running it", execute)
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help=options.FILE_HELP)
     options.add_target(parser)
     options.add_root(parser)
@@ -23,17 +24,16 @@ def register(commands: options.Commands) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth import api
     from synth.cli.figures import schedule_report
     from synth.program.plan.plan import Plan
     from synth.schedule.schedule import Schedule
 
-    subject = api.load(arguments.file, target=arguments.target, root=arguments.root)
+    subject = load(arguments.file, target=arguments.target, root=arguments.root)
     if not isinstance(subject, Schedule | Plan):
         return _runtime_file(subject, arguments)
     if arguments.hardware or arguments.size:
         raise InputError("--hardware and --size time a runtime's file: drop them")
-    api.check(subject)
+    check(subject)
     if isinstance(subject, Schedule):
         return schedule_report(subject, {"kind": "schedule", "verified": True}, {})
     name, ranks, steps = subject.collective.name, subject.collective.rank_count, subject.step_count
@@ -46,7 +46,6 @@ def execute(arguments: Namespace) -> Report:
 
 
 def _runtime_file(file: RuntimeFile, arguments: Namespace) -> Report:
-    from synth import api
     from synth.cli.figures import lowered_times
     from synth.gpu import files
     from synth.io.units import format_size, parse_size
@@ -60,7 +59,7 @@ def _runtime_file(file: RuntimeFile, arguments: Namespace) -> Report:
         "at sizes": ", ".join(map(format_size, sizes)),
     }
     if arguments.hardware:
-        times = files.times(file, api.load_hardware(arguments.hardware), parse_size(arguments.size))
+        times = files.times(file, load_hardware(arguments.hardware), parse_size(arguments.size))
         more_data, more_rows = lowered_times(times)
         data, rows = data | more_data, rows | more_rows
     return Report(data, "\n".join([table(f"{file.origin}: {counted(file.rank_count, 'rank')}", rows), *remarks]))

@@ -1,24 +1,18 @@
 """`synth whatif`."""
 
-from __future__ import annotations
-
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
+from synth.analysis.what_if.findings import NOISE, RANK_LOST, ROOT_LOST, SOLVED, Row, WhatIf
+from synth.api.analysing import what_if
 from synth.cli import options
 from synth.cli.output import Report, columns, note
-
-if TYPE_CHECKING:
-    from synth.analysis.findings import Row, WhatIf
+from synth.io.units import format_size, format_time, parse_size
 
 _SCHEDULES = {"old": "old schedule", "ring": "one ring", "multi_ring": "multi-ring", "fresh": "fresh"}
 
 
-def register(commands: options.Commands) -> None:
-    parser = options.add_command(
-        commands, "whatif", "rank what each kind of fault costs and each upgrade gains", execute
-    )
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
     add("collective", metavar="COLLECTIVE", help="a standard collective, such as allreduce")
@@ -32,8 +26,6 @@ def register(commands: options.Commands) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth.analysis.what_if import what_if
-
     if arguments.output is not None:
         options.check_output(arguments.output, arguments.hardware)
     study = what_if(
@@ -44,9 +36,6 @@ def execute(arguments: Namespace) -> Report:
 
 
 def _text(study: WhatIf, arguments: Namespace) -> str:
-    from synth.analysis.findings import RANK_LOST, ROOT_LOST
-    from synth.io.units import format_size, format_time, parse_size
-
     start = study.start
     times = [getattr(start, name) for name in (*_SCHEDULES, "bound")]
     rows = [
@@ -69,9 +58,6 @@ def _text(study: WhatIf, arguments: Namespace) -> str:
 
 
 def _cells(row: Row, start: Row) -> list[str]:
-    from synth.analysis.findings import NOISE, SOLVED
-    from synth.io.units import format_time
-
     def cell(name: str) -> str:
         time, before = getattr(row, name), getattr(start, name)
         if time is None:
@@ -87,8 +73,6 @@ def _cells(row: Row, start: Row) -> list[str]:
 
 
 def _advice(study: WhatIf) -> list[str]:
-    from synth.analysis.findings import NOISE
-
     def gain(row: Row) -> float:
         return 1 - (row.fresh or 0) / (study.start.fresh or 1)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from synth.gpu.exporting import write, write_fastest
 from synth.gpu.targets import ExportOptions, Target, Variant
 from synth.model.hardware.fabric import NO_HOST, Fabric
@@ -30,6 +28,6 @@ def objective_for(target: Target, options: ExportOptions, ranks: int, *, simulat
 def as_seen_by(target: Target, fabric: Fabric, collective: str) -> Fabric:
     """The fabric without the switches' abilities that plans for the target cannot use."""
     one_switch = len(fabric.hosts) == 1 and collective in _BY_ONE_SWITCH and target.has_switches
-    usable = (fabric.host_of != NO_HOST) & fabric.can_multicast & fabric.can_reduce & one_switch
-    usable[: fabric.rank_count] = True
-    return replace(fabric, can_multicast=usable, can_reduce=usable)
+    return fabric.without_in_network(
+        (fabric.host_of != NO_HOST) & fabric.can_multicast & fabric.can_reduce & one_switch
+    )

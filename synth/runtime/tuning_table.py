@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from synth.errors import InputError
 from synth.io.documents import check_format, read_json
 from synth.io.text import read_text
-from synth.model.hardware.fabric import Fabric
 
 VERSION = 1
 
@@ -33,12 +30,6 @@ class Table:
 
 def schedule_name(solved_for: int) -> str:
     return f"schedules/{solved_for}.json"
-
-
-def as_processes_see(fabric: Fabric) -> Fabric:
-    """No process stands for a switch, so only ranks fold and copy."""
-    is_rank = np.arange(fabric.node_count) < fabric.rank_count
-    return replace(fabric, can_multicast=is_rank, can_reduce=is_rank)
 
 
 def read_tables(folder: Path) -> tuple[Table, ...]:

@@ -84,9 +84,3 @@ class Schedule:
             np.tile(orbit.start, order),
         )
         return whole.take(np.argsort(whole.start, kind="stable"))
-
-    def _repr_svg_(self) -> str:
-        """What a notebook shows."""
-        from synth.analysis.pictures.schedule import load_picture
-
-        return load_picture(self)

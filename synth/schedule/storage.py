@@ -14,7 +14,7 @@ import numpy as np
 from synth.arrays import Ragged, offsets_of
 from synth.errors import InputError
 from synth.io.columns import Record
-from synth.io.documents import check_format
+from synth.io.documents import check_format, read_json
 from synth.io.text import write_atomically
 from synth.model.collective.collective import Collective
 from synth.model.collective.storage import collective_from_document, collective_to_document
@@ -34,6 +34,11 @@ _MOST_GENERATORS = 64
 def save_schedule(schedule: Schedule, path: str | Path) -> None:
     """Write it as it is: verifying it first is the caller's part."""
     write_atomically(path, _lines(schedule_to_document(schedule)))
+
+
+def load_schedule(path: str | Path) -> Schedule:
+    """Well formed, but not yet verified."""
+    return schedule_from_document(read_json(path), str(path))
 
 
 def _lines(document: dict[str, Any]) -> Iterator[str]:

@@ -16,8 +16,10 @@ from synth.io.documents import brief, check_format, suggestion
 from synth.io.text import write_atomically
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
+from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule, Transfers
 from synth.schedule.storage import read_chunks_per_shard
+from synth.schedule.symmetry import Symmetry
 
 VERSION = 1
 _KEYS = ("src", "dst", "via", "chunks", "op", "start")
@@ -69,10 +71,8 @@ def _joined(rows: Ragged, words: list[str]) -> list[str]:
     return [",".join(words[offsets[row] : offsets[row + 1]]) for row in range(len(rows))]
 
 
-def transfer_list_from_document(
-    document: object, fabric: Fabric, collective: Collective, origin: str
-) -> tuple[int, Transfers]:
-    """The chunks a shard, and the transfers. The file's own `time` and `lower_bound` are not read."""
+def transfer_list_from_document(document: object, fabric: Fabric, collective: Collective, origin: str) -> Schedule:
+    """With no time or bound yet: the file's own `time` and `lower_bound` are not read."""
     check_format(document, "transfers", VERSION, origin, required=False)
     record = Record(document, origin)
     chunks_per_shard = read_chunks_per_shard(record, collective)
@@ -88,7 +88,8 @@ def transfer_list_from_document(
         np.array(reduce, bool),
         np.array(start, float),
     )
-    return chunks_per_shard, transfers
+    symmetry, bound = Symmetry.none(fabric.node_count), Bound(0.0, "not worked out")
+    return Schedule(fabric, collective, chunks_per_shard, transfers, symmetry, 0.0, bound, "import")
 
 
 @dataclass(frozen=True)

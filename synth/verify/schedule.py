@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from weakref import WeakSet
 
 import numpy as np
 
@@ -16,6 +17,15 @@ from synth.verify.links import SLACK, check_capacity, timeline_of
 from synth.verify.routes import check_routes
 from synth.verify.sketch import check_paths_keep_sketch, check_transfers_keep_sketch
 from synth.verify.wording import node_name, step_error
+
+_verified: WeakSet[Schedule] = WeakSet()
+
+
+def verify_once(schedule: Schedule) -> None:
+    """A schedule is immutable, so one check holds for good."""
+    if schedule not in _verified:
+        verify_schedule(schedule)
+        _verified.add(schedule)
 
 
 def verify_schedule(schedule: Schedule) -> None:

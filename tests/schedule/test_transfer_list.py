@@ -25,9 +25,9 @@ def test_out_and_in(tmp_path, monkeypatch, block):
     row = {"src": 'say "1"', "dst": "r0", "via": ["sw"], "op": "reduce"}
     assert document["transfers"] == [row | {"chunks": [0, 2], "start": 0}, row | {"chunks": [1], "start": 4e-6}]
     assert (document["chunks_per_shard"], document["time"], document["lower_bound"]) == (3, SCHEDULE.time, 0)
-    chunks, transfers = transfer_list_from_document(document, fabric, SCHEDULE.collective, "list.json")
-    assert chunks == 3
-    assert exported(replace(SCHEDULE, fabric=fabric, orbit=transfers), tmp_path) == document
+    read = transfer_list_from_document(document, fabric, SCHEDULE.collective, "list.json")
+    assert read.chunks_per_shard == 3
+    assert exported(replace(SCHEDULE, fabric=fabric, orbit=read.orbit), tmp_path) == document
 
 
 def test_no_transfers(tmp_path):

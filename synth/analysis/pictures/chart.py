@@ -8,7 +8,8 @@ from html import escape
 from itertools import groupby
 from typing import NamedTuple
 
-from synth.analysis.comparison import OURS, RINGS, Comparison
+from synth.analysis.compare.comparison import OURS, Comparison
+from synth.analysis.solves import RINGS
 from synth.io.units import format_rate, format_size, format_time
 from synth.model.collective.standard import bus_factor
 

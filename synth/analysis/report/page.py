@@ -6,12 +6,11 @@ from base64 import b64encode
 from hashlib import sha256
 from html import escape
 from importlib.resources import files
-from pathlib import Path
 from string import Template
 
 import numpy as np
 
-from synth.analysis.explain import explain
+from synth.analysis.explain.explanation import explanation_of
 from synth.analysis.pictures.fabric import LOAD_COLOURS, draw
 from synth.analysis.pictures.placement import Placement, place
 from synth.analysis.pictures.schedule import caption
@@ -20,7 +19,6 @@ from synth.analysis.report.markup import card, embedded_json
 from synth.analysis.report.sizes import across_sizes
 from synth.analysis.report.timeline import timeline
 from synth.analysis.report.why import why
-from synth.io.text import check_writable, write_atomically
 from synth.io.units import format_rate, format_time
 from synth.model.collective.standard import bus_factor
 from synth.schedule.gap import bound_scope, format_gap, gap_percent
@@ -29,26 +27,22 @@ from synth.schedule.schedule import Schedule
 VERSION = 1
 
 
-def write_report(schedule: Schedule | str | Path, path: str | Path) -> None:
-    """Verify a schedule, and write one HTML page about it that needs no network and no other file."""
-    check_writable(path)
-    explanation = explain(schedule)
-    subject, script = explanation.schedule, _asset("page.js")
-    placed = place(subject.fabric)
-    page = Template(_asset("page.html")).substitute(
+def report_page(schedule: Schedule) -> str:
+    explanation, script = explanation_of(schedule), _asset("page.js")
+    placed = place(schedule.fabric)
+    return Template(_asset("page.html")).substitute(
         version=VERSION,
-        title=escape(caption(subject)),
-        facts=escape(_facts(subject)),
-        cards=_cards(subject),
-        topology=draw(subject.fabric, placed, loads=explanation.links.share),
+        title=escape(caption(schedule)),
+        facts=escape(_facts(schedule)),
+        cards=_cards(schedule),
+        topology=draw(schedule.fabric, placed, loads=explanation.links.share),
         why=why(explanation),
-        sizes=across_sizes(subject),
-        data=embedded_json(_replay(subject, placed)),
+        sizes=across_sizes(schedule),
+        data=embedded_json(_replay(schedule, placed)),
         style=_asset("page.css"),
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
-    write_atomically(path, page)
 
 
 def _asset(name: str) -> str:

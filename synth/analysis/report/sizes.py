@@ -7,14 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from synth import clock
-from synth.analysis.compare import compare
-from synth.analysis.comparison import Comparison, Row
+from synth.analysis.compare.comparison import Comparison, Row
+from synth.analysis.compare.rows import compare_at_sizes
 from synth.analysis.pictures.chart import bandwidth_chart
 from synth.analysis.report.markup import paragraph
 from synth.errors import InputError
 from synth.io.units import MAX_SIZE, format_size, format_time
 from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
+from synth.solve.options import Options
 
 SECONDS = 8.0  # for the baselines and bounds of all sizes
 _MOST_RETIMED = 500_000  # chunks carried, over all transfers
@@ -62,8 +63,9 @@ def _surveyed(schedule: Schedule, sizes: list[int]) -> list[Row]:
         if place and clock.now() >= deadline:
             break
         share = (deadline - clock.now()) / (len(sizes) - place) if place else SECONDS / 2
-        rows += compare(
-            schedule.fabric, schedule.collective, size, solve=False, sketch=schedule.rules, time_limit=max(share, 0.0)
+        options = Options(schedule.rules.chunks, max(share, 0.0))
+        rows += compare_at_sizes(
+            schedule.fabric, schedule.collective, schedule.rules, options, [size], solve=False
         ).rows
     return [_without_understated(row, rows) for row in rows]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from synth.analysis.critical_path import PathStep
-from synth.analysis.explain import Explanation
+from synth.analysis.explain.critical_path import PathStep
+from synth.analysis.explain.explanation import Explanation
 from synth.analysis.report.markup import Cell, paragraph, table
 from synth.io.units import format_time
 from synth.model.hardware.naming import link_name

@@ -21,7 +21,7 @@ from synth.model.hardware.flat import to_flat
 from synth.runtime.tuning_table import VERSION, schedule_name
 from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
-from synth.schedule.storage import save_schedule, schedule_from_document
+from synth.schedule.storage import load_schedule, save_schedule
 from synth.verify.schedule import verify_schedule
 
 STEP = 4  # between the sizes solved for; schedules are compared at every doubling
@@ -109,7 +109,7 @@ class Sweep:
             schedule = self.solve(size)
             save_schedule(schedule, path)
             return schedule
-        schedule = schedule_from_document(read_json(path), str(path))
+        schedule = load_schedule(path)
         verify_schedule(schedule)
         return schedule
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -70,8 +70,7 @@ class Fabric:
         """A host's ranks in rank order. A rank's place here is its position."""
         return np.flatnonzero(self.host_of[: self.rank_count] == host)
 
-    def _repr_svg_(self) -> str:
-        """What a notebook shows."""
-        from synth.analysis.pictures.fabric import picture
-
-        return picture(self)
+    def without_in_network(self, kept: Bools | bool = False) -> Fabric:
+        """The same fabric, in which only the `kept` switches reduce and multicast."""
+        able = (np.arange(self.node_count) < self.rank_count) | kept
+        return replace(self, can_multicast=able, can_reduce=able)

@@ -13,17 +13,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from synth import api
 from synth.compiled import locked
 from synth.errors import InputError, SynthError
+from synth.io.documents import read_json
 from synth.model.collective.collective import Collective
 from synth.model.collective.standard import standard
 from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.faults import apply_faults
 from synth.model.hardware.flat import from_flat, to_flat
+from synth.model.sketch.rules import Rules
+from synth.model.traffic.load import load_traffic
+from synth.program.plan.check import check_plan
 from synth.program.plan.lower import lower
 from synth.program.plan.plan import Plan
-from synth.runtime.tuning_table import Table, as_processes_see, read_tables
+from synth.program.plan.storage import plan_from_document, save_plan
+from synth.runtime.tuning_table import Table
 from synth.schedule.schedule import Schedule
+from synth.schedule.storage import load_schedule
+from synth.solve.options import Options
+from synth.verify.schedule import verify_schedule
 
 _CACHE_VERSION = 1
 _SIZE_STEP = 32  # between the sizes that share no plan
@@ -47,13 +55,6 @@ class PlanSource:
     fabric: Fabric | None = None
     tables: tuple[Table, ...] = ()
 
-    @classmethod
-    def of(cls, ranks: int, hardware: str | Path | Fabric | None, plans: str | Path | None) -> PlanSource:
-        fabric = None if hardware is None else api.load_hardware(hardware)
-        if fabric and fabric.rank_count != ranks:
-            raise InputError(f"{fabric.name} has {fabric.rank_count} ranks and the job {ranks}: give its own model")
-        return cls(ranks, fabric, () if plans is None else read_tables(Path(plans)))
-
     @cached_property
     def fingerprint(self) -> str:
         """Equal wherever equal requests get equal answers."""
@@ -66,7 +67,7 @@ class PlanSource:
         with suppress(InputError):
             if self.fabric:
                 names = [self.fabric.nodes[member] for member in members]
-                kept = api.load_hardware(self.fabric, faults="keep " + ",".join(map(str, sorted(members))))
+                kept = apply_faults(self.fabric, [("the group", "keep " + ",".join(map(str, sorted(members))))])
                 if _is_connected(kept):
                     return PlanSource(len(members), from_flat(to_flat(kept) | {"ranks": names}, self.fabric.name))
         return PlanSource(len(members))
@@ -85,13 +86,14 @@ class PlanSource:
         path = cache_folder() / f"{_digest([_CACHE_VERSION, to_flat(fabric), request, self.fabric is None])}.json"
         with locked(path.with_suffix(".lock")):
             with suppress(SynthError):  # none yet, or a damaged one
-                found = api.load(path)
-                if isinstance(found, Plan) and len(found.programs) == self.ranks and self._serves(found, request):
-                    api.check(found)
+                found = plan_from_document(read_json(path), str(path))
+                if len(found.programs) == self.ranks and self._serves(found, request):
+                    check_plan(found)
                     return found
             plan = lower(self._solve(fabric, request))
+            check_plan(plan)
             with suppress(InputError):  # the cache only saves time
-                api.save(plan, path)
+                save_plan(plan, path)
             return plan
 
     def _table(self, request: Request) -> Table | None:
@@ -99,10 +101,10 @@ class PlanSource:
 
     def _tuned(self, table: Table, request: Request) -> Plan:
         path = table.schedule_file(request.size)
-        schedule = api.load(path)
-        if not isinstance(schedule, Schedule) or schedule.collective.name != request.collective:
+        schedule = load_schedule(path)
+        if schedule.collective.name != request.collective:
             raise InputError(f"{path} is no schedule of {request.collective}: tune the folder again")
-        api.check(schedule)
+        verify_schedule(schedule)
         plan = lower(schedule)
         if len(plan.programs) != self.ranks:
             raise InputError(f"{path} needs {len(plan.programs)} processes and the job has {self.ranks}: tune for it")
@@ -120,12 +122,14 @@ class PlanSource:
 
     def _model(self) -> Fabric:
         if self.fabric:
-            return as_processes_see(self.fabric)
+            return self.fabric.without_in_network()  # no process stands for a switch
         ranks = [f"rank{rank}" for rank in range(self.ranks)]
         links = [{"src": rank, "dst": "memory", **_UNIFORM} for rank in ranks]
         return from_flat({"ranks": ranks, "switches": [{"name": "memory"}], "links": links}, "the default model")
 
     def _solve(self, fabric: Fabric, request: Request) -> Schedule:
+        from synth.solve.search import synthesize  # only one rank needs it, and only once
+
         traffic: Any = {"collective": "permute", "pairs": list(map(list, request.pairs))} if request.pairs else None
         chunks, algorithm = None, None
         if not self.fabric:  # tiles pipeline a plan, so more chunks would only add steps
@@ -134,11 +138,10 @@ class PlanSource:
             # Every relay costs a copy, which the model does not count, and going direct is as fast by the model.
             if request.collective in _DIRECT and request.size > _SMALLEST * _SIZE_STEP and self.ranks <= _MOST_DIRECT:
                 algorithm = "all-pairs"
-        search: Any = {"gap": 5, "work_limit": _WORK_LIMIT if self.fabric else _WORK_LIMIT / 10}
-        return api.synthesize(
-            fabric, traffic or request.collective, request.size, root=request.root, chunks=chunks,
-            time_limit=_TIME_LIMIT, **({"algorithm": algorithm} if algorithm else search),
-        ).schedule  # fmt: skip
+        work_limit = None if algorithm else _WORK_LIMIT if self.fabric else _WORK_LIMIT / 10
+        options = Options(chunks, _TIME_LIMIT, gap=5, work_limit=work_limit, algorithm=algorithm)
+        collective = load_traffic(traffic or request.collective, fabric, request.size, root=request.root)
+        return synthesize(fabric, collective, Rules(), options, None, verify_schedule).schedule
 
 
 def cache_folder() -> Path:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import synth.api  # noqa: F401  (gives the types their pictures)
 from synth import load_hardware
 from synth.analysis.pictures.fabric import draw, load_colour
 from synth.analysis.pictures.placement import place

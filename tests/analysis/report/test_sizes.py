@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from synth.analysis.comparison import Row
+from synth.analysis.compare.comparison import Row
 from synth.analysis.report import sizes
 from tests.schedules import on_ring
 

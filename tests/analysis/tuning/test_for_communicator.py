@@ -6,6 +6,7 @@ import pytest
 import synth
 from synth.cli import main
 from synth.model.collective.standard import NAMES
+from synth.runtime.comm import plans
 from synth.runtime.comm.plans import PlanSource
 from tests.fabrics import star
 
@@ -14,8 +15,8 @@ QUICK = {"min_size": 4096, "max_size": 4096, "time_limit": 0.2}
 
 def schedules_run(folder, ranks, call, sizes, monkeypatch):
     """For each size, the files that a new job loads."""
-    load, loaded = synth.api.load, []
-    monkeypatch.setattr(synth.api, "load", lambda path: loaded.append(path) or load(path))
+    load, loaded = plans.load_schedule, []
+    monkeypatch.setattr(plans, "load_schedule", lambda path: loaded.append(path) or load(path))
     monkeypatch.setattr(PlanSource, "_solve", None)
 
     def work(comm, size):

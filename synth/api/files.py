@@ -11,15 +11,20 @@ from synth.errors import InputError
 from synth.io.arguments import optional
 from synth.io.documents import parse_json
 from synth.io.text import check_writable, read_text
+from synth.program.plan.check import check_plan
+from synth.program.plan.lower import lower
 from synth.program.plan.plan import Plan
+from synth.program.plan.storage import plan_from_document, save_plan
 from synth.schedule.schedule import Schedule
+from synth.schedule.storage import save_schedule, schedule_from_document
+from synth.verify.schedule import verify_once
 
 if TYPE_CHECKING:
     from synth.gpu.loaded import RuntimeFile
 
     Subject = Schedule | Plan | RuntimeFile
 
-_checked: WeakSet[Schedule | Plan] = WeakSet()  # both are immutable, so one check holds for good
+checked_plans: WeakSet[Plan] = WeakSet()  # a plan is immutable, so one check holds for good
 
 
 def load(path: str | Path, *, target: str | None = None, root: int | None = None) -> Subject:
@@ -40,12 +45,8 @@ def load(path: str | Path, *, target: str | None = None, root: int | None = None
     document = parse_json(text, path)
     keys = document if isinstance(document, Mapping) else {}
     if keys.get("format") == "synth-schedule":
-        from synth.schedule.storage import schedule_from_document
-
         return schedule_from_document(document, str(path))
     if keys.get("format") == "synth-plan":
-        from synth.program.plan.storage import plan_from_document
-
         return plan_from_document(document, str(path))
     if "transfers" in keys:
         raise InputError(f"{path} is a transfer list, which names no hardware: make it a schedule with `synth import`")
@@ -59,22 +60,15 @@ def loaded(subject: Subject | str | Path) -> Subject:
 def check(subject: Subject | str | Path) -> None:
     """Raise `CheckError`, naming the chunk, rank and step, unless a schedule, plan or runtime's file is correct."""
     subject = loaded(subject)
-    if not isinstance(subject, Schedule | Plan):
+    if isinstance(subject, Schedule):
+        verify_once(subject)
+    elif not isinstance(subject, Plan):
         from synth.gpu import files
 
         files.check(subject)
-        return
-    if subject in _checked:
-        return
-    if isinstance(subject, Schedule):
-        from synth.verify.schedule import verify_schedule
-
-        verify_schedule(subject)
-    else:
-        from synth.program.plan.check import check_plan
-
+    elif subject not in checked_plans:
         check_plan(subject)
-    _checked.add(subject)
+        checked_plans.add(subject)
 
 
 def save(subject: Schedule | Plan, path: str | Path) -> None:
@@ -82,24 +76,16 @@ def save(subject: Schedule | Plan, path: str | Path) -> None:
     check_writable(path)
     check(subject)
     if isinstance(subject, Schedule):
-        from synth.schedule.storage import save_schedule
-
         save_schedule(subject, path)
     else:
-        from synth.program.plan.storage import save_plan
-
         save_plan(subject, path)
-
-
-def is_checked(subject: Schedule | Plan) -> bool:
-    return subject in _checked
 
 
 def checked_schedule(schedule: Schedule | str | Path) -> Schedule:
     subject = loaded(schedule)
     if not isinstance(subject, Schedule):
         name = schedule if isinstance(schedule, str | Path) else "this"
-        raise InputError(f"{name} is a plan: give the schedule it came from")
+        raise InputError(f"{name} is a plan or a runtime's file, which has no times: give the schedule it came from")
     check(subject)
     return subject
 
@@ -107,7 +93,5 @@ def checked_schedule(schedule: Schedule | str | Path) -> Schedule:
 def plan_of(subject: Schedule | Plan) -> Plan:
     if isinstance(subject, Plan):
         return subject
-    from synth.program.plan.lower import lower
-
     check(subject)
     return lower(subject)

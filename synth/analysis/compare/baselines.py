@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from synth.analysis.comparison import RINGS
+from synth.analysis.solves import RINGS
 from synth.schedule.schedule import Schedule
 from synth.solve.baselines import NAMES
 from synth.solve.budget import Budget

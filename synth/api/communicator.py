@@ -1,24 +1,36 @@
-"""How a program gets its communicator."""
+"""How a program gets its communicator, and what it can use on one."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
+from synth.api.hardware import load_hardware
 from synth.errors import InputError
 from synth.io.arguments import whole_number
 from synth.io.documents import brief
 from synth.model.hardware.fabric import Fabric
 from synth.runtime.comm.communicator import Communicator
+from synth.runtime.comm.folds import Operation
 from synth.runtime.comm.launcher import run_ranks
+from synth.runtime.comm.mesh import Mesh
 from synth.runtime.comm.plans import PlanSource
+from synth.runtime.comm.reproducible import reproducible_sum
 from synth.runtime.transport import Transport
 from synth.runtime.transports.engines import check_backend, check_timeout, open_engine
 from synth.runtime.transports.messages import MessageTransport
 from synth.runtime.transports.segment import MOST_PROCESSES, Segment
 from synth.runtime.transports.shared_memory import join_world
+from synth.runtime.tuning_table import read_tables
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch._C._distributed_c10d import GradBucket
+    from torch.futures import Future
+
+__all__ = ["Communicator", "Mesh", "Operation", "connect", "ddp_hook", "launch", "reproducible_sum"]
 
 T = TypeVar("T")
 _PLACE = "SYNTH_PLACE"  # in a launched command's environment: its rank, the number of ranks, and the segment
@@ -34,7 +46,7 @@ def launch(
         raise InputError(f"launch takes a function and then the number of ranks, and {brief(function)} is no function")
     check_timeout(timeout)
     ranks = whole_number("the number of ranks", ranks, 1, MOST_PROCESSES)
-    source = PlanSource.of(ranks, hardware, plans)
+    source = _plan_source(ranks, hardware, plans)
 
     def work(rank: int, segment: Segment) -> T:
         return function(Communicator(join_world(segment, rank, timeout), source), *args)
@@ -58,11 +70,18 @@ def connect(
     timeout: float = _TIMEOUT,
 ) -> Communicator:  # fmt: skip
     """The communicator of all ranks that `synth launch`, `mpiexec` or `torchrun` started."""
-    transport = open_transport(backend, timeout)
-    return Communicator(transport, PlanSource.of(transport.size, hardware, plans))
+    transport = _open_transport(backend, timeout)
+    return Communicator(transport, _plan_source(transport.size, hardware, plans))
 
 
-def open_transport(backend: str, timeout: float) -> Transport:
+def _plan_source(ranks: int, hardware: str | Path | Fabric | None, plans: str | Path | None) -> PlanSource:
+    fabric = None if hardware is None else load_hardware(hardware)
+    if fabric and fabric.rank_count != ranks:
+        raise InputError(f"{fabric.name} has {fabric.rank_count} ranks and the job {ranks}: give its own model")
+    return PlanSource(ranks, fabric, () if plans is None else read_tables(Path(plans)))
+
+
+def _open_transport(backend: str, timeout: float) -> Transport:
     check_backend(backend)
     if backend != "shm":
         return MessageTransport(open_engine(backend, timeout))
@@ -73,3 +92,25 @@ def open_transport(backend: str, timeout: float) -> Transport:
     rank, ranks, segment = map(int, place.split())
     os.set_inheritable(segment, False)
     return join_world(Segment(segment, ranks), rank, timeout)
+
+
+def ddp_hook(comm: Communicator, bucket: GradBucket) -> Future[Tensor]:
+    """Average a bucket's gradients: `model.register_comm_hook(comm, synth.ddp_hook)`."""
+    from torch.futures import Future
+
+    from synth.runtime.comm.tensors import sum_in_place
+
+    if not isinstance(comm, Communicator):
+        raise InputError(f"the hook's state must be a communicator from synth.connect, not {brief(comm)}")
+    gradients = bucket.buffer()
+    if gradients.is_sparse:
+        raise InputError("the hook cannot send sparse gradients: build the model with sparse=False")
+    sum_in_place(comm, gradients.detach().div_(comm.size))  # divided first, as DDP does, lest float16 overflow
+    # A future that knows its device makes its reader's stream wait for the current one.
+    future: Future[Tensor] = Future(devices=None if gradients.is_cpu else [gradients.device])
+    future.set_result(gradients)
+    return future
+
+
+# DDP takes torch's own classes or no annotations, and refuses their names as text.
+ddp_hook.__annotations__ = {}

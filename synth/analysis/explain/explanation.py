@@ -1,4 +1,4 @@
-"""Why a schedule takes the time that it does. Every figure is predicted."""
+"""A schedule's use of links, its critical path, and the parts of its gap to the bound. All are in link time."""
 
 from __future__ import annotations
 
@@ -6,15 +6,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from pathlib import Path
 
 import numpy as np
 
-from synth import api
-from synth.analysis.critical_path import PathStep, critical_path
-from synth.analysis.link_use import LinkGroup, LinkUse, group_links
+from synth.analysis.explain.critical_path import PathStep, critical_path
+from synth.analysis.explain.link_use import LinkGroup, LinkUse, group_links
 from synth.arrays import Floats, Ragged
-from synth.errors import InputError
 from synth.model.hardware.naming import link_name
 from synth.schedule.arrivals import SLACK, arrival_times
 from synth.schedule.occupancy import occupancy
@@ -65,21 +62,15 @@ class Explanation:
         return f"on the busiest link, {link_name(self.schedule.fabric, self.gap_link)}"
 
 
-def explain(schedule: Schedule | str | Path) -> Explanation:
-    """Verify a schedule, and find its links' use, its critical path and the parts of its gap to the bound."""
-    subject = api.load(schedule) if isinstance(schedule, str | Path) else schedule
-    if not isinstance(subject, Schedule):
-        what = schedule if isinstance(schedule, str | Path) else "this"
-        raise InputError(f"{what} is a plan or a runtime's file, which has no times: give the schedule it came from")
-    api.check(subject)
-    fabric, occupied = subject.fabric, occupancy(subject)
+def explanation_of(schedule: Schedule) -> Explanation:
+    fabric, occupied = schedule.fabric, occupancy(schedule)
     routes, link, held = occupied.routes, occupied.link, occupied.seconds
     busy, volume = (np.bincount(link, each, fabric.link_count).astype(float) for each in (held, occupied.bytes))
-    use = LinkUse(busy, volume, np.bincount(link, minlength=fabric.link_count), busy / (subject.time or 1.0))
-    path = critical_path(subject.transfers, routes, held, arrival_times(subject))
-    tight = _binding_link(subject, use)
-    gap = _gap_along(path, subject, routes, held) if tight is None else _gap_on(tight, subject, routes, held, use)
-    return Explanation(subject, use, group_links(fabric, use), path, gap, tight)
+    use = LinkUse(busy, volume, np.bincount(link, minlength=fabric.link_count), busy / (schedule.time or 1.0))
+    path = critical_path(schedule.transfers, routes, held, arrival_times(schedule))
+    tight = _binding_link(schedule, use)
+    gap = _gap_along(path, schedule, routes, held) if tight is None else _gap_on(tight, schedule, routes, held, use)
+    return Explanation(schedule, use, group_links(fabric, use), path, gap, tight)
 
 
 def _binding_link(schedule: Schedule, use: LinkUse) -> int | None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synth.analysis.kinds import kinds_of
+from synth.analysis.what_if.kinds import kinds_of
 from synth.arrays import Floats, Ints
 from synth.errors import InputError
 from synth.model.hardware.fabric import NO_HOST, Fabric

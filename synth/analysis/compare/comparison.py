@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
+from synth.analysis.solves import RINGS
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
 
 TIE = 1e-6  # times that differ by less than this fraction are equal
 OURS = "ours"
-RINGS = ("multi-ring", "ring")
 
 
 @dataclass(frozen=True)

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import permutations
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from synth import api
-from synth.analysis.comparison import RINGS
-from synth.analysis.effort import Effort, general_bound
-from synth.analysis.step_file import Axis, Call, load_axes
-from synth.errors import InputError
+from synth.analysis.solves import RINGS, general_bound, paced, solve_beside
+from synth.analysis.training_step.schema import Axis, Call
 from synth.io.units import format_size
 from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.model.traffic.load import load_traffic
-
-MOST_RANKS = 1024
+from synth.solve.options import Options
 
 
 @dataclass(frozen=True)
@@ -63,30 +58,15 @@ class _Job(NamedTuple):
     stride: int
 
 
-def training_step(
-    hardware: str | Path | Fabric,
-    step: str | Path | Mapping[str, Any],
-    *,
-    work_limit: float = 1.0,
-    time_limit: float = 30.0,
-    seed: int = 0,
-    on_status: Callable[[str], None] | None = None,
-    workers: int | None = None,
-) -> TrainingStep:
-    """`step` is a step file or its content. Calls run one after another, and none overlaps with compute."""
-    fabric = api.load_hardware(hardware)
-    if fabric.rank_count > MOST_RANKS:
-        raise InputError(f"{fabric.name} has {fabric.rank_count:,} ranks: a step may have {MOST_RANKS:,}")
-    axes = [axis for axis in load_axes(step, fabric.rank_count) if axis.size > 1]
+def time_orders(fabric: Fabric, axes: Sequence[Axis], options: Options, tell: Callable[[str], None]) -> TrainingStep:
+    axes = [axis for axis in axes if axis.size > 1]
     plans = [(order, _jobs(order)) for order in permutations(axes)]
     jobs = list(dict.fromkeys(job for _, calls in plans for _, _, job in calls))
-    effort = Effort(work_limit, time_limit, seed, workers)
     costs = {}
-    for number, job in enumerate(effort.paced(jobs), 1):
+    for number, job in enumerate(paced(jobs, options), 1):
         what = f"{job.collective} of {format_size(job.size)} in groups of {job.members}, {job.stride} apart"
-        if on_status:
-            on_status(f"{number} of {len(jobs)}: {what}")
-        costs[job] = _cost(fabric, job, effort)
+        tell(f"{number} of {len(jobs)}: {what}")
+        costs[job] = _cost(fabric, job, options)
     orders = [
         _order(
             order, [CallTime(axis.name, job.collective, job.size, call.count, *costs[job]) for axis, call, job in calls]
@@ -104,7 +84,7 @@ def _jobs(order: Sequence[Axis]) -> list[tuple[Axis, Call, _Job]]:
     ]
 
 
-def _cost(fabric: Fabric, job: _Job, effort: Effort) -> tuple[bool, float, float, float]:
+def _cost(fabric: Fabric, job: _Job, options: Options) -> tuple[bool, float, float, float]:
     groups = np.arange(fabric.rank_count).reshape(-1, job.members, job.stride).swapaxes(1, 2).reshape(-1, job.members)
     traffic: dict[str, Any] = {"collective": job.collective}
     if job.collective == "permute":
@@ -113,7 +93,7 @@ def _cost(fabric: Fabric, job: _Job, effort: Effort) -> tuple[bool, float, float
         traffic["groups"] = groups.tolist()
     # For these two, libraries send directly.
     algorithms = ("pairwise",) if job.collective in ("alltoall", "permute") else RINGS
-    schedule, baselines = effort.solve(fabric, load_traffic(traffic, fabric, job.size), algorithms)
+    schedule, baselines = solve_beside(algorithms, fabric, load_traffic(traffic, fabric, job.size), options)
     ring_time, hosts = min(filter(None, baselines.values()), default=schedule.time), fabric.host_of[groups]
     inside = bool(((hosts == hosts[:, :1]) & (hosts != NO_HOST)).all())
     return inside, min(schedule.time, ring_time), ring_time, general_bound(schedule)

@@ -8,7 +8,7 @@ import pytest
 
 import synth
 from benchmarks import baselines as benchmark
-from synth.analysis.comparison import Comparison, Crossover, FileTime, Row
+from synth.analysis.compare.comparison import Comparison, Crossover, FileTime, Row
 from synth.analysis.pictures.chart import bandwidth_chart
 from synth.cli import main
 from synth.model.hardware.flat import to_flat

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 
 import synth
-from synth.analysis import findings
-from synth.analysis.changes import Changes
-from synth.analysis.findings import Row, WhatIf
-from synth.analysis.kinds import kinds_of
+from synth.analysis.what_if import findings
+from synth.analysis.what_if.changes import Changes
+from synth.analysis.what_if.findings import Row, WhatIf
+from synth.analysis.what_if.kinds import kinds_of
 from synth.cli.dispatch import main
 from synth.schedule.retiming import rates_on, times_on
 from tests.fabrics import boxes, connected_fabrics, duplex, grid, make, star

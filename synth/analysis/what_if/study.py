@@ -1,104 +1,70 @@
-"""What each kind of fault would cost a collective, and what each upgrade would gain."""
+"""Solves for each change in turn, and settles what the results prove."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from numbers import Real
 from pathlib import Path
 
-from synth import api
-from synth.analysis import findings
-from synth.analysis.changes import Change, Changes
-from synth.analysis.comparison import RINGS
-from synth.analysis.effort import Effort, Solved, general_bound
-from synth.analysis.findings import CUT_APART, NOISE, PENDING, RANK_LOST, ROOT_LOST, SOLVED, Row, WhatIf
+from synth.analysis.solves import RINGS, Solved, general_bound, paced, solve_beside
+from synth.analysis.what_if import findings
+from synth.analysis.what_if.changes import Change
+from synth.analysis.what_if.findings import CUT_APART, NOISE, PENDING, RANK_LOST, ROOT_LOST, SOLVED, Row, WhatIf
 from synth.errors import InputError
-from synth.io.documents import brief
-from synth.io.text import check_writable
-from synth.io.units import parse_size
 from synth.model.collective.collective import Collective
-from synth.model.collective.standard import checked_root, standard
+from synth.model.collective.standard import standard
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.flat import to_flat
 from synth.model.routes import find_routes
 from synth.model.sketch.rules import Rules
 from synth.schedule.retiming import times_on
+from synth.solve.options import Options
 from synth.solve.problem.feasibility import check_feasible
 
 _START = "none"
 
 
-def what_if(
-    hardware: str | Path | Fabric,
-    collective: str,
-    size: int | str,
-    *,
-    faults: str | Sequence[str] = (),
-    root: int | None = None,
-    slow_to: float = 50.0,
-    output: str | Path | None = None,
-    work_limit: float = 1.0,
-    time_limit: float = 30.0,
-    seed: int = 0,
-    on_status: Callable[[str], None] | None = None,
-    workers: int | None = None,
-) -> WhatIf:
-    """Drop, slow and double each kind of part in turn. `output` is a CSV file, whose finished rows are kept."""
-    if not isinstance(slow_to, Real) or not 1 <= slow_to <= 99:
-        raise InputError(f"--slow-to must be a percentage from 1 to 99, not {brief(slow_to)}")
-    if not isinstance(collective, str):
-        raise InputError("a what-if takes no traffic, whose ranks a fault would change: name a standard collective")
-    if output is not None:
-        check_writable(output)
-    lines = [faults] if isinstance(faults, str) else list(faults)
-    fabric = api.load_hardware(hardware, faults=lines)
-    wanted = standard(collective, fabric.rank_count, parse_size(size), checked_root(collective, root))
-    if fabric.rank_count < 2:
-        raise InputError(f"{fabric.name} has one rank, so nothing is sent: give a model with more")
-    changes = Changes(fabric, lambda line: api.load_hardware(hardware, faults=[*lines, line]), float(slow_to))
-    study = _Study(fabric, wanted, Effort(work_limit, time_limit, seed, workers), list(changes.all(wanted.root)))
-    question, tell = study.question(slow_to), on_status or (lambda _: None)
-
-    rows = {} if output is None else findings.saved_rows(output, question)
-    anew = _START not in rows or any(change.line not in rows for change in study.changes)
-    pending = [(n, each) for n, each in enumerate(study.changes, 1) if anew or rows[each.line].status == PENDING]
-    for number, change in study.effort.paced([*[(0, None)] * anew, *pending]):
-        if change is None:
-            tell("solving the starting point")
-            rows = study.first_rows()
-            continue
-        if output is not None and (Path(output).is_file() or not Path(output).exists()):  # a pipe is written once
-            findings.save_rows(output, study.ranked(rows), question)
-        tell(f"{number} of {len(study.changes)}: {change.line}")
-        study.answer(change, rows)
-    result = study.ranked(rows)
-    if output is not None:
-        findings.save_rows(output, result, question)
-    return result
-
-
 @dataclass
-class _Study:
+class Study:
     fabric: Fabric
     collective: Collective
-    effort: Effort
+    options: Options
     changes: list[Change]
+
+    def run(self, slow_to: float, output: str | Path | None, tell: Callable[[str], None]) -> WhatIf:
+        """`output` is a CSV file, whose finished rows are kept."""
+        question = self.question(slow_to)
+        rows = {} if output is None else findings.saved_rows(output, question)
+        anew = _START not in rows or any(change.line not in rows for change in self.changes)
+        pending = [(n, each) for n, each in enumerate(self.changes, 1) if anew or rows[each.line].status == PENDING]
+        for number, change in paced([*[(0, None)] * anew, *pending], self.options):
+            if change is None:
+                tell("solving the starting point")
+                rows = self.first_rows()
+                continue
+            if output is not None and (Path(output).is_file() or not Path(output).exists()):  # a pipe is written once
+                findings.save_rows(output, self.ranked(rows), question)
+            tell(f"{number} of {len(self.changes)}: {change.line}")
+            self.answer(change, rows)
+        result = self.ranked(rows)
+        if output is not None:
+            findings.save_rows(output, result, question)
+        return result
 
     def question(self, slow_to: float) -> str:
         model = hashlib.sha256(json.dumps(to_flat(self.fabric) | {"name": ""}).encode()).hexdigest()[:16]
-        wanted, effort = self.collective, self.effort
+        wanted, limits = self.collective, self.options
         return (
             f"{wanted.name} size={wanted.size} root={wanted.root or 0} slow-to={slow_to} "
-            f"work-limit={effort.work_limit} time-limit={effort.time_limit} seed={effort.seed} model={model} "
+            f"work-limit={limits.work_limit} time-limit={limits.time_limit} seed={limits.seed} model={model} "
         ).replace(".0 ", " ")[:-1]
 
     def first_rows(self) -> dict[str, Row]:
         """Every row's `old` is filled now, so that all speak of one schedule however often the study is resumed."""
-        old = self.effort.solve(self.fabric, self.collective, RINGS)
+        old = solve_beside(RINGS, self.fabric, self.collective, self.options)
         own, *times = times_on(old.schedule, [self.fabric, *(change.fabric for change in self.changes)]).tolist()
         start = Row(_START, "start", "", 1, SOLVED, own)
         rows = {_START: self._with_times(start, old)}
@@ -118,7 +84,7 @@ class _Study:
             rows[change.line] = replace(row, status=CUT_APART)
             return
         same = fabric.rank_count == self.fabric.rank_count
-        fresh = self.effort.solve(fabric, wanted, RINGS)
+        fresh = solve_beside(RINGS, fabric, wanted, self.options)
         rows[change.line] = self._with_times(replace(row, status=SOLVED if same else RANK_LOST), fresh)
         if same:  # a search that was luckier than the first must not pass for an effect of the change
             undone = float(times_on(fresh.schedule, [self.fabric])[0])

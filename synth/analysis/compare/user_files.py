@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from synth import api
-from synth.analysis.comparison import TIE
+from synth.analysis.compare.comparison import TIE
 from synth.errors import CheckError, InputError
 from synth.gpu import files
 from synth.gpu.targets import Target
@@ -22,57 +21,56 @@ from synth.io.units import format_size
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
 from synth.schedule.arrivals import links_used, transfer_bytes
-from synth.schedule.bound import Bound
 from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
-from synth.schedule.symmetry import Symmetry
+from synth.schedule.storage import schedule_from_document
 from synth.schedule.transfer_list import transfer_list_from_document
 from synth.verify.links import timeline_of
+from synth.verify.schedule import verify_once
 
 
 @dataclass(frozen=True)
-class Entrant:
+class UserFile:
     name: str
     time_at: Callable[[int], float | None]  # None outside its range
     runtime: Target | None  # what loads it, if it is self-timed
     notes: tuple[str, ...]
 
 
-def read_entrant(
+def read_user_file(
     path: str | Path, fabric: Fabric, collective: Collective, sizes: Sequence[int], target: Target | None
-) -> Entrant:
+) -> UserFile:
     name, text = str(path), read_text(path)
     if files.recognises(text):
         return _runtime_file(name, text, fabric, collective, sizes, target)
     if not text.lstrip().startswith("{"):
         raise InputError(f"{name} is no schedule, transfer list, MSCCL XML or MSCCL++ JSON: give one of these")
     document = parse_json(text, path)
-    if isinstance(document, Mapping) and "transfers" in document and document.get("format") != "synth-schedule":
+    if "transfers" in document and document.get("format") != "synth-schedule":
         schedule = _transfer_list(name, document, fabric, collective, sizes)
         if not (isinstance(stated := document.get("time"), float) and math.isclose(stated, schedule.time, rel_tol=TIE)):
             # Its starts may have been set for a larger size, and would then make a straw man of it.
             times = dict(zip(sizes, times_at(schedule, np.array(sizes, float)).tolist(), strict=True))
-            return Entrant(name, times.get, None, (f"In {name}, each transfer was started as soon as it can.",))
+            return UserFile(name, times.get, None, (f"In {name}, each transfer was started as soon as it can.",))
     else:
-        loaded = api.load(path)
-        if not isinstance(loaded, Schedule):
+        if document.get("format") == "synth-plan":
             raise InputError(f"{name} is a plan, which has no times: give the schedule that it came from")
-        _check_collective(name, loaded.collective, collective)
-        _check_hardware(name, loaded.fabric, fabric)
-        _verify(name, loaded)
-        schedule = loaded
+        schedule = schedule_from_document(document, name)
+        _check_collective(name, schedule.collective, collective)
+        _check_hardware(name, schedule.fabric, fabric)
+        _verify(name, schedule)
     own = schedule.collective.size
     times, others = {own: schedule.time}, [size for size in sizes if size != own]
     if not others:
-        return Entrant(name, times.get, None, ())
+        return UserFile(name, times.get, None, ())
     times |= zip(others, times_at(schedule, np.array(others, float)).tolist(), strict=True)
     note = f"{name} was made for {format_size(own)}. At other sizes it keeps its routes, messages and order."
-    return Entrant(name, times.get, None, (note,))
+    return UserFile(name, times.get, None, (note,))
 
 
 def _verify(name: str, schedule: Schedule) -> None:
     try:
-        api.check(schedule)
+        verify_once(schedule)
     except CheckError as error:
         task = f"{schedule.collective.name} of {format_size(schedule.collective.size)}"
         raise CheckError(f"{name}, as {task}: {error}") from None
@@ -112,9 +110,7 @@ def _transfer_list(
     name: str, document: Mapping[str, Any], fabric: Fabric, collective: Collective, sizes: Sequence[int]
 ) -> Schedule:
     """Its starts suit one size: that which gives the time it states or else the largest at which it is correct."""
-    chunks, transfers = transfer_list_from_document(document, fabric, collective, name)
-    unproven = Bound(0.0, "not worked out")
-    listed = Schedule(fabric, collective, chunks, transfers, Symmetry.none(fabric.node_count), 0.0, unproven, "import")
+    listed = transfer_list_from_document(document, fabric, collective, name)
 
     def at(size: int) -> Schedule:
         schedule = replace(listed, collective=replace(collective, size=size))
@@ -143,7 +139,7 @@ def _size_giving(time: object, schedule: Schedule) -> list[int]:
 
 def _runtime_file(
     name: str, text: str, fabric: Fabric, collective: Collective, sizes: Sequence[int], target: Target | None
-) -> Entrant:
+) -> UserFile:
     file = files.read(text, name, target, collective.root or 0)
     file.check_limits()
     _check_collective(name, file.programs(file.telling_sizes()[0], 1, 1)[0].collective, collective)
@@ -161,4 +157,4 @@ def _runtime_file(
     def time_at(size: int) -> float | None:
         return None if size in outside else files.times(file, fabric, size).links_only
 
-    return Entrant(name, time_at, runtime, tuple(notes))
+    return UserFile(name, time_at, runtime, tuple(notes))

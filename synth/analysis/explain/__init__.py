@@ -1,0 +1,1 @@
+"""Why a schedule takes the time that it does."""

@@ -1,0 +1,1 @@
+"""The communication of a training step on a mesh of ranks."""

@@ -1,0 +1,1 @@
+"""What each kind of fault would cost a collective, and what each upgrade would gain."""

@@ -1,0 +1,69 @@
+"""Solves for a range of sizes."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from synth.analysis.solves import finished
+from synth.analysis.tuning.sweep import STEP, Sweep, TunedPlan, ladder
+from synth.analysis.tuning.target_sweep import TargetSweep
+from synth.api.hardware import load_hardware
+from synth.api.solving import synthesize
+from synth.errors import InputError
+from synth.gpu.targets import export_options, target_named
+from synth.io.arguments import amount, refuse_budgets
+from synth.io.units import parse_size
+from synth.model.collective.standard import standard
+from synth.model.hardware.fabric import Fabric
+from synth.schedule.schedule import Schedule
+from synth.solve.budget import Budget
+
+
+def tune(
+    hardware: str | Path | Fabric,
+    collective: str,
+    folder: str | Path,
+    *,
+    target: str | None = None,
+    min_size: int | str = "64KiB",
+    max_size: int | str = "1GiB",
+    time_limit: float = 10.0,
+    in_place: bool = False,
+    max_blocks: int | None = None,
+    max_scratch: int | str | None = None,
+    on_size: Callable[[int], None] | None = None,
+    work_limit: float | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+) -> tuple[TunedPlan, ...]:
+    """Write plans for all sizes up to `max_size`, for `target` or else the communicator. Solved sizes are kept."""
+    fabric, smallest, largest = load_hardware(hardware), parse_size(min_size), parse_size(max_size)
+    name = standard(collective, fabric.rank_count, 1).name
+    if smallest > largest:
+        raise InputError("--min-size is above --max-size: swap them")
+
+    sizes = ladder(smallest, largest, STEP)
+    budget = Budget(amount("the time limit", time_limit) * len(sizes))
+
+    def announce(activity: str, seconds: float) -> None:
+        logging.getLogger(__name__).info(activity)
+        budget.needs(seconds, f"for {activity}")
+
+    def solve(size: int) -> Schedule:
+        if on_size:
+            on_size(size)
+        # A target's plans take about as long to write and check as to find.
+        seconds = min(time_limit, budget.seconds_left / (len(sizes) - sizes.index(size))) * (0.6 if target else 1)
+        outcome = synthesize(
+            fabric, name, size, time_limit=seconds, target=target, in_place=in_place, max_blocks=max_blocks,
+            max_scratch=max_scratch, work_limit=work_limit, seed=seed, workers=workers,
+        )  # fmt: skip
+        return finished(outcome)
+
+    if target is None:
+        refuse_budgets(in_place, max_blocks, max_scratch)
+        fabric = fabric.without_in_network()  # no process stands for a switch
+        return Sweep(fabric, name, smallest, largest, solve, Path(folder), announce).run()
+    runtime, options = target_named(target), export_options(in_place, max_blocks, max_scratch)
+    runtime.check_collective(name)
+    return TargetSweep(fabric, name, smallest, largest, solve, Path(folder), announce, runtime, options).run()
