@@ -17,7 +17,7 @@ from typing import Any
 import synth
 from benchmarks.machines import boxes, grid
 from synth.analysis.compare.baselines import survey_baselines
-from synth.analysis.compare.comparison import TIE, Row
+from synth.analysis.compare.comparison import TIE, SizeRow
 from synth.io.documents import read_json
 from synth.io.units import format_size, format_time
 from synth.model.hardware.flat import from_flat
@@ -52,11 +52,11 @@ def schedule_of(case: Case, folder: Path, time_limit: float) -> Schedule:
     ).schedule  # fmt: skip
 
 
-def measure(schedule: Schedule, chunks: int | None, seconds: float) -> Row:
+def measure(schedule: Schedule, chunks: int | None, seconds: float) -> SizeRow:
     """Unlike `synth compare`, it lets no baseline stand in for ours, so a loss shows."""
     setting = Setting.prepare(schedule.fabric, schedule.collective, schedule.rules, chunks)
     survey = survey_baselines(setting, Options(setting.chunks, seconds), only_best=True)
-    return Row(
+    return SizeRow(
         schedule.collective.size, schedule.bound.seconds, schedule.time, schedule.stage, survey.times,
         cut_short=tuple(survey.cut_short), untimed=tuple(survey.untimed),
     )  # fmt: skip

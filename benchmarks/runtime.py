@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from synth.io.units import format_size, format_time
-from synth.runtime.comm.bench import seconds_a_call
+from synth.runtime.comm.bench import seconds_per_call
 from synth.runtime.comm.communicator import Communicator
 from synth.runtime.comm.plans import PlanSource
 from synth.runtime.transports.segment import Segment, create_segment
@@ -66,7 +66,7 @@ def rank_main(folder):
     for name in ("allreduce", "allgather"):
         for size in SIZES:
             each = calls(name, size, comm, world)
-            times = np.array([[seconds_a_call(call, slowest, batches=1) for call in each] for _ in range(TURNS)])
+            times = np.array([[seconds_per_call(call, slowest, batches=1) for call in each] for _ in range(TURNS)])
             ratios = np.median(times[:, [2, 2, 3, 3]] / times[:, [0, 1, 0, 1]], axis=0)
             cells = [world.size, name, format_size(size), *map(format_time, np.median(times, axis=0))]
             if world.rank == 0:

@@ -1,4 +1,4 @@
-"""Array types shared by every layer. Large things are NumPy columns, never an object a row."""
+"""Array types shared by every layer. Large things are NumPy columns, never an object per row."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ _MOST_GROUPS, _MOST_CHUNKS_NAMED = 128, 4
 Event = dict[str, Any]
 
 
-def save_predicted_trace(schedule: Schedule, path: str | Path) -> None:
+def save_link_time_trace(schedule: Schedule, path: str | Path) -> None:
     """A track for each link. Past `MOST_SLICES`, the busiest links are kept, whole."""
     fabric, transfers, held = schedule.fabric, schedule.transfers, occupancy(schedule)
     sizes = held.bytes[held.routes.offsets[:-1]]

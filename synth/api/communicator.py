@@ -13,10 +13,10 @@ from synth.io.arguments import whole_number
 from synth.io.documents import brief
 from synth.model.hardware.fabric import Fabric
 from synth.runtime.comm.communicator import Communicator
-from synth.runtime.comm.folds import Operation
 from synth.runtime.comm.launcher import run_ranks
 from synth.runtime.comm.mesh import Mesh
 from synth.runtime.comm.plans import PlanSource
+from synth.runtime.comm.reductions import Operation
 from synth.runtime.comm.reproducible import reproducible_sum
 from synth.runtime.transport import Transport
 from synth.runtime.transports.engines import check_backend, check_timeout, open_engine
@@ -41,7 +41,7 @@ def launch(
     function: Callable[..., T], ranks: int, *args: Any, hardware: str | Path | Fabric | None = None,
     plans: str | Path | None = None, timeout: float = _TIMEOUT,
 ) -> list[T]:  # fmt: skip
-    """Call `function(communicator, *args)` in one forked process a rank, and return the results by rank."""
+    """Call `function(communicator, *args)` in one forked process per rank, and return the results by rank."""
     if not callable(function):
         raise InputError(f"launch takes a function and then the number of ranks, and {brief(function)} is no function")
     check_timeout(timeout)
@@ -55,7 +55,7 @@ def launch(
 
 
 def launch_command(command: Sequence[str], ranks: int) -> None:
-    """Run a program once a rank. Each gets its communicator from `connect`."""
+    """Run a program once per rank. Each gets its communicator from `connect`."""
     whole_number("the number of ranks", ranks, 1, MOST_PROCESSES)
 
     def work(rank: int, segment: Segment) -> NoReturn:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import Path
 
-from synth.analysis.trace import save_predicted_trace
+from synth.analysis.trace import save_link_time_trace
 from synth.api.files import checked_schedule, plan_of, save
 from synth.errors import InputError
 from synth.gpu import exporting
@@ -18,7 +18,7 @@ from synth.schedule.transfer_list import save_transfer_list
 _EXPORTERS: dict[str, Callable[[Schedule, str | Path], None]] = {
     "transfers": save_transfer_list,
     "plan": lambda schedule, path: save(plan_of(schedule), path),
-    "trace": save_predicted_trace,
+    "trace": save_link_time_trace,
 }
 _FORMATS = (*_EXPORTERS, "msccl", "mscclpp")
 

@@ -33,7 +33,7 @@ def run(
     backend: str = "shm",
     trace: str | Path | None = None,
 ) -> RunResult:
-    """Run on one process a rank, and raise `CheckError` unless every output is what NumPy gives.
+    """Run on one process per rank, and raise `CheckError` unless every output is what NumPy gives.
 
     With the `mpi` or `torch` backend, every rank of the job calls it, and all get the same result or error.
     `trace` is a file for the measured times of its steps.

@@ -13,7 +13,7 @@ _NO_PART = -1  # of a free switch
 
 
 def plain_partitions(fabric: Fabric) -> tuple[Ints, Ints]:
-    """Each node's part: by host, and one a node. Any other switch that cannot reduce is free."""
+    """Each node's part: by host, and one per node. Any other switch that cannot reduce is free."""
     alone = np.where(fabric.can_reduce, np.arange(fabric.node_count), _NO_PART)
     return np.where(fabric.host_of != NO_HOST, fabric.host_of, alone + len(fabric.hosts) * fabric.can_reduce), alone
 
@@ -34,7 +34,7 @@ def coarsenings(fabric: Fabric, part: Ints, steps: int) -> Iterator[Ints]:
 
 
 def _best_merge(fabric: Fabric, part: Ints) -> Bools | None:
-    """The nodes of two parts, or of all the parts that a free switch feeds: whichever hides most bandwidth a part."""
+    """The nodes of two parts, or of all the parts that a free switch feeds: whichever hides most bandwidth per part."""
     links, count = entering(fabric, part), int(part.max()) + 1
     src, into, bandwidth = fabric.link_src[links], part[fabric.link_dst[links]], fabric.bandwidth[links]
     direct = part[src] != _NO_PART

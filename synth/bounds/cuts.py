@@ -15,21 +15,21 @@ from synth.bounds.wording import name_links, name_ranks
 
 _CANDIDATES = 4  # timed in full, of the ranks and of the hosts
 _FLOW_UNITS = 2.0**40  # the whole supply, in the integers of max-flow
-_ARCS_A_SECOND = 3e5
+_ARCS_PER_SECOND = 3e5
 
 
 def cut_loads(demand: Demand, effort: float) -> Iterator[Load]:
     """Each rank's and each host's cut, in and out, and then any tighter one that max-flow finds."""
-    fabric, views = demand.fabric, (demand, demand.mirror)
+    fabric, views = demand.fabric, (demand, demand.reverse)
     ranks = np.where(np.arange(fabric.node_count) < fabric.rank_count, np.arange(fabric.node_count), -1)
     loads = [_load(view, cut) for view in views for part in (fabric.host_of, ranks) for cut in _tightest(view, part)]
-    loads += _shared_cuts(demand, effort * _ARCS_A_SECOND)
+    loads += _shared_cuts(demand, effort * _ARCS_PER_SECOND)
     yield from loads
     seconds = max((_drain_time(demand, load) for load in loads), default=0.0)
     spreads = [bool((demand.groups.lengths[view.sinks] > 1).any()) for view in views]
     for view, spread in zip(views, spreads, strict=True):
         if spread or not any(spreads):
-            for load in _tighter_cuts(view, seconds, effort * _ARCS_A_SECOND):
+            for load in _tighter_cuts(view, seconds, effort * _ARCS_PER_SECOND):
                 seconds = _drain_time(demand, load)
                 yield load
 
@@ -87,7 +87,7 @@ def _shared_cuts(demand: Demand, arcs: float) -> list[Load]:
         _load(view, merged == merged[merged != part][0])
         for start in plain_partitions(fabric)
         for part, merged in pairwise(coarsenings(fabric, start, steps))
-        for view in (demand, demand.mirror)
+        for view in (demand, demand.reverse)
     ]
     return sorted(loads, key=lambda load: -_drain_time(demand, load))[:_CANDIDATES]
 

@@ -48,7 +48,7 @@ class Demand:
         return cls(left, symmetry, collective.groups, keys // count, keys % count, volume, largest, grain)
 
     @cached_property
-    def mirror(self) -> Demand:
+    def reverse(self) -> Demand:
         """The problem backwards in time, in which reductions are copies."""
         fabric = replace(
             self.fabric,

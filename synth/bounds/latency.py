@@ -12,7 +12,7 @@ from synth.bounds.demand import Demand
 from synth.model.hardware.fabric import Fabric
 from synth.schedule.bound import Bound
 
-_LINKS_A_SECOND = 1e4
+_LINKS_PER_SECOND = 1e4
 
 
 def path_bounds(demand: Demand, chunks_per_shard: int | None, effort: float) -> Iterator[Bound]:
@@ -20,7 +20,7 @@ def path_bounds(demand: Demand, chunks_per_shard: int | None, effort: float) -> 
     fabric, groups = demand.fabric, demand.groups
     sources = demand.distinct_ranks[demand.bytes_by_node(demand.sources)[demand.distinct_ranks] > 0]
     cost = 1 + fabric.link_count + len(demand.volume) // 100
-    for source in sources[: 1 + int(effort * _LINKS_A_SECOND / cost)].tolist():
+    for source in sources[: 1 + int(effort * _LINKS_PER_SECOND / cost)].tolist():
         streams = demand.streams_at(source, demand.sources)
         piece = demand.largest[streams].min() / chunks_per_shard if chunks_per_shard else 0.0
         sinks = groups.take(np.unique(demand.sinks[streams])).values
@@ -48,7 +48,7 @@ def _earliest_arrivals(fabric: Fabric, source: int, piece: float) -> Floats:
 
 def doubling_bounds(demand: Demand, chunks_per_shard: int | None) -> Iterator[Bound]:
     """Let every holder of a chunk send as fast as the best node can, each message to a rank that lacks it."""
-    for view in (demand, demand.mirror):
+    for view in (demand, demand.reverse):
         reach = view.groups.lengths[view.sinks]
         widest = np.flatnonzero(reach == reach.max())
         stream = int(widest[view.largest[widest].argmax()])
@@ -57,7 +57,7 @@ def doubling_bounds(demand: Demand, chunks_per_shard: int | None) -> Iterator[Bo
             continue
         piece = view.largest[stream] / chunks_per_shard if chunks_per_shard else 0.0
         seconds = _spread_time(_delivery_times(view, piece, ranks - 1).tolist())
-        reason = f"the messages that {'fold a chunk from' if view.backwards else 'spread a chunk over'} {ranks} ranks"
+        reason = f"the messages that {'reduce a chunk from' if view.backwards else 'spread a chunk over'} {ranks} ranks"
         certificate = {"kind": "doubling", "ranks": ranks, "direction": "in" if view.backwards else "out"}
         yield Bound(seconds, reason, certificate, chunks_per_shard)
 

@@ -15,8 +15,8 @@ from synth.bounds.colours import blend, numbered, pooled
 from synth.model.hardware.fabric import Fabric
 from synth.schedule.symmetry import Symmetry
 
-_REFINED_A_SECOND = 2e6  # constraints hashed
-_PASSES_A_SECOND = 1e7  # constraints times PDLP's iterations
+_REFINED_PER_SECOND = 2e6  # constraints hashed
+_PASSES_PER_SECOND = 1e7  # constraints times PDLP's iterations
 _FEWEST_ITERATIONS = 300  # fewer prove nothing that equal lengths do not
 _SIMPLEX_ROWS = 1500  # up to here GLOP is quick, and exact
 
@@ -28,7 +28,7 @@ def best_lengths(fabric: Fabric, traffic: Floats, symmetry: Symmetry, effort: fl
     senders = np.unique(elements[:, senders].min(axis=0))
     orbit = numbered((elements[:, src] * fabric.node_count + elements[:, dst]).min(axis=0))
     traffic, is_sender = traffic[:, senders], np.arange(fabric.node_count)[:, None] == senders
-    classes = _classes(fabric, blend(traffic, is_sender), orbit, effort * _REFINED_A_SECOND)
+    classes = _classes(fabric, blend(traffic, is_sender), orbit, effort * _REFINED_PER_SECOND)
     if classes is None:
         return None
     distance, length = classes
@@ -38,7 +38,7 @@ def best_lengths(fabric: Fabric, traffic: Floats, symmetry: Symmetry, effort: fl
         np.unique(blend(distance[dst], distance[src], length[:, None]), return_index=True)[1], len(senders)
     )
     rows = np.column_stack([distance[dst[link], sender], distance[src[link], sender], length[link]])
-    iterations = int(effort * _PASSES_A_SECOND / len(rows))
+    iterations = int(effort * _PASSES_PER_SECOND / len(rows))
     if iterations < _FEWEST_ITERATIONS:
         return None
     gain = np.bincount(distance.ravel(), traffic.ravel() / traffic.max(), count).astype(float)

@@ -1,7 +1,7 @@
 """Partitions: a byte that m parts all contribute to and all need passes between parts 2(m - 1) times.
 
 That is the count for gossip by one-way messages. Passes are counted where they enter a part. A switch that cannot
-reduce adds nothing to what goes through it, so it may lie in no part; in the mirror, the same holds of multicast.
+reduce adds nothing to what goes through it, so it may lie in no part; backwards in time, the same holds of multicast.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from synth.bounds.load import Load
 from synth.bounds.wording import name_links
 from synth.model.hardware.fabric import NO_HOST
 
-_LINKS_A_SECOND = 1e5
+_LINKS_PER_SECOND = 1e5
 
 
 def partition_loads(demand: Demand, effort: float) -> Iterator[Load]:
@@ -26,14 +26,14 @@ def partition_loads(demand: Demand, effort: float) -> Iterator[Load]:
     members, volume = _gossips(demand)
     if not len(members):
         return
-    steps = int(effort * _LINKS_A_SECOND / (demand.fabric.link_count + len(members.values)))
+    steps = int(effort * _LINKS_PER_SECOND / (demand.fabric.link_count + len(members.values)))
 
     def passes(part: Ints) -> float:
         count = part.max() + 1
         met = np.unique(members.row_of_value * count + part[members.values]) // count
         return float((2 * (np.bincount(met) - 1) * volume).sum())
 
-    for view in (demand, demand.mirror):
+    for view in (demand, demand.reverse):
         fabric = view.fabric
         for start in plain_partitions(fabric):
             part = max(

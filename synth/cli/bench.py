@@ -18,12 +18,12 @@ from synth.runtime.launch import check_memory, checked_options
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("collective", metavar="COLLECTIVE", nargs="?", default="allreduce", help="one of the eight (default allreduce)")
-    add("-n", "--ranks", type=int, metavar="N", help="processes to start for shm (default: one a core)")
+    add("-n", "--ranks", type=int, metavar="N", help="processes to start for shm (default: one per core)")
     add("--backend", default="shm", choices=("shm", "mpi", "torch"), help="mpi under mpiexec, torch under torchrun")
     add("--min-size", default="8", metavar="BYTES", help="the first size (default 8); each is 8 times the last")
     add("--max-size", default="16MiB", metavar="BYTES", help="the last size (default 16MiB)")
     add("--dtype", default="float32", metavar="TYPE", help="the element type (default float32)")
-    add("--op", default="sum", metavar="OP", help="the fold (default sum)")
+    add("--op", default="sum", metavar="OP", help="the reduction (default sum)")
     add("--shared", action="store_true", help="use arrays that the communicator allocates")
     add("--hardware", metavar="HARDWARE", help="the model to synthesize plans for")
     add("--plans", metavar="FOLDER", help="a folder from `synth tune`")

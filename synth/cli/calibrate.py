@@ -32,7 +32,7 @@ def register(commands: options.Commands) -> None:
     options.add_output(parser, "MODEL")
     parser = options.add_command(commands, "probe", "measure this machine's shared memory, or an MPI job", probe)
     parser.add_argument("--backend", choices=("shm", "mpi"), default="shm", help="mpi under mpiexec (default shm)")
-    parser.add_argument("--ranks", type=int, metavar="N", help="in the model of shared memory (default: one a core)")
+    parser.add_argument("--ranks", type=int, metavar="N", help="in the model of shared memory (default: one per core)")
     options.add_output(parser, "MODEL")
 
 

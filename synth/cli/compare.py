@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a schedule, a transfer list, MSCCL XML or MSCCL++ JSON; repeatable")  # fmt: skip
     add("--no-solve", action="store_true", help="search for nothing: only choose among the algorithms")
     add("--sketch", metavar="FILE", help="a sketch that ours and the baselines keep to")
-    add("--chunks", type=int, metavar="K", help="chunks a shard (default: each algorithm's best)")
+    add("--chunks", type=int, metavar="K", help="chunks per shard (default: each algorithm's best)")
     options.add_root(parser)
     options.add_target(parser)
     options.add_faults(parser)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from synth.analysis.compare.comparison import OURS, TIE, Comparison, Row
+from synth.analysis.compare.comparison import OURS, TIE, Comparison, SizeRow
 from synth.cli.output import Report, columns, counted
 from synth.io.csv_table import write_csv
 from synth.io.units import format_rate, format_size, format_time
@@ -49,7 +49,7 @@ def write_comparison_csv(comparison: Comparison, path: str) -> None:
     write_csv(path, header, lines)
 
 
-def _row_data(row: Row, choice: str | None) -> dict[str, Any]:
+def _row_data(row: SizeRow, choice: str | None) -> dict[str, Any]:
     return asdict(row) | {
         "files": {name: asdict(file) | {"speedup": file.speedup} for name, file in row.files.items()},
         "best_baseline": choice,
@@ -58,7 +58,7 @@ def _row_data(row: Row, choice: str | None) -> dict[str, Any]:
     }
 
 
-def _entries(row: Row) -> list[_Entry]:
+def _entries(row: SizeRow) -> list[_Entry]:
     """Fastest first."""
     leader = row.ours or row.best_time
     clocked = [("bound", "bound", row.bound), (OURS, OURS, row.ours)]

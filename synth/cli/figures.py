@@ -47,7 +47,7 @@ def schedule_report(schedule: Schedule, more_data: dict[str, Any], more_rows: di
         "lower bound": f"{format_time(bound.seconds)}: {bound.reason}{uncertified}",
         "gap": f"none: optimal over {scope}" if gap == 0 else f"{format_gap(gap)}, over {scope}",
         "found by": schedule.stage,
-        "schedule": f"{counted(schedule.chunks_per_shard, 'chunk')} a shard, "
+        "schedule": f"{counted(schedule.chunks_per_shard, 'chunk')} per shard, "
         f"{counted(schedule.transfer_count, 'transfer')}, verified",
     }
     ranks = counted(collective.rank_count, "rank")

@@ -16,7 +16,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_root(parser)
     add("--size", metavar="BYTES", help=f"{options.SIZE_HELP}; 1MiB by default, whatever was solved for")
     add("--dtype", default="float32", metavar="TYPE", help="the element type, by its NumPy name (default float32)")
-    add("--op", default="sum", metavar="OP", help="the fold: sum (default), prod, min, max, [lb]and, [lb]or, [lb]xor")
+    add(
+        "--op",
+        default="sum",
+        metavar="OP",
+        help="the reduction: sum (default), prod, min, max, [lb]and, [lb]or, [lb]xor",
+    )
     add("--timeout", type=float, default=10.0, metavar="SECONDS", help="without progress, before it fails (default 10)")
     add("--backend", choices=("shm", "mpi", "torch"), default="shm", help="mpi under mpiexec, torch under torchrun")
     add("--trace", metavar="FILE", help="also write each rank's measured steps, for Perfetto (shm only)")

@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("collective", metavar="COLLECTIVE", help=options.COLLECTIVE_HELP)
     add("--size", metavar="BYTES", help=f"{options.SIZE_HELP}; needed unless a sketch or traffic file has one")
     add("--sketch", metavar="FILE", help="a sketch file, or the name of a shipped one such as ndv2-relay")
-    add("--chunks", type=int, metavar="K", help="chunks a shard (default: the sketch's, or chosen for the size)")
+    add("--chunks", type=int, metavar="K", help="chunks per shard (default: the sketch's, or chosen for the size)")
     options.add_root(parser)
     add("--ranks", metavar="LIST", help="the ranks that take part, such as 0-3,node1; the others may relay")
     add("--counts", metavar="FILE", help="a table of relative shard lengths, for an uneven collective")

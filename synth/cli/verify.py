@@ -39,7 +39,7 @@ def execute(arguments: Namespace) -> Report:
     name, ranks, steps = subject.collective.name, subject.collective.rank_count, subject.step_count
     data = {"kind": "plan", "verified": True, "collective": name, "ranks": ranks, "steps": steps}
     rows = {
-        "plan": f"{counted(subject.chunks_per_shard, 'chunk')} a shard, {counted(steps, 'step')}",
+        "plan": f"{counted(subject.chunks_per_shard, 'chunk')} per shard, {counted(steps, 'step')}",
         "verified": "the right result, and no deadlock, race or unwritten read in any interleaving",
     }
     return Report(data, table(f"{name} on {counted(ranks, 'rank')}", rows))

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from synth.analysis.what_if.findings import NOISE, RANK_LOST, ROOT_LOST, SOLVED, Row, WhatIf
+from synth.analysis.what_if.findings import NOISE, RANK_LOST, ROOT_LOST, SOLVED, ChangeRow, WhatIf
 from synth.api.analysing import what_if
 from synth.cli import options
 from synth.cli.output import Report, columns, note
@@ -57,7 +57,7 @@ def _text(study: WhatIf, arguments: Namespace) -> str:
     return "\n".join([columns(title, rows, "<>>>>>><"), "", key, *_advice(study)])
 
 
-def _cells(row: Row, start: Row) -> list[str]:
+def _cells(row: ChangeRow, start: ChangeRow) -> list[str]:
     def cell(name: str) -> str:
         time, before = getattr(row, name), getattr(start, name)
         if time is None:
@@ -73,10 +73,10 @@ def _cells(row: Row, start: Row) -> list[str]:
 
 
 def _advice(study: WhatIf) -> list[str]:
-    def gain(row: Row) -> float:
+    def gain(row: ChangeRow) -> float:
         return 1 - (row.fresh or 0) / (study.start.fresh or 1)
 
-    def saving(row: Row) -> str:
+    def saving(row: ChangeRow) -> str:
         return f"{row.change}, which saves {gain(row):.0%} of the time"
 
     single = next(row for row in study.upgrades if row.action == "double")

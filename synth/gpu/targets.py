@@ -26,7 +26,7 @@ class Target:
     format: Literal["msccl", "mscclpp"]
     collectives: tuple[str, ...]
     steps_per_block: int
-    blocks: int  # a rank. Blocks spin, so all must be resident at once
+    blocks: int  # per rank. Blocks spin, so all must be resident at once
     channels: int
     chunks_per_message: int
     operations: frozenset[str]
@@ -49,8 +49,8 @@ class ExportOptions:
     protocol: str = "Simple"
     min_bytes: int = 0
     max_bytes: int | None = None
-    max_blocks: int | None = None  # a rank
-    max_scratch: int | None = None  # bytes a rank, at `max_bytes` or else at the schedule's size
+    max_blocks: int | None = None  # per rank
+    max_scratch: int | None = None  # bytes per rank, at `max_bytes` or else at the schedule's size
     name: str = "synth"
 
 

@@ -52,10 +52,10 @@ def parse_size(value: object) -> int:
 
 
 def parse_bandwidth(value: object) -> float:
-    """Bytes a second. `B` is bytes and `b` is bits."""
+    """Bytes per second. `B` is bytes and `b` is bits."""
     rate = _rate_of(value) if isinstance(value, str) else float(_split(value, "bandwidth", "25 GB/s")[0])
     if not BANDWIDTH_RANGE[0] <= rate <= BANDWIDTH_RANGE[1]:
-        raise QuantityError(f"the bandwidth {brief(value)} is out of range: use 0.001 to 1e21 bytes a second")
+        raise QuantityError(f"the bandwidth {brief(value)} is out of range: use 0.001 to 1e21 bytes per second")
     return rate
 
 
@@ -111,7 +111,7 @@ def format_time(seconds: float) -> str:
     return _scaled(seconds * 1e9, 1000, ("ns", "us", "ms", "s")) if seconds else "0 s"
 
 
-def format_rate(bytes_a_second: float) -> str:
-    if math.isinf(bytes_a_second):
+def format_rate(rate: float) -> str:
+    if math.isinf(rate):
         return "unlimited"
-    return _scaled(bytes_a_second, 1000, ("B/s", "kB/s", "MB/s", "GB/s"))
+    return _scaled(rate, 1000, ("B/s", "kB/s", "MB/s", "GB/s"))

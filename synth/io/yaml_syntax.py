@@ -55,7 +55,7 @@ def _refusal(event: Any, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
 
 
-class _Level:
+class _Open:
     """A list or a mapping that has begun and not yet ended."""
 
     def __init__(self, start: Any, values_before: int) -> None:
@@ -77,7 +77,7 @@ class _Level:
 
 def _check_structure(text: str) -> None:
     """Refuse repeated keys, tags, deep nesting and alias bombs from the event stream, before anything is built."""
-    levels: list[_Level] = []
+    levels: list[_Open] = []
     anchored: dict[str | None, tuple[int, int]] = {}  # values and height
     values = 0
     for event in yaml.parse(text, _Loader):
@@ -97,7 +97,7 @@ def _check_structure(text: str) -> None:
                     raise _refusal(event, f"the alias *{event.anchor} must come after the whole value that it names")
                 count, height = anchored[event.anchor]
             elif isinstance(event, yaml.CollectionStartEvent):
-                levels.append(_Level(event, values))
+                levels.append(_Open(event, values))
             else:
                 anchored[event.anchor] = 1, 0
             values += count

@@ -7,17 +7,17 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import count
 
-from synth.program.graph import NO_TRANSFER, Operation, OpGraph, connect
+from synth.program.graph import NO_TRANSFER, GraphOp, OpGraph, connect
 from synth.program.slots import BUFFERS, INPUT, NO_SLOT, OUTPUT, SCRATCH, runs, slot_at
 
 
-def stage_sends(graph: OpGraph, needs_scratch: Callable[[Operation], bool]) -> None:
+def stage_sends(graph: OpGraph, needs_scratch: Callable[[GraphOp], bool]) -> None:
     """Copy a message to scratch first, where its send cannot read the input or the output."""
     operations = []
     for send in graph.operations:
         if send.receiver and needs_scratch(send) and max(graph.slots(send.sources[0])) != NO_SLOT:
             staged = graph.new_values(graph.chunks(send.sources[0]))
-            operations.append(Operation(send.process, send.transfer, send.sources, staged, send.after))
+            operations.append(GraphOp(send.process, send.transfer, send.sources, staged, send.after))
             send.sources, send.after = [staged], operations[-1:]
         operations.append(send)
     graph.operations = operations
@@ -32,17 +32,17 @@ class _Allocation:
     def __init__(self, graph: OpGraph, in_place: bool, one_sided: bool, reuse: bool) -> None:
         self._graph, self._one_sided, self._reuse = graph, one_sided, reuse
         self._followers, self._position = graph.followers(), dict(zip(graph.operations, count()))
-        self._input_readers: dict[tuple[int, int], list[tuple[Operation, int]]] = defaultdict(list)  # and the chunk
+        self._input_readers: dict[tuple[int, int], list[tuple[GraphOp, int]]] = defaultdict(list)  # and the chunk
         # By process and length: a heap of when a stretch of scratch is last used, where it begins, and by whom.
-        self._free: dict[tuple[int, ...], list[tuple[float, int, list[Operation]]]] = defaultdict(list)
-        self._put_off: dict[int, list[tuple[int, int, Operation]]] = defaultdict(list)  # slot, value and writer
+        self._free: dict[tuple[int, ...], list[tuple[float, int, list[GraphOp]]]] = defaultdict(list)
+        self._put_off: dict[int, list[tuple[int, int, GraphOp]]] = defaultdict(list)  # slot, value and writer
         self._weights = graph.collective.weights.tolist() if graph.collective.weights.max() > 1 else None
         graph.scratch = [0] * len(graph.names)
         if in_place:
             self._alias()
 
     def run(self) -> None:
-        graph, feeds = self._graph, dict[Operation, Operation]()
+        graph, feeds = self._graph, dict[GraphOp, GraphOp]()
         for operation in graph.operations if self._reuse else ():
             if earlier := self._accumulator(operation):
                 feeds[earlier] = operation
@@ -56,7 +56,7 @@ class _Allocation:
         for process, results in self._put_off.items():
             slots, values, writers = map(list, zip(*sorted(results, key=lambda result: result[0]), strict=True))
             readers = [reader for slot in slots for reader, _ in self._input_readers[process, slot]]
-            copy = Operation(process, NO_TRANSFER, [values], graph.new_values(graph.chunks(values)), writers + readers)
+            copy = GraphOp(process, NO_TRANSFER, [values], graph.new_values(graph.chunks(values)), writers + readers)
             graph.slot[-len(slots) :] = slots
             graph.operations.append(copy)
         copies = (each for each in graph.operations if len(each.sources) == 1 and not (each.sender or each.receiver))
@@ -82,7 +82,7 @@ class _Allocation:
         for value, slot in named.items():
             graph.slot[value] = slot
 
-    def _accumulator(self, reduce: Operation) -> Operation | None:
+    def _accumulator(self, reduce: GraphOp) -> GraphOp | None:
         """The operation whose results this one may overwrite, so that a running sum stays in one place."""
         graph = self._graph
         if not reduce.results or len(reduce.sources) + bool(reduce.sender) < 2:
@@ -96,7 +96,7 @@ class _Allocation:
                     return earlier
         return None
 
-    def _place(self, chain: list[Operation]) -> None:
+    def _place(self, chain: list[GraphOp]) -> None:
         """Each operation of a chain overwrites the results of the one before."""
         graph, first, last = self._graph, chain[0], chain[-1]
         slots = graph.slots(last.results)
@@ -114,15 +114,15 @@ class _Allocation:
             for value, slot in zip(operation.results, slots, strict=True):
                 graph.slot[value] = slot
 
-    def _lands(self, operation: Operation) -> bool:
+    def _lands(self, operation: GraphOp) -> bool:
         return self._one_sided and operation.sender is not None
 
-    def _may_overwrite(self, chain: list[Operation], readers: list[tuple[Operation, int]], chunk: int) -> bool:
+    def _may_overwrite(self, chain: list[GraphOp], readers: list[tuple[GraphOp, int]], chunk: int) -> bool:
         if readers and self._lands(chain[0]):  # a result cannot arrive before the only read of its own chunk's input
             return len(chain) == 1 and [read for _, read in readers] == [chunk]
         return all(self._position[reader] <= self._position[chain[0]] for reader, _ in readers)
 
-    def _scratch_for(self, chain: list[Operation], places: list[int]) -> int:
+    def _scratch_for(self, chain: list[GraphOp], places: list[int]) -> int:
         """Reuse only what the schedule has finished with by then, so that reuse delays nothing."""
         graph, first, last = self._graph, chain[0], chain[-1]
         index = graph.scratch[first.process]
@@ -153,8 +153,8 @@ def close_up_scratch(graph: OpGraph) -> None:
 
 def split_into_runs(graph: OpGraph, longest: int, shard: int | None) -> None:
     """Cut each operation, and a message at both ends alike, into pieces on neighbouring slots."""
-    operations: list[Operation] = []
-    last_piece: dict[Operation, Operation] = {}
+    operations: list[GraphOp] = []
+    last_piece: dict[GraphOp, GraphOp] = {}
     for operation in graph.operations:
         if operation.sender:
             continue
@@ -167,7 +167,7 @@ def split_into_runs(graph: OpGraph, longest: int, shard: int | None) -> None:
             for end in ends:
                 sources = [values[start:stop] for values in end.sources]
                 after = [last_piece[end]] if start else end.after
-                last_piece[end] = Operation(end.process, end.transfer, sources, end.results[start:stop], after)
+                last_piece[end] = GraphOp(end.process, end.transfer, sources, end.results[start:stop], after)
                 operations.append(last_piece[end])
             if operation.receiver:
                 connect(*operations[-2:])

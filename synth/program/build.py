@@ -8,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 
 from synth.errors import CheckError
-from synth.program.graph import NO_TRANSFER, Operation, OpGraph, connect
+from synth.program.graph import NO_TRANSFER, GraphOp, OpGraph, connect
 from synth.program.slots import INPUT, NO_SLOT, OUTPUT, slot_at
 from synth.schedule.arrivals import SLACK, arrival_times
 from synth.schedule.schedule import Schedule
@@ -20,7 +20,7 @@ def build_graph(schedule: Schedule) -> OpGraph:
     nodes = np.unique(np.concatenate([np.arange(collective.rank_count), transfers.src, transfers.dst]))
     graph = OpGraph(collective, schedule.chunks_per_shard, [schedule.fabric.nodes[node] for node in nodes])
     graph.starts, graph.arrivals = (transfers.start * (1 + SLACK)).tolist(), arrival_times(schedule).tolist()
-    replay, receives = _Replay(graph), list[Operation]()
+    replay, receives = _Replay(graph), list[GraphOp]()
     src, dst = (np.searchsorted(nodes, end).tolist() for end in (transfers.src, transfers.dst))
     keeps, reduces = schedule.fabric.can_multicast[nodes].tolist(), transfers.reduce.tolist()
     in_flight: list[tuple[float, int]] = []
@@ -33,8 +33,8 @@ def build_graph(schedule: Schedule) -> OpGraph:
     for transfer, chunks in enumerate(map(sorted, transfers.chunks.tolist())):
         deliver(graph.starts[transfer])
         values = replay.read(src[transfer], chunks, keeps[src[transfer]])
-        receives.append(Operation(dst[transfer], transfer, [], replay.copies(values, transfer)))
-        connect(Operation(src[transfer], transfer, [values], []), receives[-1])
+        receives.append(GraphOp(dst[transfer], transfer, [], replay.copies(values, transfer)))
+        connect(GraphOp(src[transfer], transfer, [values], []), receives[-1])
         heapq.heappush(in_flight, (graph.arrivals[transfer], transfer))
     deliver(np.inf)
     copied = replay.write_outputs()
@@ -78,7 +78,7 @@ class _Replay:
         self._ready += [transfer] * len(values)
         return self._graph.new_values(self._graph.chunks(values))
 
-    def deliver(self, receive: Operation, reduce: bool) -> None:
+    def deliver(self, receive: GraphOp, reduce: bool) -> None:
         held = self._held[receive.process]
         for chunk, value in zip(self._graph.chunks(receive.results), receive.results, strict=True):
             held[chunk] = [*held.get(chunk, ()), value] if reduce else [value]
@@ -111,13 +111,13 @@ class _Replay:
         for rank, chunks in enumerate(_buffers(graph, OUTPUT)):
             values = self.read(rank, chunks)
             if kept := [value for value in values if graph.slot[value] != NO_SLOT]:
-                graph.operations.append(Operation(rank, NO_TRANSFER, [kept], self.copies(kept, NO_TRANSFER)))
+                graph.operations.append(GraphOp(rank, NO_TRANSFER, [kept], self.copies(kept, NO_TRANSFER)))
                 copied.update(zip(kept, graph.operations[-1].results, strict=True))
             for index, value in enumerate(values):
                 graph.slot[copied.get(value, value)] = slot_at(OUTPUT, index)
         return copied
 
-    def reductions_after(self, receive: Operation) -> list[Operation]:
+    def reductions_after(self, receive: GraphOp) -> list[GraphOp]:
         """In rounds, so that none needs another of its own round or of a later one."""
         rounds: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
         depth: dict[int, int] = {}
@@ -128,5 +128,5 @@ class _Replay:
         for rows in rounds.values():
             rows.sort(key=lambda row: self._graph.chunk[row[0]])
             *sources, results = map(list, zip(*rows, strict=True))
-            made.append(Operation(receive.process, receive.transfer, sources, results))
+            made.append(GraphOp(receive.process, receive.transfer, sources, results))
         return made

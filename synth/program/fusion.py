@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import pairwise
 
-from synth.program.graph import Operation, OpGraph, connect
+from synth.program.graph import GraphOp, OpGraph, connect
 from synth.program.slots import BUFFERS, SCRATCH
 
 
@@ -19,9 +19,9 @@ def fuse_receives(graph: OpGraph) -> None:
     graph.replace(fused)
 
 
-def fuse_sums(graph: OpGraph, may_absorb: Callable[[Operation, Operation], bool]) -> None:
+def fuse_sums(graph: OpGraph, may_absorb: Callable[[GraphOp, GraphOp], bool]) -> None:
     """Let the only reader of a sum make it: a send then reduces as it goes, and a reduction takes more sources."""
-    followers, fused = graph.followers(), dict[Operation, Operation]()
+    followers, fused = graph.followers(), dict[GraphOp, GraphOp]()
     for operation in graph.operations:
         for reduce in operation.after:
             local = len(reduce.sources) > 1 and not (reduce.sender or reduce.receiver or operation.sender)
@@ -35,7 +35,7 @@ def fuse_sums(graph: OpGraph, may_absorb: Callable[[Operation, Operation], bool]
     graph.replace(fused)
 
 
-def forwards(receive: Operation, send: Operation) -> bool:
+def forwards(receive: GraphOp, send: GraphOp) -> bool:
     return bool(receive.sender and send.receiver) and send.sources == [receive.results] and not send.sender
 
 

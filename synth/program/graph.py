@@ -17,16 +17,16 @@ NO_PEER = NO_TRANSFER = -1
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Operation:
+class GraphOp:
     """Reduces its sources and its message, if it has one, chunk by chunk. It stores the outcome, sends it, or both."""
 
     process: int
     transfer: int  # the schedule's transfer that it sends, receives or follows; of a plan, its step
     sources: list[list[int]]  # each has a value for every chunk
     results: list[int]  # empty if nothing is stored
-    after: list[Operation] = field(default_factory=list)  # operations of its process that must finish first
-    sender: Operation | None = None  # of its message
-    receiver: Operation | None = None
+    after: list[GraphOp] = field(default_factory=list)  # operations of its process that must finish first
+    sender: GraphOp | None = None  # of its message
+    receiver: GraphOp | None = None
     thread: Thread | None = None
 
     @property
@@ -45,7 +45,7 @@ class Thread:
     """Operations that run in order: a thread block of a GPU, or a lane of a plan."""
 
     process: int
-    operations: list[Operation] = field(default_factory=list)
+    operations: list[GraphOp] = field(default_factory=list)
     channel: int = 0  # tells apart the connections between two processes
 
 
@@ -56,7 +56,7 @@ class OpGraph:
     collective: Collective
     chunks_per_shard: int
     names: list[str]  # by process: the ranks, then the switches that reduce or multicast
-    operations: list[Operation] = field(default_factory=list)
+    operations: list[GraphOp] = field(default_factory=list)
     chunk: list[int] = field(default_factory=list)
     slot: list[int] = field(default_factory=list)  # of inputs and outputs at first, and of all once allocated
     scratch: list[int] = field(default_factory=list)  # slots by process, once allocated
@@ -77,13 +77,13 @@ class OpGraph:
     def slots(self, values: list[int]) -> list[int]:
         return list(map(self.slot.__getitem__, values))
 
-    def by_process(self) -> list[list[Operation]]:
-        own: list[list[Operation]] = [[] for _ in self.names]
+    def by_process(self) -> list[list[GraphOp]]:
+        own: list[list[GraphOp]] = [[] for _ in self.names]
         for operation in self.operations:
             own[operation.process].append(operation)
         return own
 
-    def followers(self) -> defaultdict[Operation, list[Operation]]:
+    def followers(self) -> defaultdict[GraphOp, list[GraphOp]]:
         """By operation, those that wait for it."""
         followers = defaultdict(list)
         for operation in self.operations:
@@ -93,13 +93,13 @@ class OpGraph:
 
     def link_values(self) -> None:
         """Make each operation wait for the writers of its sources."""
-        writer: dict[int, Operation] = {}
+        writer: dict[int, GraphOp] = {}
         for operation in self.operations:
             found = dict.fromkeys([writer[value] for each in operation.sources for value in each if value in writer])
             operation.after = list(found)
             writer.update(dict.fromkeys(operation.results, operation))
 
-    def replace(self, standing_for: dict[Operation, Operation]) -> None:
+    def replace(self, standing_for: dict[GraphOp, GraphOp]) -> None:
         """Drop operations. What waited for one now waits for the operation that stands for it."""
         self.operations = [each for each in self.operations if each not in standing_for]
         for operation in self.operations:
@@ -107,5 +107,5 @@ class OpGraph:
             operation.after = [each for each in after if each is not operation]
 
 
-def connect(sender: Operation, receiver: Operation) -> None:
+def connect(sender: GraphOp, receiver: GraphOp) -> None:
     sender.receiver, receiver.sender = receiver, sender

@@ -6,19 +6,19 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from synth.program.graph import NO_TRANSFER, Operation, OpGraph, Thread
+from synth.program.graph import NO_TRANSFER, GraphOp, OpGraph, Thread
 from synth.schedule.occupancy import occupancy
 from synth.schedule.schedule import Schedule
 
 _WORTH_ORDERING = 2e-6  # seconds on a link. A shorter send gains less from its place in the order than the wait costs
 
 
-def by_connection(operation: Operation) -> Hashable:
+def by_connection(operation: GraphOp) -> Hashable:
     """A thread for each direction of each peer."""
     return operation.peer, operation.receiver is not None
 
 
-def assign_threads(graph: OpGraph, key: Callable[[Operation], Hashable] = by_connection) -> None:
+def assign_threads(graph: OpGraph, key: Callable[[GraphOp], Hashable] = by_connection) -> None:
     """A process's operations with one key share a thread. Local work joins the message that it belongs to."""
     messages = {(each.process, each.transfer): each for each in graph.operations if each.sender or each.receiver}
     threads: dict[tuple[int, Hashable], Thread] = {}
@@ -44,7 +44,7 @@ def order_sends(graph: OpGraph, schedule: Schedule, window: int) -> None:
     seconds = held.bytes / fabric.bandwidth[held.link]
     slowest = np.lexsort((-seconds, held.transfer))[held.routes.offsets[:-1]]
     sends = {each.transfer: each for each in graph.operations if each.receiver}
-    queues: dict[tuple[int, int], list[Operation]] = {}
+    queues: dict[tuple[int, int], list[GraphOp]] = {}
     for transfer in np.flatnonzero(seconds[slowest] >= _WORTH_ORDERING).tolist():
         send = sends[transfer]
         queue = queues.setdefault((send.process, int(held.link[slowest[transfer]])), [])

@@ -1,4 +1,4 @@
-"""One process's steps for one shape of tile, as copies, folds and messages on stretches of memory."""
+"""One process's steps for one shape of tile, as copies, reductions and messages on stretches of memory."""
 
 from __future__ import annotations
 
@@ -11,62 +11,68 @@ from typing import NamedTuple
 from synth.program.graph import NO_PEER
 from synth.program.plan.plan import RECEIVES, Op
 from synth.program.slots import BUFFERS, INPUT, OUTPUT, SCRATCH
-from synth.runtime.script import Script, Step, Value
-from synth.runtime.tiles import Tile, Tiling
+from synth.runtime.ordered_plan import OrderedPlan, OrderedStep, Value
+from synth.runtime.tiles import CallTiling, Tile
 
-MIRROR = SCRATCH  # beside the caller's INPUT and OUTPUT
+STAGING = SCRATCH  # beside the caller's INPUT and OUTPUT
 
 
 class Kind(Enum):
     COPY = auto()  # result, source
-    FOLD = auto()  # result, first, second
+    REDUCE = auto()  # result, first, second
     SEND = auto()  # the data, or nothing where the peer reads it
     RECEIVE = auto()
     WAIT = auto()
 
 
-class Place(NamedTuple):
+class Address(NamedTuple):
     process: int
     area: int
     start: int  # in the first tile
     stride: int  # from tile to tile
 
 
-class Instruction(NamedTuple):
+class TileOp(NamedTuple):
     kind: Kind
     step: int
     peer: int
     length: int
-    places: tuple[Place, ...]
+    places: tuple[Address, ...]
 
 
-class Placement(NamedTuple):
+class BufferUse(NamedTuple):
     """How the caller's buffers may be used."""
 
-    # By INPUT and OUTPUT. "direct": peers get it as it lies. "staged": what they get is copied to the mirror.
-    # "mirrored": the caller moves all of it to or from the mirror.
+    # By INPUT and OUTPUT. "direct": peers get it as it lies. "staged": what they get is copied to the staging buffer.
+    # "copied": the caller moves all of it to or from the staging buffer.
     uses: tuple[str, str]
     shift: int | None = None  # in place: how many elements after the output's start the input begins
 
 
 class Compiler:
     def __init__(
-        self, script: Script, process: int, tiling: Tiling, tile: Tile, placement: Placement, reads_peers: bool
+        self,
+        ordered: OrderedPlan,
+        process: int,
+        tiling: CallTiling,
+        tile: Tile,
+        placement: BufferUse,
+        reads_peers: bool,
     ) -> None:
         self._process, self._tiling, self._tile, self._reads_peers = process, tiling, tile, reads_peers
         self._uses, self._shift = placement
-        self._steps, self._joins_folds = script.steps[process], not script.repeats_folds
+        self._steps, self._joins_reductions = ordered.steps[process], not ordered.repeats_reductions
         self._last_send = {r.operands[0]: s.number for s in self._steps if s.op == Op.SEND for r in s.rows}
         self._reads = Counter(value for step in self._steps for row in step.rows for value in row.operands)
         self._shard_starts: dict[tuple[int, int], list[int]] = {}
-        self._staged: dict[Value, int] = {}  # inputs to copy to the mirror first, and their lengths
+        self._staged: dict[Value, int] = {}  # inputs to copy to the staging buffer first, and their lengths
         self._overwritten: set[int] = set()  # starts in the caller's output
-        self._elsewhere: dict[Value, Place] = {}  # values that lie in a message, or over a spent operand
-        self._landings: dict[int, list[Place]] = {}  # by step
-        self.mirror_length = tile.mirror_length(process)
-        self._made: list[Instruction] = []
+        self._elsewhere: dict[Value, Address] = {}  # values that lie in a message, or over a spent operand
+        self._landings: dict[int, list[Address]] = {}  # by step
+        self.staging_length = tile.staging_length(process)
+        self._made: list[TileOp] = []
 
-    def compile(self) -> list[Instruction]:
+    def compile(self) -> list[TileOp]:
         for step, begins in _sends_first(self._steps):
             if step.op == Op.SEND:
                 self._send(step)
@@ -76,39 +82,39 @@ class Compiler:
                 self._expect(step)
         body, self._made = self._made, []
         staged = sorted(self._staged.items())
-        self._local(0, ((length, [self._mirrored(value), self._given(value)]) for value, length in staged))
+        self._local(0, ((length, [self._in_staging(value), self._given(value)]) for value, length in staged))
         return self._made + body
 
-    def _send(self, step: Step) -> None:
+    def _send(self, step: OrderedStep) -> None:
         rows = [(self._tile.length_of(chunk), value) for chunk, _, (value,) in step.rows]
         for length, value in rows:
-            if value.cell % BUFFERS == INPUT and self._uses[INPUT] == "staged":
+            if value.slot % BUFFERS == INPUT and self._uses[INPUT] == "staged":
                 self._staged[value] = length
-        length, data = 0, tuple[Place, ...]()
+        length, data = 0, tuple[Address, ...]()
         if not self._reads_peers:
             pieces = [(length, self._for_peers(value)) for length, value in rows]
             length, whole, packed = self._as_one(pieces)
             self._local(step.number, ((n, [to, old]) for (n, old), to in zip(pieces, packed, strict=True)))
             data = (whole,)
-        self._made.append(Instruction(Kind.SEND, step.number, step.peer, length, data))
+        self._made.append(TileOp(Kind.SEND, step.number, step.peer, length, data))
         if self._uses[OUTPUT] == "staged":
-            results = [(n, v) for n, v in rows if v.cell % BUFFERS == OUTPUT and self._last_send[v] == step.number]
-            self._local(step.number, ((n, [self._given(value), self._mirrored(value)]) for n, value in results))
+            results = [(n, v) for n, v in rows if v.slot % BUFFERS == OUTPUT and self._last_send[v] == step.number]
+            self._local(step.number, ((n, [self._given(value), self._in_staging(value)]) for n, value in results))
 
-    def _expect(self, step: Step) -> None:
-        """A message lands in its cells if they are neighbours, and else in spare room."""
+    def _expect(self, step: OrderedStep) -> None:
+        """A message lands in its slots if they are neighbours, and else in spare room."""
         pieces = [(self._tile.length_of(row.chunk), self._target(row.result)) for row in step.rows]
         length, whole, self._landings[step.number] = self._as_one(pieces, step.op == Op.RECV)
         for (size, _), place in zip(pieces, self._landings[step.number], strict=True):
             self._note_write(size, place)
-        self._made.append(Instruction(Kind.RECEIVE, step.number, step.peer, length, (whole,)))
+        self._made.append(TileOp(Kind.RECEIVE, step.number, step.peer, length, (whole,)))
 
-    def _finish(self, step: Step) -> None:
+    def _finish(self, step: OrderedStep) -> None:
         if step.op in RECEIVES:
-            self._made.append(Instruction(Kind.WAIT, step.number, step.peer, 0, ()))
+            self._made.append(TileOp(Kind.WAIT, step.number, step.peer, 0, ()))
         self._local(step.number, self._work(step))
 
-    def _work(self, step: Step) -> Iterable[tuple[int, list[Place]]]:
+    def _work(self, step: OrderedStep) -> Iterable[tuple[int, list[Address]]]:
         landings = self._landings.get(step.number)
         for index, (chunk, result, operands) in enumerate(step.rows):
             assert result is not None
@@ -124,28 +130,28 @@ class Compiler:
                 continue
             # A running sum stays in one place, and so in the cache.
             for value, source in zip(operands, sources, strict=True):
-                spent = self._is_private(value) and self._reads[value] == 1 and source[:2] == (self._process, MIRROR)
+                spent = self._is_private(value) and self._reads[value] == 1 and source[:2] == (self._process, STAGING)
                 if spent and len(operands) == 2 and self._is_private(result):
                     self._elsewhere[result] = source
             yield length, [self._elsewhere.get(result) or self._target(result), *sources]
 
     def _is_private(self, value: Value) -> bool:
-        return value.process == self._process and value.cell % BUFFERS == SCRATCH and value not in self._last_send
+        return value.process == self._process and value.slot % BUFFERS == SCRATCH and value not in self._last_send
 
-    def _local(self, step: int, rows: Iterable[tuple[int, list[Place]]]) -> None:
-        """Copies or folds, one for each stretch over which all places go on without a gap."""
+    def _local(self, step: int, rows: Iterable[tuple[int, list[Address]]]) -> None:
+        """Copies or reductions, one for each stretch over which all places go on without a gap."""
         for length, places in rows:
             if not length or (len(places) == 2 and self._address(places[0]) == self._address(places[1])):
                 continue
             self._note_write(length, places[0])
-            last = self._made[-1] if self._made and (len(places) == 2 or self._joins_folds) else None
+            last = self._made[-1] if self._made and (len(places) == 2 or self._joins_reductions) else None
             if last and last.peer == NO_PEER and last.step == step and _continues(last.places, last.length, places):
                 self._made[-1] = last._replace(length=last.length + length)
             else:
-                kind = Kind.COPY if len(places) == 2 else Kind.FOLD
-                self._made.append(Instruction(kind, step, NO_PEER, length, tuple(places)))
+                kind = Kind.COPY if len(places) == 2 else Kind.REDUCE
+                self._made.append(TileOp(kind, step, NO_PEER, length, tuple(places)))
 
-    def _as_one(self, pieces: list[tuple[int, Place]], may_stay: bool = True) -> tuple[int, Place, list[Place]]:
+    def _as_one(self, pieces: list[tuple[int, Address]], may_stay: bool = True) -> tuple[int, Address, list[Address]]:
         """A message's length and place, and the place of each piece in it."""
         filled = [piece for piece in pieces if piece[0]] or pieces[:1]
         total = sum(length for length, _ in filled)
@@ -153,60 +159,60 @@ class Compiler:
             return total, filled[0][1], [place for _, place in pieces]
         places = []
         for length, _ in pieces:
-            places.append(Place(self._process, MIRROR, self.mirror_length, 0))
-            self.mirror_length += length
+            places.append(Address(self._process, STAGING, self.staging_length, 0))
+            self.staging_length += length
         return total, places[0], places
 
-    def _source(self, value: Value, length: int) -> Place:
-        if value.cell % BUFFERS != INPUT:
+    def _source(self, value: Value, length: int) -> Address:
+        if value.slot % BUFFERS != INPUT:
             return self._elsewhere.get(value) or self._target(value)
-        if self._uses[INPUT] == "mirrored":
-            return self._mirrored(value)
+        if self._uses[INPUT] == "copied":
+            return self._in_staging(value)
         place = self._given(value)
         if self._shift is not None and place.start + self._shift in self._overwritten:
             self._staged[value] = length
-            return self._mirrored(value)
+            return self._in_staging(value)
         return place
 
-    def _target(self, value: Value | None) -> Place:
+    def _target(self, value: Value | None) -> Address:
         assert value is not None
-        if value.cell % BUFFERS == OUTPUT and self._uses[OUTPUT] == "staged" and value not in self._last_send:
+        if value.slot % BUFFERS == OUTPUT and self._uses[OUTPUT] == "staged" and value not in self._last_send:
             return self._given(value)
         return self._for_peers(value)
 
-    def _for_peers(self, value: Value) -> Place:
-        buffer = value.cell % BUFFERS
-        return self._given(value) if buffer != SCRATCH and self._uses[buffer] == "direct" else self._mirrored(value)
+    def _for_peers(self, value: Value) -> Address:
+        buffer = value.slot % BUFFERS
+        return self._given(value) if buffer != SCRATCH and self._uses[buffer] == "direct" else self._in_staging(value)
 
-    def _mirrored(self, value: Value) -> Place:
-        return Place(value.process, MIRROR, self._tile.in_mirror(value), 0)
+    def _in_staging(self, value: Value) -> Address:
+        return Address(value.process, STAGING, self._tile.in_staging(value), 0)
 
-    def _given(self, value: Value) -> Place:
-        key = value.process, value.cell % BUFFERS
+    def _given(self, value: Value) -> Address:
+        key = value.process, value.slot % BUFFERS
         if key not in self._shard_starts:
             self._shard_starts[key] = self._tiling.shard_starts(*key)
         shard, place, within = self._tile.within_shard(value)
-        return Place(*key, self._shard_starts[key][place] + within, self._tiling.strides[shard])
+        return Address(*key, self._shard_starts[key][place] + within, self._tiling.strides[shard])
 
-    def _note_write(self, length: int, place: Place) -> None:
+    def _note_write(self, length: int, place: Address) -> None:
         if length and place.area == OUTPUT:
             self._overwritten.add(place.start)
 
-    def _address(self, place: Place) -> Place:
+    def _address(self, place: Address) -> Address:
         if self._shift is None or (place.process, place.area) != (self._process, INPUT):
             return place
         return place._replace(area=OUTPUT, start=place.start + self._shift)
 
 
-def _continues(earlier: tuple[Place, ...], length: int, later: Iterable[Place]) -> bool:
+def _continues(earlier: tuple[Address, ...], length: int, later: Iterable[Address]) -> bool:
     return [(process, area, start + length, stride) for process, area, start, stride in earlier] == list(later)
 
 
-def _sends_first(steps: list[Step]) -> list[tuple[Step, bool]]:
+def _sends_first(steps: list[OrderedStep]) -> list[tuple[OrderedStep, bool]]:
     """Messages begin in order. A receive ends, and local work is done, only once a send needs it or none is left."""
     maker = {row.result: place for place, step in enumerate(steps) for row in step.rows}
     unread: dict[int, deque[int]] = defaultdict(deque)
-    order, done = list[tuple[Step, bool]](), set[int]()
+    order, done = list[tuple[OrderedStep, bool]](), set[int]()
 
     def finish(needed: list[int]) -> None:
         found = set[int]()

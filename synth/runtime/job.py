@@ -16,7 +16,7 @@ class Worker(Protocol):
         """Call `watch` often, also while waiting. Raise EOFError once the lifeline has no writer."""
 
 
-class Scene(Protocol):
+class SharedState(Protocol):
     """What the processes of a run share. The supervisor makes it before it forks them."""
 
     def worker(self, process: int, lifeline: int) -> Worker:
@@ -35,4 +35,4 @@ class Job(Protocol):
     def describe(self, process: int, step: int | None = None) -> str:
         """A process, or one of its steps, as messages name it."""
 
-    def scene(self) -> Scene: ...
+    def shared_state(self) -> SharedState: ...

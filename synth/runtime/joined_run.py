@@ -17,10 +17,10 @@ from synth.program.plan.storage import plan_text
 from synth.program.slots import INPUT, OUTPUT
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.launch import REFERENCE_BYTES, RunResult, check_memory, checked_options
-from synth.runtime.layout import Layout
-from synth.runtime.operations import FOLDS
+from synth.runtime.layout import ShardLayout
+from synth.runtime.operations import REDUCERS
+from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.reference import Reference, poison
-from synth.runtime.script import Script
 from synth.runtime.transport import Call
 from synth.runtime.transports.messages import Engine, MessageTransport
 
@@ -33,7 +33,7 @@ def run_joined(
     """`load` gives a checked plan. `timeout` holds for the plan's messages, and not while ranks prepare or compare."""
     with closing(engine):
         transport, engine.timeout = MessageTransport(engine), math.inf
-        part = _together(transport, lambda: _Part(load(), transport, size, dtype, op, timeout))
+        part = _together(transport, lambda: _RankRun(load(), transport, size, dtype, op, timeout))
         transport.share(part.call, ())
         engine.timeout, began = timeout, time.perf_counter()
         part.interpreter.run(part.reference.inputs[engine.rank], part.output)
@@ -45,7 +45,7 @@ def run_joined(
         for shard, digest in digests:
             model, bits = first.setdefault(shard, (rank, digest))
             if digest != bits:
-                raise CheckError(f"ranks {model} and {rank} fold shard {shard} in different orders, and get other bits")
+                raise CheckError(f"ranks {model} and {rank} reduce shard {shard} in different orders, so bits differ")
     seconds, elements = max(report[0] for report in reports), sum(report[1] for report in reports)
     ranks = part.reference.collective.rank_count
     return RunResult(seconds, ranks, engine.size, part.bytes, elements, part.dtype, part.op)
@@ -66,20 +66,20 @@ def _together(transport: MessageTransport, work: Callable[[], T]) -> T:
     return result
 
 
-class _Part:
+class _RankRun:
     """One rank's part in a run."""
 
     def __init__(
         self, plan: Plan, transport: MessageTransport, size: int | None, dtype: str, op: str, timeout: float
     ) -> None:
         if (count := len(plan.programs)) != transport.size:
-            switches = " (its ranks, and the switches that fold or multicast)" * (count > plan.collective.rank_count)
+            switches = " (its ranks, and the switches that reduce or multicast)" * (count > plan.collective.rank_count)
             raise InputError(
                 f"this plan needs {count} processes{switches}, and the job has {transport.size}: "
                 f"start it with `mpiexec -n {count}`, or as many under torchrun"
             )
         elements, self.dtype, self.op = checked_options(1, size, dtype, op, timeout)
-        layout, kind = Layout(plan, elements), np.dtype(self.dtype)
+        layout, kind = ShardLayout(plan, elements), np.dtype(self.dtype)
         lengths = np.array([[layout.buffer_length(p, b) for b in (INPUT, OUTPUT)] for p in range(count)])
         shards, self.bytes = layout.shard_lengths.astype(float), int(lengths.max()) * kind.itemsize
         inputs = lengths[:, INPUT].sum(dtype=float) * kind.itemsize
@@ -89,7 +89,7 @@ class _Part:
         name = _digest("".join(plan_text(plan)).encode())[:8]
         self.call = Call.of(f"the plan {name} on {elements} elements of {self.dtype} by {self.op}")
         self.interpreter = Interpreter(
-            Script(plan), transport, layout.shard_lengths.tolist(), kind, FOLDS[self.op], self.call
+            OrderedPlan(plan), transport, layout.shard_lengths.tolist(), kind, REDUCERS[self.op], self.call
         )
 
     def check(self, rank: int) -> list[tuple[int, str]]:

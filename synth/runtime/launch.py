@@ -17,7 +17,7 @@ from synth import resources
 from synth.errors import CheckError, InputError
 from synth.io.units import format_size
 from synth.runtime.job import Job
-from synth.runtime.operations import FOLDS, element_type, operation_named
+from synth.runtime.operations import REDUCERS, element_type, operation_named
 from synth.runtime.transports.segment import MOST_PROCESSES
 
 DEFAULT_SIZE = 1 << 20
@@ -30,7 +30,7 @@ REFERENCE_BYTES = 40  # for each element of the longest shard: NumPy's temporary
 class RunResult:
     seconds: float  # measured on this machine's CPUs, from a common start to the last process's end
     ranks: int
-    processes: int  # the ranks, and the switches that fold or multicast
+    processes: int  # the ranks, and the switches that reduce or multicast
     bytes: int  # in the largest input or output of any rank
     elements: int  # compared with NumPy's, over all ranks
     dtype: str
@@ -40,7 +40,7 @@ class RunResult:
 def checked_options(processes: int, size: int | None, dtype: str, op: str, timeout: float) -> tuple[int, str, str]:
     """The size in elements, and the proper names of the element type and the operation."""
     element = element_type(dtype)
-    dtype, op = element.name, operation_named(op, element, FOLDS)
+    dtype, op = element.name, operation_named(op, element, REDUCERS)
     size, item_bytes = DEFAULT_SIZE if size is None else size, element.itemsize
     if processes > MOST_PROCESSES:
         raise InputError(

@@ -8,7 +8,7 @@ from synth.arrays import Ints, offsets_of
 from synth.program.plan.plan import Plan
 
 
-class Layout:
+class ShardLayout:
     """Lengths and offsets in elements. Shards go by weight; a shard's chunks differ by at most one element."""
 
     def __init__(self, plan: Plan, elements: int) -> None:

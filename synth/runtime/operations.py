@@ -10,7 +10,7 @@ import numpy as np
 from synth.errors import InputError
 from synth.io.documents import brief, suggestion
 
-# By name: the fold, and NumPy's kinds of element that it takes.
+# By name: its function, and NumPy's kinds of element that it takes.
 OPERATIONS: dict[str, tuple[np.ufunc, str]] = {
     "sum": (np.add, "biufc"),
     "prod": (np.multiply, "biufc"),
@@ -24,7 +24,8 @@ OPERATIONS: dict[str, tuple[np.ufunc, str]] = {
     "bor": (np.bitwise_or, "biu"),
     "bxor": (np.bitwise_xor, "biu"),
 }
-FOLDS = {name: fold for name, (fold, _) in OPERATIONS.items() if name != "mean"}  # those that a plan alone computes
+# Those that a plan alone computes.
+REDUCERS = {name: function for name, (function, _) in OPERATIONS.items() if name != "mean"}
 DTYPES = (
     "bool",
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),

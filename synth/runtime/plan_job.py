@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from synth.program.slots import OUTPUT
 from synth.runtime.inherited import shared_array
 from synth.runtime.interpreter import Interpreter
-from synth.runtime.layout import Layout
-from synth.runtime.operations import FOLDS, element_type
+from synth.runtime.layout import ShardLayout
+from synth.runtime.operations import REDUCERS, element_type
+from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.reference import Reference, poison
-from synth.runtime.script import Script
 from synth.runtime.step_log import END, StepLog
 from synth.runtime.transport import Call
 from synth.runtime.transports.segment import Segment
@@ -21,7 +21,7 @@ from synth.runtime.transports.shared_memory import join_world, world_block
 
 @dataclass(frozen=True)
 class PlanJob:
-    layout: Layout
+    layout: ShardLayout
     dtype: str
     op: str
     segment: int  # an inherited file descriptor
@@ -35,14 +35,14 @@ class PlanJob:
         plan = self.layout.plan
         return plan.describe(process, step if len(plan.programs[process]) else None)
 
-    def scene(self) -> _Scene:
-        return _Scene(self)
+    def shared_state(self) -> _PlanState:
+        return _PlanState(self)
 
 
-class _Scene:
+class _PlanState:
     def __init__(self, job: PlanJob) -> None:
         self.job, dtype = job, element_type(job.dtype)
-        self.script, self.reference = Script(job.layout.plan), Reference(job.layout, dtype, job.op)
+        self.ordered, self.reference = OrderedPlan(job.layout.plan), Reference(job.layout, dtype, job.op)
         self.outputs = [shared_array(job.layout.buffer_length(p, OUTPUT), dtype) for p in range(job.process_count)]
         self.segment = Segment(job.segment, job.process_count)
         world_block(self.segment).initialise()
@@ -55,15 +55,19 @@ class _Scene:
 
 
 class _Process:
-    def __init__(self, scene: _Scene, process: int) -> None:
+    def __init__(self, shared: _PlanState, process: int) -> None:
         self.step = self.moves = 0
         self._watch: Callable[[], None] = lambda: None
-        self._note = scene.job.log.writer(process) if scene.job.log else lambda _: None
-        self._buffers = scene.reference.inputs[process], poison(scene.outputs[process])
+        self._note = shared.job.log.writer(process) if shared.job.log else lambda _: None
+        self._buffers = shared.reference.inputs[process], poison(shared.outputs[process])
         # The supervisor sees every process, so it judges hangs.
-        transport = join_world(scene.segment, process, math.inf, lambda: self._watch(), sleeps=True)
-        lengths, dtype, fold = scene.job.layout.shard_lengths.tolist(), scene.reference.dtype, FOLDS[scene.job.op]
-        self._interpreter = Interpreter(scene.script, transport, lengths, dtype, fold, Call.of("the run"))
+        transport = join_world(shared.segment, process, math.inf, lambda: self._watch(), sleeps=True)
+        lengths, dtype, reducer = (
+            shared.job.layout.shard_lengths.tolist(),
+            shared.reference.dtype,
+            REDUCERS[shared.job.op],
+        )
+        self._interpreter = Interpreter(shared.ordered, transport, lengths, dtype, reducer, Call.of("the run"))
 
     def run(self, watch: Callable[[], None]) -> None:
         self._watch = watch

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from synth.runtime.job import Scene
+from synth.runtime.job import SharedState
 from synth.runtime.transport import Array
 
 STARTING, READY, RUNNING, DONE = range(4)
@@ -23,12 +23,12 @@ STATUS = np.dtype(
 )
 
 
-def run_forked(scene: Scene, process: int, status: Array, start: int) -> NoReturn:
+def run_forked(shared: SharedState, process: int, status: Array, start: int) -> NoReturn:
     """Do a process's work once the pipe `start` closes. `status` is this process's row of the board."""
     step, moves, seen = status["step"], status["moves"], status["seen"]
     worker = None
     try:
-        running = worker = scene.worker(process, LIFELINE)
+        running = worker = shared.worker(process, LIFELINE)
 
         def watch() -> None:
             step[0], moves[0], seen[0] = running.step, running.moves, time.monotonic()
@@ -36,7 +36,7 @@ def run_forked(scene: Scene, process: int, status: Array, start: int) -> NoRetur
         status["stage"] = READY
         os.read(start, 1)
         status["stage"] = RUNNING
-        with np.errstate(all="ignore"):  # a broken plan may fold anything
+        with np.errstate(all="ignore"):  # a broken plan may reduce anything
             running.run(watch)
         status["finished"] = time.monotonic()
         status["stage"] = DONE

@@ -11,8 +11,8 @@ from synth.arrays import Ints
 from synth.errors import CheckError
 from synth.model.collective.collective import Collective
 from synth.program.slots import INPUT, OUTPUT, slot_at
-from synth.runtime.layout import Layout
-from synth.runtime.operations import FOLDS, kind_of
+from synth.runtime.layout import ShardLayout
+from synth.runtime.operations import REDUCERS, kind_of
 from synth.runtime.transport import Array
 
 _HALF_EXACT = {"float16": 2048, "bfloat16": 256}  # each holds every whole number up to this
@@ -39,7 +39,7 @@ class Sample:
         seed: int = 0,
     ) -> None:
         self.collective, self.dtype, self.op = collective, dtype, op
-        # Rounding is left in where precision allows, so that another order of folds shows as other bits.
+        # Rounding is left in where precision allows, so that another order of reductions shows as other bits.
         self._rounds = dtype.kind in "fc" and dtype.itemsize > 2 and op in ("sum", "prod")
         self._random = np.random.default_rng(seed)
         self.inputs = [np.empty(length, dtype) for length in input_lengths]
@@ -54,12 +54,12 @@ class Sample:
                 if place == 0:
                     self.results.append(part.astype(np.promote_types(dtype, np.float64) if self._rounds else dtype))
                 else:
-                    FOLDS[op](self.results[shard], part, out=self.results[shard])
+                    REDUCERS[op](self.results[shard], part, out=self.results[shard])
         for buffer in self.inputs:
             buffer.flags.writeable = False
 
     def _contribution(self, length: int, place: int, source_count: int) -> Array:
-        """Random, and such that the fold shows its loss; no fold of them overflows a float."""
+        """Random, and such that the reduction shows its loss; no reduction of them overflows a float."""
         if kind_of(self.dtype) in "biu":
             return self._whole(length, source_count)
         real = self._real(length, place, source_count)
@@ -94,19 +94,19 @@ class Sample:
         return random.random(length) + 1
 
     def matches(self, found: Array, shard: int) -> Array:
-        """By element: whether it is the shard's result, in any order of folds."""
+        """By element: whether it is the shard's result, in any order of reductions."""
         expected = self.results[shard]
-        folds = int(self.collective.source_counts[shard]) - 1
-        if not (self._rounds and folds):
+        reductions = int(self.collective.source_counts[shard]) - 1
+        if not (self._rounds and reductions):
             return np.asarray(found == expected)
-        roundings = folds * (4 if self.dtype.kind == "c" else 2)
+        roundings = reductions * (4 if self.dtype.kind == "c" else 2)
         return np.isclose(found, expected, rtol=roundings * float(np.finfo(self.dtype).eps), atol=0)
 
 
 class Reference(Sample):
     """A sample for a plan, whose ranks must also agree bit for bit."""
 
-    def __init__(self, layout: Layout, dtype: np.dtype[Any], op: str) -> None:
+    def __init__(self, layout: ShardLayout, dtype: np.dtype[Any], op: str) -> None:
         self.layout, self.plan = layout, layout.plan
         lengths = [layout.buffer_length(process, INPUT) for process in range(len(self.plan.programs))]
         super().__init__(self.plan.collective, layout.shard_lengths, lengths, dtype, op)
@@ -120,7 +120,7 @@ class Reference(Sample):
                 if model != rank and np.array_equal(found, bits):
                     continue
                 self.check_shard(rank, place, shard, found)
-                self._require(found == bits, rank, place, found, bits, f"rank {model}, folding in another order, has")
+                self._require(found == bits, rank, place, found, bits, f"rank {model}, reducing in another order, has")
         return sum(map(len, outputs))
 
     def shards_of(self, rank: int, output: Array) -> Iterator[tuple[int, int, Array]]:

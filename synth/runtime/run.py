@@ -1,4 +1,4 @@
-"""Run a plan on one process a rank, and compare the outputs with NumPy's."""
+"""Run a plan on one process per rank, and compare the outputs with NumPy's."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from synth.program.plan.form import first_malformation
 from synth.program.plan.plan import Plan
 from synth.program.slots import INPUT, OUTPUT
 from synth.runtime.launch import DEFAULT_TIMEOUT, REFERENCE_BYTES, RunResult, check_memory, checked_options, launch
-from synth.runtime.layout import Layout
+from synth.runtime.layout import ShardLayout
 from synth.runtime.plan_job import PlanJob
 from synth.runtime.step_log import StepLog
 from synth.runtime.transports.segment import create_segment
-from synth.runtime.transports.shared_memory import MIRROR_BYTES
+from synth.runtime.transports.shared_memory import STAGING_BYTES
 
 __all__ = ["RunResult", "run_plan"]
 
@@ -41,11 +41,11 @@ def run_plan(
         check_plan(plan)
     elif fault := first_malformation(plan):
         raise CheckError(fault)
-    layout = Layout(plan, elements)
+    layout = ShardLayout(plan, elements)
     lengths = np.array([[layout.buffer_length(p, b) for b in (INPUT, OUTPUT)] for p in range(len(plan.programs))])
     shards = layout.shard_lengths.astype(float)
-    mirrors = len(lengths) * min(2 * MIRROR_BYTES, 4 * int(lengths.max()) * item_bytes)
-    check_memory(mirrors + lengths.sum(dtype=float) * item_bytes + shards.sum() * 8 + shards.max() * REFERENCE_BYTES)
+    staging = len(lengths) * min(2 * STAGING_BYTES, 4 * int(lengths.max()) * item_bytes)
+    check_memory(staging + lengths.sum(dtype=float) * item_bytes + shards.sum() * 8 + shards.max() * REFERENCE_BYTES)
     segment = create_segment(len(lengths))
     try:
         inherited = (segment, log.descriptor) if log else (segment,)

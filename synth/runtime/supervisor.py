@@ -19,7 +19,7 @@ import numpy as np
 from synth.errors import CheckError
 from synth.runtime.children import fork
 from synth.runtime.inherited import shared_array
-from synth.runtime.job import Job, Scene
+from synth.runtime.job import Job, SharedState
 from synth.runtime.rank import DONE, LIFELINE, READY, RUNNING, STATUS, run_forked
 
 _PATROL_SECONDS = 0.01
@@ -35,18 +35,18 @@ class Supervisor:
 
     def run(self) -> dict[str, float]:
         _allow_descriptors(2 * len(self.board) + 32)
-        scene = self.job.scene()
+        shared = self.job.shared_state()
         try:
-            start = self._fork(scene)
+            start = self._fork(shared)
             self._await(READY)
             began = time.monotonic()
             os.close(start)
             self._await(DONE)
         finally:
             self._end_children()
-        return {"seconds": float(self.board["finished"].max() - began), "elements": scene.compare()}
+        return {"seconds": float(self.board["finished"].max() - began), "elements": shared.compare()}
 
-    def _fork(self, scene: Scene) -> int:
+    def _fork(self, shared: SharedState) -> int:
         """Return the descriptor whose closing starts them all."""
         waiting, start = os.pipe()
         for process in range(len(self.board)):
@@ -57,7 +57,7 @@ class Supervisor:
             if child == 0:
                 os.close(start)
                 os.close(sys.stdout.fileno())  # the launcher reads it until this supervisor ends
-                run_forked(scene, process, self.board[process : process + 1], waiting)
+                run_forked(shared, process, self.board[process : process + 1], waiting)
             self.children[child] = process
         return start
 

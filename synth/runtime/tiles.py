@@ -1,7 +1,7 @@
 """Cuts a call into tiles, so that its working memory is bounded and stays in the cache.
 
-A tile is a stretch of every shard, and the whole script runs once for each. A process keeps a tile's values in its
-mirror: the tile's input, then its output, then its scratch.
+A tile is a stretch of every shard, and the whole plan runs once for each. A process keeps a tile's values in its
+staging buffer: the tile's input, then its output, then its scratch.
 """
 
 from __future__ import annotations
@@ -11,14 +11,14 @@ from itertools import accumulate
 
 from synth.errors import InputError
 from synth.program.slots import BUFFERS, INPUT, OUTPUT, SCRATCH
-from synth.runtime.script import Script, Value
+from synth.runtime.ordered_plan import OrderedPlan, Value
 
 
 class Tile:
     """Lengths and offsets in elements, for one length of each shard. Its chunks differ by at most one element."""
 
-    def __init__(self, script: Script, lengths: Sequence[int]) -> None:
-        self._script, self._lengths, self._count = script, lengths, script.plan.chunks_per_shard
+    def __init__(self, ordered: OrderedPlan, lengths: Sequence[int]) -> None:
+        self._ordered, self._lengths, self._count = ordered, lengths, ordered.plan.chunks_per_shard
         self._starts: dict[int, list[list[int]]] = {}
 
     def length_of(self, chunk: int) -> int:
@@ -27,54 +27,54 @@ class Tile:
         return each + (part < extra)
 
     def within_shard(self, value: Value) -> tuple[int, int, int]:
-        """For a cell of the input or output: its shard, the shard's place there, and where the cell begins in it."""
-        index, buffer = divmod(value.cell, BUFFERS)
+        """For a slot of the input or output: its shard, the shard's place there, and where the slot begins in it."""
+        index, buffer = divmod(value.slot, BUFFERS)
         place, part = divmod(index, self._count)
-        shard = self._script.shards[value.process][buffer][place]
+        shard = self._ordered.shards[value.process][buffer][place]
         each, extra = divmod(self._lengths[shard], self._count)
         return shard, place, part * each + min(part, extra)
 
-    def in_mirror(self, value: Value) -> int:
-        index, buffer = divmod(value.cell, BUFFERS)
+    def in_staging(self, value: Value) -> int:
+        index, buffer = divmod(value.slot, BUFFERS)
         starts = self.starts(value.process)[buffer]
         if buffer == SCRATCH:
             return starts[index]
         _, place, within = self.within_shard(value)
         return starts[place] + within
 
-    def mirror_length(self, process: int) -> int:
+    def staging_length(self, process: int) -> int:
         return self.starts(process)[SCRATCH][-1]
 
     def starts(self, process: int) -> list[list[int]]:
-        """By buffer: where each shard or scratch cell begins in the mirror, followed by where the last ends."""
+        """By buffer: where each shard or scratch slot begins in the staging buffer, followed by where the last ends."""
         if process not in self._starts:
-            shards, starts = self._script.shards[process], [[0]]
+            shards, starts = self._ordered.shards[process], [[0]]
             for lengths in (
                 map(self._lengths.__getitem__, shards[INPUT]),
                 map(self._lengths.__getitem__, shards[OUTPUT]),
-                map(self.length_of, self._script.scratch[process]),
+                map(self.length_of, self._ordered.scratch[process]),
             ):
                 starts.append(list(accumulate(lengths, initial=starts[-1][-1])))
             self._starts[process] = starts[1:]
         return self._starts[process]
 
 
-class Tiling:
+class CallTiling:
     """The same on every process."""
 
-    def __init__(self, script: Script, lengths: Sequence[int], mirror: int, piece: int) -> None:
-        """`mirror` and `piece` are the most elements in a process's mirror and in a tile's chunk."""
-        self._script, self._lengths, longest = script, lengths, max(lengths)
-        count = max(1, -(-longest // (piece * script.plan.chunks_per_shard)))
+    def __init__(self, ordered: OrderedPlan, lengths: Sequence[int], room: int, piece: int) -> None:
+        """`room` and `piece` are the most elements in a process's staging buffer and in a tile's chunk."""
+        self._ordered, self._lengths, longest = ordered, lengths, max(lengths)
+        count = max(1, -(-longest // (piece * ordered.plan.chunks_per_shard)))
         while True:
             self.strides = [-(-length // count) for length in lengths]
-            tile = Tile(script, self.strides)
-            needed = max(map(tile.mirror_length, range(len(script.steps))))
-            if needed <= mirror:
+            tile = Tile(ordered, self.strides)
+            needed = max(map(tile.staging_length, range(len(ordered.steps))))
+            if needed <= room:
                 break
             if count >= longest:
-                raise InputError(f"a rank needs room for {needed:,} elements at once, and has it for {mirror:,}")
-            count = max(count + 1, count * needed // mirror)
+                raise InputError(f"a rank needs room for {needed:,} elements at once, and has it for {room:,}")
+            count = max(count + 1, count * needed // room)
         pairs = list(zip(lengths, self.strides, strict=True))
         self.count = max([1, *(-(-length // stride) for length, stride in pairs if stride)])
         self._whole = min((length // stride for length, stride in pairs if stride), default=1)
@@ -87,4 +87,4 @@ class Tiling:
 
     def shard_starts(self, process: int, buffer: int) -> list[int]:
         """Where each shard begins in the caller's input or output, followed by where the last ends."""
-        return list(accumulate(map(self._lengths.__getitem__, self._script.shards[process][buffer]), initial=0))
+        return list(accumulate(map(self._lengths.__getitem__, self._ordered.shards[process][buffer]), initial=0))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]  # flat. A transport may use another type that slices and assigns alike, such as a tensor
 Action = Callable[[], object]
-Fold = Callable[..., object]  # (first, second, out=result)
+Reducer = Callable[..., object]  # (first, second, out=result)
 
 
 class Call(NamedTuple):
@@ -34,11 +34,11 @@ class Transport(Protocol):
     rank: int
     size: int
     reads_peers: bool  # a process reads a value in its peer's memory, and a message says only that it is there
-    mirror_bytes: int
+    staging_bytes: int
     piece_bytes: int  # the most of a chunk to work on at once
-    rounds: int  # begun so far. A round's turn, the last bit of its number, chooses one of a process's two mirrors
+    rounds: int  # begun so far. Its parity chooses one of a process's two staging buffers
 
-    def mirror(self, process: int, turn: int, dtype: Any, length: int) -> Array:
+    def staging_buffer(self, process: int, parity: int, dtype: Any, length: int) -> Array:
         """Another process's only if `reads_peers`."""
 
     def sender(self, peer: int, data: Array | None) -> Action:
@@ -50,7 +50,7 @@ class Transport(Protocol):
     def waiter(self, peer: int) -> Action:
         """Blocks until the next message from the peer is in."""
 
-    def frame(self, call: Call, turn: int, meet: bool) -> tuple[list[Action], list[Action]]:
+    def frame(self, call: Call, parity: int, meet: bool) -> tuple[list[Action], list[Action]]:
         """What opens and closes a round. With `meet`, the round's own messages do not join all processes.
 
         These raise CheckError if the processes are in different calls. The caller counts the round before it opens it.

@@ -21,5 +21,5 @@ def format_gap(gap: float | None) -> str:
 
 def bound_scope(schedule: Schedule) -> str:
     chunks = schedule.bound.chunks_per_shard or schedule.rules.chunks
-    with_chunks = f" with {chunks:,} chunk{'s' * (chunks != 1)} a shard" if chunks else ""
+    with_chunks = f" with {chunks:,} chunk{'s' * (chunks != 1)} per shard" if chunks else ""
     return f"all schedules{with_chunks}{' that keep to the sketch' * (schedule.rules.document is not None)}"

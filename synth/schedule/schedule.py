@@ -17,13 +17,13 @@ from synth.schedule.symmetry import Symmetry, rename_chunks
 
 @dataclass(frozen=True, eq=False)
 class Transfers:
-    """One row a transfer. Nodes are indices into the fabric's."""
+    """One row per transfer. Nodes are indices into the fabric's."""
 
     src: Ints
     dst: Ints
     via: Ragged  # the switches passed through
     chunks: Ragged
-    reduce: Bools  # folds into the receiver's slots; otherwise overwrites them
+    reduce: Bools  # reduces into the receiver's slots; otherwise overwrites them
     start: Floats
 
     def __len__(self) -> int:

@@ -42,7 +42,7 @@ def load_schedule(path: str | Path) -> Schedule:
 
 
 def _lines(document: dict[str, Any]) -> Iterator[str]:
-    """One key a line, so that the head of the file can be read by eye."""
+    """One key per line, so that the head of the file can be read by eye."""
     for place, (key, value) in enumerate(document.items()):
         yield f'{"," if place else "{"}\n"{key}": '
         yield json.dumps(value, separators=(",", ":"))

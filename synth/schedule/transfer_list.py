@@ -1,4 +1,4 @@
-"""The transfer list: one JSON object a transfer, the form in which schedules pass to and from other tools."""
+"""The transfer list: one JSON object per transfer, the form in which schedules pass to and from other tools."""
 
 from __future__ import annotations
 

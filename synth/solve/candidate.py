@@ -33,7 +33,7 @@ class Flow:
 
     @classmethod
     def of_trees(cls, problem: Problem, chunk: Ints, route: Ints, reduce: Bools) -> Flow:
-        """Each chunk folds up a tree to a root and is copied down a tree from there. Either may be empty."""
+        """Each chunk reduces up a tree to a root and is copied down a tree from there. Either may be empty."""
         routes, nodes = problem.network.routes, problem.fabric.node_count
         src, dst = chunk * nodes + routes.src[route], chunk * nodes + routes.dst[route]
         copied_to = ~reduce & np.isin(src, dst[~reduce])

@@ -27,7 +27,7 @@ class Dispatcher:
     def __init__(self, flow: Flow) -> None:
         self.flow = flow
         network = flow.problem.network
-        # Folds and copies on one connection cannot share a message, so they queue apart.
+        # Reductions and copies on one connection cannot share a message, so they queue apart.
         kinds, self._queue = np.unique(2 * flow.connection + flow.reduce, return_inverse=True)
         resources, latency, overhead, byte_time = network.connections
         self._connections = Connections(resources[kinds // 2], latency[kinds // 2], overhead, byte_time)

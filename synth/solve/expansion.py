@@ -15,10 +15,10 @@ from synth.solve.timing import time_trees
 
 def expand(candidate: Candidate, problem: Problem) -> Candidate:
     """`problem` is the candidate's own, but for its network, whose symmetry must be part of the candidate's."""
-    folded, routes = candidate.problem.network, problem.network.routes
-    if folded is problem.network:
+    quotient, routes = candidate.problem.network, problem.network.routes
+    if quotient is problem.network:
         return candidate
-    elements, orbit = folded.symmetry.elements, candidate.orbit()
+    elements, orbit = quotient.symmetry.elements, candidate.orbit()
     order = np.argsort(orbit.start, kind="stable")
     message, element = np.repeat(order, len(elements)), np.tile(np.arange(len(elements)), len(order))
     route = routes.between[elements[element, orbit.src[message]], elements[element, orbit.dst[message]]]

@@ -49,7 +49,7 @@ class Options:
     time_limit: float = 30.0  # seconds, with enough of them left over to verify and save the result
     gap: float = 1.0  # percent
     seed: int = 0
-    work_limit: float | None = None  # counted work, about a second a unit, in place of the clock
+    work_limit: float | None = None  # counted work, about a second per unit, in place of the clock
     algorithm: str | None = None
     start_from: Schedule | None = None
     objective: Objective | None = None

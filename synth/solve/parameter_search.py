@@ -78,7 +78,7 @@ class ParameterSearch:
 
     def _affordable(self, pool: Pool, trial: Parameters) -> bool:
         setting, budget, ranks = pool.setting, pool.budget, pool.setting.fabric.rank_count
-        hops = setting.hops_a_chunk * trial.chunks
+        hops = setting.hops_per_chunk * trial.chunks
         most = min(max(300_000, 8 * ranks**2), SEARCH.most_hops, budget.memory / 2 / SEARCH.bytes_per_hop)
         if trial.chunks > _first_count(setting, trial.network) and (hops > most or trial.chunks > SEARCH.most_chunks):
             return False
@@ -97,7 +97,7 @@ class ParameterSearch:
             )
             for trial, rng in zip(trials, pool.rng.spawn(len(trials)), strict=True)
         ]  # fmt: skip
-        scores, hops = [], setting.hops_a_chunk * max((trial.chunks for trial in trials), default=0)
+        scores, hops = [], setting.hops_per_chunk * max((trial.chunks for trial in trials), default=0)
         for built in pool.budget.side_by_side(jobs, SEARCH.bytes_per_hop * hops):
             scores.append(pool.offer(built[0], _STAGES[built[1].method]) if built else np.inf)
             if built and scores[-1] < np.inf:
@@ -109,7 +109,7 @@ def _first_trials(setting: Setting) -> list[Parameters]:
     trials, last = [], len(setting.networks) - 1
     for network in range(last + 1):
         chunks = _first_count(setting, network)
-        if network == 0 or setting.chunk_step(0) > 1 or setting.hops_a_chunk * chunks < 2000:
+        if network == 0 or setting.chunk_step(0) > 1 or setting.hops_per_chunk * chunks < 2000:
             trials.append(Parameters("prices", network, chunks))
     if (setting.networks[0].connections.resources[:, 1:] >= 0).any():
         trials.append(replace(trials[0], connection_fee=0.9, sharpness=20.0))

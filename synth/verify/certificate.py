@@ -28,7 +28,7 @@ def check_certificate(schedule: Schedule) -> None:
         return
     if bound.chunks_per_shard not in (None, schedule.chunks_per_shard):
         raise CheckError(
-            f"the lower bound is for {bound.chunks_per_shard} chunks a shard, "
+            f"the lower bound is for {bound.chunks_per_shard} chunks per shard, "
             f"and the schedule has {schedule.chunks_per_shard}"
         )
     proven = _Proof(schedule, bound.certificate).seconds()

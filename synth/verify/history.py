@@ -1,4 +1,4 @@
-"""The history of every slot: which write each read sees, and which write each fold builds on.
+"""The history of every slot: which write each read sees, and which write each reduction builds on.
 
 A rank's own contribution counts as a write before time begins, and its need as a read after it ends. Chunks do not
 meet, so the history is built for a few at a time, which bounds its memory.
@@ -29,18 +29,18 @@ class History:
     node: Ints
     step: Ints  # NONE for a contribution
     carried: Ints  # the write that the sender read, or NONE for a contribution
-    base: Ints  # the write that this one folds into, or NONE if it only stores
-    same_fold: Bools  # its base is a fold that nobody read, so the two are one step of the tree
+    base: Ints  # the write that this one reduces into, or NONE if it only stores
+    same_step: Bools  # its base is a reduction that nobody read, so the two are one step of the tree
     # By need, in order of chunk: the last write to a slot that the collective needs.
     final: Ints
 
     @cached_property
-    def folds(self) -> Ints:
+    def reductions(self) -> Ints:
         return np.flatnonzero(self.base != NONE)
 
     @cached_property
     def lineage(self) -> tuple[Ints, Ints]:
-        """By write, the contribution or fold of which it is a copy, and how many transfers away that is."""
+        """By write, the contribution or reduction of which it is a copy, and how many transfers away that is."""
         is_copy = (self.base == NONE) & (self.carried != NONE)
         origin, hops = np.where(is_copy, self.carried, np.arange(len(is_copy))), is_copy.astype(np.int64)
         while is_copy[origin].any():
@@ -98,11 +98,11 @@ def _history(schedule: Schedule, chunks: Ints, chunk: Ints, step: Ints, read_tic
         event = empty[tick[empty].argmin()]
         raise _empty_slot(schedule, chunk[event], node[event], step[event], step[:writes][slot[:writes] == slot[event]])
 
-    folding = np.concatenate([np.zeros(owned, bool), transfers.reduce[step[owned:writes]]])
-    base = np.where(folding, held[:writes], NONE)
-    same_fold = (base != NONE) & (previous[:writes] == base) & (base[base] != NONE)
+    reducing = np.concatenate([np.zeros(owned, bool), transfers.reduce[step[owned:writes]]])
+    base = np.where(reducing, held[:writes], NONE)
+    same_step = (base != NONE) & (previous[:writes] == base) & (base[base] != NONE)
     carried = np.concatenate([np.full(owned, NONE), held[writes:-needs]])
-    return History(chunk[:writes], node[:writes], step[:writes], carried, base, same_fold, held[-needs:])
+    return History(chunk[:writes], node[:writes], step[:writes], carried, base, same_step, held[-needs:])
 
 
 def _look_back(order: Ints, slot: Ints, writes: int, keeps: Bools) -> tuple[Ints, Ints]:

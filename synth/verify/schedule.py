@@ -11,9 +11,9 @@ from synth.arrays import Ints
 from synth.errors import CheckError
 from synth.schedule.schedule import Schedule
 from synth.verify.certificate import check_certificate
-from synth.verify.folds import check_folds
 from synth.verify.history import histories
 from synth.verify.links import SLACK, check_capacity, timeline_of
+from synth.verify.reductions import check_reductions
 from synth.verify.routes import check_routes
 from synth.verify.sketch import check_paths_keep_sketch, check_transfers_keep_sketch
 from synth.verify.wording import node_name, step_error
@@ -36,7 +36,7 @@ def verify_schedule(schedule: Schedule) -> None:
     check_routes(schedule)
     check_capacity(schedule, timeline)
     for history in histories(schedule, timeline.arrival):
-        check_paths_keep_sketch(schedule, history, check_folds(schedule, history))
+        check_paths_keep_sketch(schedule, history, check_reductions(schedule, history))
     check_transfers_keep_sketch(schedule, timeline.links)
     _check_claims(schedule, timeline.time)
     check_certificate(schedule)
@@ -64,7 +64,7 @@ def _check_endpoints(schedule: Schedule) -> None:
         (~np.isfinite(transfers.start) | (transfers.start < 0), "must start at a finite time from 0 on"),
         (transfers.chunks.lengths == 0, "carries no chunk"),
         (transfers.src == transfers.dst, "ends where it starts"),
-        (transfers.reduce & ~fabric.can_reduce[transfers.dst], "folds into a switch that cannot reduce"),
+        (transfers.reduce & ~fabric.can_reduce[transfers.dst], "reduces into a switch that cannot reduce"),
         (~transfers.reduce & ~fabric.can_multicast[transfers.dst], "copies to a switch that cannot multicast"),
     ):
         for step in np.flatnonzero(wrong)[:1].tolist():

@@ -26,7 +26,7 @@ def check_transfers_keep_sketch(schedule: Schedule, links: Ragged) -> None:
 
 
 def check_paths_keep_sketch(schedule: Schedule, history: History, holds: list[int]) -> None:
-    """The rules on the way that a contribution takes. `holds` is what `check_folds` returns."""
+    """The rules on the way that a contribution takes. `holds` is what `check_reductions` returns."""
     if schedule.rules.max_hops is not None:
         _check_hops(schedule, history, schedule.rules.max_hops)
     if schedule.rules.pinned:
@@ -101,10 +101,10 @@ def _check_symmetry(schedule: Schedule, entry: str, permutation: Ints) -> None:
 
 
 def _check_hops(schedule: Schedule, history: History, most: int) -> None:
-    (origin, copies), folds = history.lineage, history.folds
+    (origin, copies), reductions = history.lineage, history.reductions
     depth = [0] * len(origin)
-    base, carried = history.base[folds], history.carried[folds]
-    columns = (folds, origin[base], copies[base], origin[carried], copies[carried] + 1)
+    base, carried = history.base[reductions], history.carried[reductions]
+    columns = (reductions, origin[base], copies[base], origin[carried], copies[carried] + 1)
     for write, own, own_hops, other, other_hops in zip(*(column.tolist() for column in columns), strict=True):
         depth[write] = max(depth[own] + own_hops, depth[other] + other_hops)
     hops = np.array(depth)[origin] + copies

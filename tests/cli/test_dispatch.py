@@ -100,7 +100,7 @@ def test_bad_input_exits_2(synth, line, message):
 
 
 def test_optimal_is_said_only_at_a_gap_of_zero_and_with_its_scope(synth):
-    for share, words in ((1, "none: optimal over all schedules with 3 chunks a shard"), (0.999999, "under 0.01%")):
+    for share, words in ((1, "none: optimal over all schedules with 3 chunks per shard"), (0.999999, "under 0.01%")):
         bound = replace(RING.bound, seconds=RING.time * share, chunks_per_shard=3)
         save_schedule(replace(RING, bound=bound), "s.json")
         text = synth("verify s.json")

@@ -37,8 +37,8 @@ def test_a_link_is_shared_and_then_freed():
 
 
 def test_local_work_has_its_stated_costs():
-    fold = Move((Span(0, "i", 0, 1), Span(0, "s", 0, 1)), (Span(0, "o", 0, 1),), "fold")
-    threads = Thread(0, (fold, Signal(0, ""))), Thread(0, (Wait(0, ""),))
+    reduce = Move((Span(0, "i", 0, 1), Span(0, "s", 0, 1)), (Span(0, "o", 0, 1),), "reduce")
+    threads = Thread(0, (reduce, Signal(0, ""))), Thread(0, (Wait(0, ""),))
     assert microseconds(star(3), *threads) == 0
     assert microseconds(star(3), *threads, costs=LocalCosts(1e-6, 1e-9, 5e-6)) == pytest.approx(1 + 2 + 5)
 

@@ -5,8 +5,8 @@ from synth.runtime.transports.shared_memory import SharedMemoryTransport
 
 
 class HeldJob(PlanJob):
-    def scene(self):
+    def shared_state(self):
         """Runs in the supervisor, so the patch reaches only its ranks."""
         real = SharedMemoryTransport.sender
         SharedMemoryTransport.sender = lambda self, peer, data: real(self, self.rank if peer == 2 else peer, data)
-        return super().scene()
+        return super().shared()

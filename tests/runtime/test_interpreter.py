@@ -11,7 +11,7 @@ from synth.program.slots import INPUT, OUTPUT
 from synth.runtime import interpreter
 from synth.runtime.comm.launcher import run_ranks
 from synth.runtime.comm.routine import routine
-from synth.runtime.script import Script
+from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.transport import Call
 from synth.runtime.transports.shared_memory import join_world
 from tests.program.plan import schedules as hand
@@ -26,8 +26,8 @@ SCHEDULES = st.one_of(
 )
 
 
-def prepared(script, transport, lengths, dtype, fold=np.add):
-    made = interpreter.Interpreter(script, transport, lengths, dtype, fold, Call.of("a test"))
+def prepared(script, transport, lengths, dtype, reduce=np.add):
+    made = interpreter.Interpreter(script, transport, lengths, dtype, reduce, Call.of("a test"))
     given, result = (starts[-1] for starts in made.starts)
     return routine(made, transport, (given,), (result,), dtype, print), made.starts
 
@@ -37,7 +37,7 @@ def placed_calls(plan, lengths, piece, seed, rank, segment):
     transport = join_world(segment, rank, 30)
     transport.piece_bytes = piece * INT.itemsize
     interpreter._REPLAYED_BYTES *= seed % 2
-    call, (inputs, outputs) = prepared(Script(plan), transport, lengths, INT)
+    call, (inputs, outputs) = prepared(OrderedPlan(plan), transport, lengths, INT)
     common, own = np.random.default_rng(seed), np.random.default_rng([seed, rank])
     gives, gets = (plan.shards_in(rank, buffer).tolist() for buffer in (INPUT, OUTPUT))
     for _ in range(ROUNDS):
@@ -72,30 +72,30 @@ def test_a_send_vouches_only_for_the_messages_whose_values_it_carries():
     """Rank 1 lists a receive from 0 before its send to 2, but need not wait for it: 2 may not have heard of 0."""
     ring = hand.custom(3, [({0}, {1}, 1), ({1}, {2}, 1), ({2}, {0}, 1), ({1}, {0}, 1), ({2}, {1}, 1)])
     rounds = [[(0, 1, [0], False)], [(1, 2, [1], False)], [(2, 0, [2], False), (1, 0, [3], False), (2, 1, [4], False)]]
-    assert not Script(lower(hand.in_rounds(ring, 1, rounds))).synchronises
-    assert Script(lower(hand.ring_allreduce(3))).synchronises
+    assert not OrderedPlan(lower(hand.in_rounds(ring, 1, rounds))).synchronises
+    assert OrderedPlan(lower(hand.ring_allreduce(3))).synchronises
 
 
 @pytest.mark.parametrize("length", [2, 6, 38, 70])
 @pytest.mark.parametrize(
-    ("dtype", "fold", "values"),
+    ("dtype", "reduce", "values"),
     [
         ("f4", np.add, (np.nan, -np.nan)),
         ("f8", np.multiply, (np.nan, -np.nan)),
         ("c8", np.multiply, (1.1 + 2.3j, 3.7 - 1.9j)),
     ],
 )
-def test_ranks_that_repeat_a_fold_get_the_same_bits_however_they_lay_it_out(dtype, fold, values, length):
-    """One folds two chunks in a step, in place, and the other in two steps."""
+def test_ranks_that_repeat_a_reduction_get_the_same_bits_however_they_lay_it_out(dtype, reduce, values, length):
+    """One reduces two chunks in a step, in place, and the other in two steps."""
     both = {"chunks": [0, 1], "src": ["i0", "i1"]}
     first = [step("send", peer=1) | both, step("recv_reduce", 1, peer=1) | both | {"dst": ["o0", "o1"]}]
     second = [step("send", peer=0) | both, step("recv", 1, peer=0) | {"chunks": [0, 1], "dst": ["s0", "s1"]}]
     second += [step("reduce", 1, src=f"i{c}", other=f"s{c}", dst=f"o{c}") | {"chunks": [c]} for c in (0, 1)]
-    script = Script(load(pair(first, second, scratch=2) | {"chunks_per_shard": 2}))
+    script = OrderedPlan(load(pair(first, second, scratch=2) | {"chunks_per_shard": 2}))
 
     def work(rank, segment):
         interpreter._REPLAYED_BYTES = 0
-        call, _ = prepared(script, join_world(segment, rank, 30), [length], np.dtype(dtype), fold)
+        call, _ = prepared(script, join_world(segment, rank, 30), [length], np.dtype(dtype), reduce)
         x = np.full(length, values[rank], dtype)
         return call(x, None if rank else x).tobytes()
 

@@ -7,7 +7,7 @@ from synth.program.plan.lower import lower
 from tests.jobs import run_job
 from tests.program.plan import schedules as hand
 
-# Each rank runs the command several times, and notes its statuses. Rank 1's folds go wrong in the last two.
+# Each rank runs the command several times, and notes its statuses. Rank 1's reductions go wrong in the last two.
 STATUSES = """
 import sys, numpy as np
 from pathlib import Path
@@ -20,8 +20,8 @@ def run(name, *more):
     return main(["run", str(folder / name), "--backend", "mpi", "--size", "4KiB", *more])
 statuses = [run("three.json"), run("two.xml"), run("absent" if rank else "two.json")]
 statuses += [run("two.json", "--op", ["min", "max"][rank]), run("two.json", "--dtype", "bfloat16")]
-for fold in (np.subtract, lambda a, b, out: np.nextafter(a + b, np.inf, out=out)):
-    joined_run.FOLDS = {"sum": fold if rank else np.add}
+for reduce in (np.subtract, lambda a, b, out: np.nextafter(a + b, np.inf, out=out)):
+    joined_run.REDUCERS = {"sum": reduce if rank else np.add}
     statuses.append(run("two.json"))
 (folder / f"{rank}.txt").write_text(str(statuses))
 """

@@ -6,8 +6,8 @@ import pytest
 from synth.errors import CheckError
 from synth.model.collective.standard import standard
 from synth.program.plan.lower import lower
-from synth.runtime.layout import Layout
-from synth.runtime.operations import DTYPES, FOLDS, OPERATIONS, element_type, kind_of
+from synth.runtime.layout import ShardLayout
+from synth.runtime.operations import DTYPES, OPERATIONS, REDUCERS, element_type, kind_of
 from synth.runtime.reference import Reference
 from tests.program.plan.schedules import custom, through_hubs
 
@@ -15,20 +15,21 @@ PLAN = lower(through_hubs(standard("reduce", 40, 8), 1))
 
 
 @pytest.mark.parametrize(
-    ("dtype", "op"), [(name, op) for name in DTYPES for op in FOLDS if kind_of(element_type(name)) in OPERATIONS[op][1]]
+    ("dtype", "op"),
+    [(name, op) for name in DTYPES for op in REDUCERS if kind_of(element_type(name)) in OPERATIONS[op][1]],
 )
 def test_any_order_passes_but_no_lost_doubled_or_shifted_part(dtype, op):
-    reference = Reference(Layout(PLAN, 2000), element_type(dtype), op)
+    reference = Reference(ShardLayout(PLAN, 2000), element_type(dtype), op)
     parts = reference.inputs[::-1]
-    assert reference.compare([reduce(FOLDS[op], parts)]) == 2000
-    wrong = [reduce(FOLDS[op], parts[1:]), np.roll(reduce(FOLDS[op], parts), 1)]
+    assert reference.compare([reduce(REDUCERS[op], parts)]) == 2000
+    wrong = [reduce(REDUCERS[op], parts[1:]), np.roll(reduce(REDUCERS[op], parts), 1)]
     if op.endswith("xor") or (op in ("sum", "prod") and dtype != "bool"):
-        wrong.append(reduce(FOLDS[op], [*parts, parts[0]]))
+        wrong.append(reduce(REDUCERS[op], [*parts, parts[0]]))
     for output in wrong:
         with pytest.raises(CheckError, match="rank 0 has a wrong result in chunk 0"):
             reference.compare([output])
 
 
 def test_shards_go_by_weight_and_chunks_share_the_remainder():
-    layout = Layout(lower(through_hubs(custom(2, [({0}, {1}, 1), ({0}, {1}, 3)]), 4)), 13)
+    layout = ShardLayout(lower(through_hubs(custom(2, [({0}, {1}, 1), ({0}, {1}, 3)]), 4)), 13)
     assert layout.chunk_lengths(np.arange(8)).tolist() == [1, 1, 1, 0, 3, 2, 2, 2]

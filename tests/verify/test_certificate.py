@@ -96,7 +96,7 @@ def test_only_a_positive_claim_with_a_certificate_is_checked():
 
 def test_a_bound_for_another_chunk_count_is_refused():
     schedule = claiming(grid((4, 4)), "allgather", 10**9, chunks=1)
-    with pytest.raises(CheckError, match="is for 1 chunks a shard"):
+    with pytest.raises(CheckError, match="is for 1 chunks per shard"):
         check_certificate(replace(schedule, chunks_per_shard=2))
 
 

@@ -36,7 +36,7 @@ def test_one_rank_needs_no_transfer():
 @given(st.sampled_from(RINGS), st.integers(3, 5), st.sampled_from(["drop", "double", "reorder", "redirect"]), st.data())
 def test_every_mutation_is_caught(name, count, mutation, data):
     rows = ring_rows(name, count)
-    # The first round waits for nothing, and an early fold may rightly skip a rank.
+    # The first round waits for nothing, and an early reduce may rightly skip a rank.
     place = data.draw(st.integers({"reorder": count, "redirect": len(rows) - count}.get(mutation, 0), len(rows) - 1))
     path, chunks, op, start = rows[place]
     src = path.split()[0]
@@ -102,24 +102,24 @@ def test_a_switch_sends_a_value_twice_only_if_it_can_multicast():
     refused(written(forgetful, "allreduce", [*rows, ("sw r1", [0], "copy", 5)]), "step 3 .* cannot multicast")
 
 
-def test_a_contribution_folded_twice_or_overwritten():
+def test_a_contribution_reduced_twice_or_overwritten():
     first = ("r1 r0", [0], "reduce", 0)
     refused(written(full_mesh(2), "reduce", [first, ("r1 r0", [0], "reduce", 5)]), "step 1 .* holds from rank 1")
     refused(written(full_mesh(2), "reduce", [("r1 r0", [0], "copy", 0)]), "without the contribution of rank 0")
 
 
-def test_all_ranks_must_fold_in_one_tree():
+def test_all_ranks_must_reduce_in_one_tree():
     def pairs(*rounds):
         rows = [(f"r{a} r{b}", [0], "reduce", 10 * turn) for turn, sends in enumerate(rounds) for a, b in sends]
         return written(full_mesh(1 + max(map(max, rounds[0]))), "allreduce", rows)
 
     verify_schedule(pairs([(a, a ^ 1) for a in range(4)], [(a, a ^ 2) for a in range(4)]))
-    # All pairs: two folds between sends are one step.
+    # All pairs: two reduces between sends are one step.
     verify_schedule(pairs([(a, b) for a in range(3) for b in range(3) if a != b]))
-    # Rank 1 folds in rank 0, sends, then folds in rank 2; rank 2 takes all three in one step.
+    # Rank 1 reduces in rank 0, sends, then reduces in rank 2; rank 2 takes all three in one step.
     rows = [("r0 r1", 0), ("r0 r2", 0), ("r1 r2", 0), ("r2 r1", 2), ("r1 r0", 3), ("r2 r0", 20)]
     rows = [(path, [0], "copy" if path.endswith("r0") else "reduce", start) for path, start in rows]
-    refused(written(full_mesh(3), "allreduce", rows), "folded in another order")
+    refused(written(full_mesh(3), "allreduce", rows), "reduced in another order")
     verify_schedule(written(full_mesh(3), "allreduce", rows[:4] + rows[5:]))
 
 

@@ -29,7 +29,7 @@ class FileTime:
 
 
 @dataclass(frozen=True)
-class Row:
+class SizeRow:
     size: int
     bound: float
     ours: float | None  # None with no solving
@@ -81,7 +81,7 @@ class Crossover:
 class Comparison:
     fabric: Fabric
     collective: Collective  # at the smallest size
-    rows: tuple[Row, ...]  # by size, rising
+    rows: tuple[SizeRow, ...]  # by size, rising
     files: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 

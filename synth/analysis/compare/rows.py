@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from synth import clock
 from synth.analysis.compare.baselines import survey_baselines
-from synth.analysis.compare.comparison import Comparison, FileTime, Row
+from synth.analysis.compare.comparison import Comparison, FileTime, SizeRow
 from synth.analysis.compare.user_files import UserFile, read_user_file
 from synth.analysis.solves import finished
 from synth.errors import InputError
@@ -40,7 +40,7 @@ def compare_at_sizes(
     budget = Budget(options.time_limit * len(sizes))
     question = _Question.of(fabric, collective, rules, options, target)
     user_files = [read_user_file(path, fabric, collective, sizes, target) for path in paths]
-    rows, notes = list[Row](), [note for file in user_files for note in file.notes]
+    rows, notes = list[SizeRow](), [note for file in user_files for note in file.notes]
     with budget.watched("to time the baselines and files"):
         for size in budget.paced(sizes, "sizes"):
             if on_size:
@@ -82,7 +82,7 @@ class _Question:
         return finished(search.synthesize(fabric, collective, rules, self.within(seconds), None, verify_once))
 
 
-def _row(question: _Question, solve: bool, user_files: Sequence[UserFile], notes: list[str]) -> Row:
+def _row(question: _Question, solve: bool, user_files: Sequence[UserFile], notes: list[str]) -> SizeRow:
     setting, limit, began = question.setting, question.options.time_limit, clock.now()
     size = setting.collective.size
     if any(file.runtime for file in user_files):  # an export to set against them takes the other half
@@ -113,7 +113,7 @@ def _row(question: _Question, solve: bool, user_files: Sequence[UserFile], notes
         timed[file.name] = FileTime(time, file.runtime is not None, references[file.runtime])
     ours, found_by = (leader.time, leader.stage) if solve and leader else (None, None)
     cut_short, untimed = tuple(survey.cut_short), tuple(survey.untimed)
-    return Row(size, bound.seconds, ours, found_by, survey.times, timed, cut_short, untimed, search_time)
+    return SizeRow(size, bound.seconds, ours, found_by, survey.times, timed, cut_short, untimed, search_time)
 
 
 def _self_timed(question: _Question, target: Target, leader: Schedule | None, solve: bool) -> float:
@@ -138,7 +138,7 @@ def _self_timed(question: _Question, target: Target, leader: Schedule | None, so
     return time
 
 
-def _caveats(rows: Sequence[Row]) -> list[str]:
+def _caveats(rows: Sequence[SizeRow]) -> list[str]:
     notes = [
         f"At {format_size(row.size)} the search gave {format_time(row.search_time)}, behind {row.found_by}, "
         "whose schedule therefore stands as ours."

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from synth import clock
-from synth.analysis.compare.comparison import Comparison, Row
+from synth.analysis.compare.comparison import Comparison, SizeRow
 from synth.analysis.compare.rows import compare_at_sizes
 from synth.analysis.pictures.chart import bandwidth_chart
 from synth.analysis.report.markup import paragraph
@@ -56,8 +56,8 @@ def _sizes(own: int) -> list[int]:
     return [size for size in sizes if size == own or 64 <= size <= MAX_SIZE]
 
 
-def _surveyed(schedule: Schedule, sizes: list[int]) -> list[Row]:
-    rows: list[Row] = []
+def _surveyed(schedule: Schedule, sizes: list[int]) -> list[SizeRow]:
+    rows: list[SizeRow] = []
     deadline = clock.now() + SECONDS
     for place, size in enumerate(sizes):
         if place and clock.now() >= deadline:
@@ -70,7 +70,7 @@ def _surveyed(schedule: Schedule, sizes: list[int]) -> list[Row]:
     return [_without_understated(row, rows) for row in rows]
 
 
-def _without_understated(row: Row, rows: list[Row]) -> Row:
+def _without_understated(row: SizeRow, rows: list[SizeRow]) -> SizeRow:
     """Drop a hurried baseline's time where its own schedule for another size would be faster."""
 
     def understated(name: str, time: float) -> bool:
@@ -80,7 +80,7 @@ def _without_understated(row: Row, rows: list[Row]) -> Row:
     return replace(row, baselines={name: time for name, time in row.baselines.items() if not understated(name, time)})
 
 
-def _verdict(row: Row) -> str:
+def _verdict(row: SizeRow) -> str:
     if not row.best_time:
         return f"No baseline was timed at {format_size(row.size)}."
     best = f"the best baseline timed, {row.best_baselines[0]}, takes {format_time(row.best_time)}"

@@ -18,7 +18,7 @@ _MOST_LINKS, _MOST_GROUPS = 160, 32
 _SECTIONS = ("inside", "out of", "into", "between switches")
 
 
-class Timeline(NamedTuple):
+class LinkTimeline(NamedTuple):
     row_of: Ints  # by link; -1 for an unused one
     names: list[str]  # by row
     sections: list[str]  # by row
@@ -26,7 +26,7 @@ class Timeline(NamedTuple):
     note: str
 
 
-def timeline(schedule: Schedule) -> Timeline:
+def timeline(schedule: Schedule) -> LinkTimeline:
     fabric, held = schedule.fabric, occupancy(schedule)
     used, row_of = np.unique(held.link), np.full(fabric.link_count, -1)
     used = used[np.lexsort((fabric.link_dst[used], fabric.link_src[used]))]
@@ -34,7 +34,7 @@ def timeline(schedule: Schedule) -> Timeline:
     scale = BINS / (schedule.time or 1.0)
     rows, shape = row_of[held.link], (len(names), BINS)
     busy = _from(held.start * scale, rows, shape) - _from((held.start + held.seconds) * scale, rows, shape)
-    return Timeline(row_of, names, sections, busy / np.bincount(row_of[used], minlength=len(names))[:, None], note)
+    return LinkTimeline(row_of, names, sections, busy / np.bincount(row_of[used], minlength=len(names))[:, None], note)
 
 
 def _from(moments: Floats, rows: Ints, shape: tuple[int, int]) -> Floats:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from synth.analysis.solves import RINGS, general_bound, paced, solve_beside
-from synth.analysis.training_step.schema import Axis, Call
+from synth.analysis.training_step.schema import AxisCall, MeshAxis
 from synth.io.units import format_size
 from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.model.traffic.load import load_traffic
@@ -49,7 +49,7 @@ class TrainingStep:
     written: Order  # the file's own
 
 
-class _Job(NamedTuple):
+class _GroupCall(NamedTuple):
     """All that a call's time depends on, so that orders and axes share solves."""
 
     collective: str
@@ -58,7 +58,9 @@ class _Job(NamedTuple):
     stride: int
 
 
-def time_orders(fabric: Fabric, axes: Sequence[Axis], options: Options, tell: Callable[[str], None]) -> TrainingStep:
+def time_orders(
+    fabric: Fabric, axes: Sequence[MeshAxis], options: Options, tell: Callable[[str], None]
+) -> TrainingStep:
     axes = [axis for axis in axes if axis.size > 1]
     plans = [(order, _jobs(order)) for order in permutations(axes)]
     jobs = list(dict.fromkeys(job for _, calls in plans for _, _, job in calls))
@@ -76,15 +78,19 @@ def time_orders(fabric: Fabric, axes: Sequence[Axis], options: Options, tell: Ca
     return TrainingStep(tuple(sorted(orders, key=lambda order: order.time)), orders[0])
 
 
-def _jobs(order: Sequence[Axis]) -> list[tuple[Axis, Call, _Job]]:
+def _jobs(order: Sequence[MeshAxis]) -> list[tuple[MeshAxis, AxisCall, _GroupCall]]:
     return [
-        (axis, call, _Job(call.collective, call.size, axis.size, math.prod(inner.size for inner in order[place + 1 :])))
+        (
+            axis,
+            call,
+            _GroupCall(call.collective, call.size, axis.size, math.prod(inner.size for inner in order[place + 1 :])),
+        )
         for place, axis in enumerate(order)
         for call in axis.collectives
     ]
 
 
-def _cost(fabric: Fabric, job: _Job, options: Options) -> tuple[bool, float, float, float]:
+def _cost(fabric: Fabric, job: _GroupCall, options: Options) -> tuple[bool, float, float, float]:
     groups = np.arange(fabric.rank_count).reshape(-1, job.members, job.stride).swapaxes(1, 2).reshape(-1, job.members)
     traffic: dict[str, Any] = {"collective": job.collective}
     if job.collective == "permute":
@@ -99,7 +105,7 @@ def _cost(fabric: Fabric, job: _Job, options: Options) -> tuple[bool, float, flo
     return inside, min(schedule.time, ring_time), ring_time, general_bound(schedule)
 
 
-def _order(axes: Sequence[Axis], calls: Sequence[CallTime]) -> Order:
+def _order(axes: Sequence[MeshAxis], calls: Sequence[CallTime]) -> Order:
     def total(figure: str) -> float:
         return math.fsum(call.count * getattr(call, figure) for call in calls)
 

@@ -26,18 +26,18 @@ def _collective(value: Any) -> str:
     return name
 
 
-class Call(Section):
-    """A collective that every group along the axis runs at once, `count` times a step."""
+class AxisCall(Section):
+    """A collective that every group along the axis runs at once, `count` times per step."""
 
     collective: Annotated[str, BeforeValidator(_collective)]
     size: Size
     count: Annotated[Count, Field(le=10**9)] = 1
 
 
-class Axis(Section):
+class MeshAxis(Section):
     name: Name
     size: Count
-    collectives: Annotated[list[Call], Field(max_length=MOST_CALLS), OneOrMore] = Field(default_factory=list)
+    collectives: Annotated[list[AxisCall], Field(max_length=MOST_CALLS), OneOrMore] = Field(default_factory=list)
 
 
 class StepFile(Section):
@@ -46,10 +46,10 @@ class StepFile(Section):
     format: str | None = None
     version: int | None = None
     description: str | None = None
-    axes: Annotated[list[Axis], Field(min_length=1, max_length=MOST_AXES), OneOrMore]
+    axes: Annotated[list[MeshAxis], Field(min_length=1, max_length=MOST_AXES), OneOrMore]
 
 
-def load_axes(step: str | Path | Mapping[str, Any], rank_count: int) -> list[Axis]:
+def load_axes(step: str | Path | Mapping[str, Any], rank_count: int) -> list[MeshAxis]:
     document, origin = (plain(step), "the step") if isinstance(step, Mapping) else (read_document(step), str(step))
     check_format(document, "step", VERSION, origin, required=False)
     axes = validate(StepFile, document, origin).axes

@@ -23,7 +23,7 @@ _MOST_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
-class Row:
+class ChangeRow:
     """Times are predicted seconds, or None where there is no such schedule."""
 
     change: str
@@ -41,18 +41,18 @@ class Row:
 
 @dataclass(frozen=True)
 class WhatIf:
-    start: Row
-    faults: tuple[Row, ...]  # the worst first
-    upgrades: tuple[Row, ...]  # the best first
+    start: ChangeRow
+    faults: tuple[ChangeRow, ...]  # the worst first
+    upgrades: tuple[ChangeRow, ...]  # the best first
 
     @classmethod
-    def ranked(cls, start: Row, rows: Iterable[Row]) -> WhatIf:
+    def ranked(cls, start: ChangeRow, rows: Iterable[ChangeRow]) -> WhatIf:
         """Faults go by the damage that bounds prove, and only then by what was found, which an unlucky search adds to.
 
         A lost rank leaves another collective, whose time says nothing of damage: those come last.
         """
 
-        def harm(row: Row) -> tuple[bool, bool, float, float]:
+        def harm(row: ChangeRow) -> tuple[bool, bool, float, float]:
             proven = round((row.bound or 0) / start.fresh, 3) if row.proven and start.fresh else 0.0
             return row.status in (RANK_LOST, ROOT_LOST), row.status != CUT_APART, -proven, -(row.fresh or 0)
 
@@ -65,24 +65,24 @@ class WhatIf:
     def by(self, schedule: str) -> WhatIf:
         """With the faults ranked by the time of `old`, `ring` or `multi_ring`. They come ranked for `fresh`."""
 
-        def harm(row: Row) -> tuple[bool, float]:
+        def harm(row: ChangeRow) -> tuple[bool, float]:
             return row.status in (RANK_LOST, ROOT_LOST), -(getattr(row, schedule) or math.inf)
 
         return self if schedule == "fresh" else replace(self, faults=tuple(sorted(self.faults, key=harm)))
 
     @property
-    def rows(self) -> tuple[Row, ...]:
+    def rows(self) -> tuple[ChangeRow, ...]:
         return self.start, *self.faults, *self.upgrades
 
 
-_HEADER = (*(field.name for field in fields(Row)), "format", "version", "question")
+_HEADER = (*(field.name for field in fields(ChangeRow)), "format", "version", "question")
 
 
 def save_rows(path: str | Path, study: WhatIf, question: str) -> None:
     write_csv(path, _HEADER, ([*astuple(row), "synth-whatif", VERSION, question] for row in study.rows))
 
 
-def saved_rows(path: str | Path, question: str) -> dict[str, Row]:
+def saved_rows(path: str | Path, question: str) -> dict[str, ChangeRow]:
     """By change, the rows of an earlier run that was asked the same."""
     if not Path(path).is_file() or not (text := read_text(path, _MOST_BYTES).strip()):
         return {}
@@ -107,14 +107,14 @@ def saved_rows(path: str | Path, question: str) -> dict[str, Row]:
     return rows
 
 
-def _row_of(cells: dict[str, str]) -> Row:
+def _row_of(cells: dict[str, str]) -> ChangeRow:
     if (status := cells["status"]) not in (PENDING, SOLVED, CUT_APART, RANK_LOST, ROOT_LOST):
         raise ValueError(f"{brief(status)} is no `status`")
     old, ring, rings, fresh, bound = (_seconds(cells, name) for name in TIMES)
     if status == SOLVED and (not fresh or bound is None):
         raise ValueError("it is solved but lacks `fresh` or `bound`")
     labels = cells["change"], cells["action"], cells["part"], _count(cells, "alike"), status
-    return Row(*labels, old, ring, rings, fresh, bound)
+    return ChangeRow(*labels, old, ring, rings, fresh, bound)
 
 
 def _seconds(cells: dict[str, str], name: str) -> float | None:

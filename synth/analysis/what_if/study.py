@@ -12,7 +12,7 @@ from pathlib import Path
 from synth.analysis.solves import RINGS, Solved, general_bound, paced, solve_beside
 from synth.analysis.what_if import findings
 from synth.analysis.what_if.changes import Change
-from synth.analysis.what_if.findings import CUT_APART, NOISE, PENDING, RANK_LOST, ROOT_LOST, SOLVED, Row, WhatIf
+from synth.analysis.what_if.findings import CUT_APART, NOISE, PENDING, RANK_LOST, ROOT_LOST, SOLVED, ChangeRow, WhatIf
 from synth.errors import InputError
 from synth.model.collective.collective import Collective
 from synth.model.collective.standard import standard
@@ -62,18 +62,18 @@ class Study:
             f"work-limit={limits.work_limit} time-limit={limits.time_limit} seed={limits.seed} model={model} "
         ).replace(".0 ", " ")[:-1]
 
-    def first_rows(self) -> dict[str, Row]:
+    def first_rows(self) -> dict[str, ChangeRow]:
         """Every row's `old` is filled now, so that all speak of one schedule however often the study is resumed."""
         old = solve_beside(RINGS, self.fabric, self.collective, self.options)
         own, *times = times_on(old.schedule, [self.fabric, *(change.fabric for change in self.changes)]).tolist()
-        start = Row(_START, "start", "", 1, SOLVED, own)
+        start = ChangeRow(_START, "start", "", 1, SOLVED, own)
         rows = {_START: self._with_times(start, old)}
         for change, time in zip(self.changes, times, strict=True):
             holds = time < math.inf and change.fabric.rank_count == self.fabric.rank_count
-            rows[change.line] = Row(*change[:4], PENDING, time if holds else None)
+            rows[change.line] = ChangeRow(*change[:4], PENDING, time if holds else None)
         return rows
 
-    def answer(self, change: Change, rows: dict[str, Row]) -> None:
+    def answer(self, change: Change, rows: dict[str, ChangeRow]) -> None:
         fabric, wanted, row = change.fabric, self.collective, rows[change.line]
         root = None if wanted.root is None else fabric.node_index.get(self.fabric.nodes[wanted.root], -1)
         if root == -1:
@@ -90,17 +90,17 @@ class Study:
             undone = float(times_on(fresh.schedule, [self.fabric])[0])
             rows[_START] = replace(rows[_START], fresh=_least(rows[_START].fresh, undone))
 
-    def _with_times(self, row: Row, solved: Solved) -> Row:
+    def _with_times(self, row: ChangeRow, solved: Solved) -> ChangeRow:
         fresh, ring = solved.schedule, solved.baselines["ring"]
         rings = _least(*solved.baselines.values())  # a library runs one ring where several gain nothing
         best = _least(fresh.time, row.old, rings)
         return replace(row, ring=ring, multi_ring=rings, fresh=best, bound=general_bound(fresh))
 
-    def ranked(self, rows: dict[str, Row]) -> WhatIf:
+    def ranked(self, rows: dict[str, ChangeRow]) -> WhatIf:
         """A schedule for a worse fabric runs on a better one, and a bound for a better one holds on a worse."""
         start = rows[_START]
         best, floor = start.fresh or 0.0, start.bound or 0.0
-        settled: dict[str | None, Row] = {}
+        settled: dict[str | None, ChangeRow] = {}
         for change in self.changes:
             row = rows[change.line]
             if row.status == SOLVED:
@@ -118,7 +118,7 @@ def _least(*times: float | None) -> float | None:
     return min((time for time in times if time is not None), default=None)
 
 
-def _no_slower(row: Row, worse: Row) -> Row:
+def _no_slower(row: ChangeRow, worse: ChangeRow) -> ChangeRow:
     ring, rings = _least(row.ring, worse.ring), _least(row.multi_ring, worse.multi_ring)
     return replace(row, ring=ring, multi_ring=rings, fresh=_least(row.fresh, worse.fresh))
 

@@ -18,7 +18,7 @@ from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.model.hardware.faults import apply_faults
 from synth.model.hardware.load import fabric_of
 from synth.model.hardware.naming import owner
-from synth.model.hardware.schema import GPUS_IN_A_TRAY, MOST_GPUS_IN_A_HOST, NVSWITCH
+from synth.model.hardware.schema import GPUS_PER_TRAY, MOST_GPUS_PER_HOST, NVSWITCH
 from synth.model.routes import find_routes
 from synth.model.sketch.rules import Rules
 from synth.solve.baselines import best_baseline
@@ -32,7 +32,7 @@ _PLAIN = {"bandwidth": "100 GB/s"}
 class Fit(NamedTuple):
     origin: str
     links: str  # which were changed
-    bandwidth: float  # bytes a second, from end to end
+    bandwidth: float  # bytes per second, from end to end
     overhead: float
     latency: float
     errors: Floats  # predicted over measured, less one, for each size or pair
@@ -102,8 +102,8 @@ def _machines(fabric: Fabric, used: int) -> list[Ints]:
     for ranks in _hosts(fabric):
         owners = np.array([owner(fabric.nodes[rank]) for rank in ranks])
         trays = [ranks[owners == name] for name in dict.fromkeys(owners)]
-        each = max(used, GPUS_IN_A_TRAY)
-        if len(trays) == 1 and used <= MOST_GPUS_IN_A_HOST < len(ranks) and f"{owners[0]}.{NVSWITCH}" in fabric.nodes:
+        each = max(used, GPUS_PER_TRAY)
+        if len(trays) == 1 and used <= MOST_GPUS_PER_HOST < len(ranks) and f"{owners[0]}.{NVSWITCH}" in fabric.nodes:
             trays = np.split(ranks, range(each, len(ranks), each))
         machines += trays if max(map(len, trays)) >= used else [ranks]
     return machines

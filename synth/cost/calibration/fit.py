@@ -15,7 +15,7 @@ _MILD = 0.15  # with no size of interest, the middle counts only a little more t
 
 class Line(NamedTuple):
     fixed: float  # seconds
-    rate: float  # bytes a second
+    rate: float  # bytes per second
 
     def at(self, sizes: Floats) -> Floats:
         return self.fixed + sizes / self.rate

@@ -93,11 +93,11 @@ def _collective(lines: list[str], row: list[str], ratio: float, ranks: int, orig
     """Old files do not name it, but busbw over algbw and the reduction column do."""
     for named in re.findall(r"([a-z_]{1,30})_perf\b", "\n".join(lines)):
         return canonical_name(named)
-    share, folds = (ranks - 1) / ranks, bool({"sum", "prod", "min", "max", "avg"} & set(row))
-    if folds and abs(ratio / (2 * share) - 1) < 0.03 and (ranks > 2 or "-1" in row):
+    share, reduces = (ranks - 1) / ranks, bool({"sum", "prod", "min", "max", "avg"} & set(row))
+    if reduces and abs(ratio / (2 * share) - 1) < 0.03 and (ranks > 2 or "-1" in row):
         return "allreduce"
     if abs(ratio / share - 1) < 0.03:
-        return "reducescatter" if folds else "allgather"
+        return "reducescatter" if reduces else "allgather"
     raise InputError(f"{origin} does not say which of {', '.join(NAMES[2:5])} it measured: pass --collective")
 
 

@@ -15,7 +15,7 @@ from synth.gpu.device.counters import SharedCounters
 from synth.gpu.device.program import INPUT, OUTPUT, Move, Signal, Wait
 from synth.gpu.device.strands import Action, Collect, Enter, Refill, Strand
 from synth.runtime.inherited import Inbox, shared_array
-from synth.runtime.operations import FOLDS, element_type
+from synth.runtime.operations import REDUCERS, element_type
 from synth.runtime.reference import Sample, poison
 from synth.runtime.transport import Array
 
@@ -46,11 +46,11 @@ class DeviceJob:
         actions = [action for strand in self.actions_of(process) for action in strand][: step + 1]
         return quote(actions[-1].where, [a.call for a in actions if isinstance(a, Enter | Refill)][-1])
 
-    def scene(self) -> _Scene:
-        return _Scene(self)
+    def shared_state(self) -> _DeviceState:
+        return _DeviceState(self)
 
 
-class _Scene:
+class _DeviceState:
     def __init__(self, job: DeviceJob) -> None:
         self.job, cells, program, dtype = job, job.cells, job.cells.program, element_type(job.dtype)
         self.memory = poison(shared_array(cells.count * job.cell_length, dtype)).reshape(-1, job.cell_length)
@@ -69,8 +69,8 @@ class _Scene:
     def buffer(self, rank: int, buffer: str) -> Array:
         return self.view(self.job.cells.whole(rank, buffer)).reshape(-1)
 
-    def worker(self, process: int, lifeline: int) -> _Rank:
-        return _Rank(self, process, lifeline)
+    def worker(self, process: int, lifeline: int) -> _RankWorker:
+        return _RankWorker(self, process, lifeline)
 
     def compare(self) -> int:
         for call, outputs in enumerate(self.returned):
@@ -91,17 +91,17 @@ class _Scene:
             )
 
 
-class _Rank:
-    def __init__(self, scene: _Scene, rank: int, lifeline: int) -> None:
-        self._scene, self._rank, self._counters, self._cells = scene, rank, scene.counters, scene.job.cells
-        self._inbox, self._fold = Inbox(scene.counters.pipes[rank][0], lifeline), FOLDS[scene.job.op]
+class _RankWorker:
+    def __init__(self, shared: _DeviceState, rank: int, lifeline: int) -> None:
+        self._shared, self._rank, self._counters, self._cells = shared, rank, shared.counters, shared.job.cells
+        self._inbox, self._fold = Inbox(shared.counters.pipes[rank][0], lifeline), REDUCERS[shared.job.op]
         self._ready: deque[Turns] = deque()
         self._blocked: dict[int, list[tuple[int, int, Turns]]] = {}  # by counter: the call, step and strand
         self.step = self.moves = 0
 
     def run(self, watch: Callable[[], None]) -> None:
         first = 0
-        for actions in self._scene.job.actions_of(self._rank):
+        for actions in self._shared.job.actions_of(self._rank):
             self._ready.append(self._strand(actions, first, watch))
             first += len(actions)
         while self._ready or self._blocked:
@@ -144,22 +144,22 @@ class _Rank:
             self.moves += 1
 
     def _move(self, move: Move) -> None:
-        result, *operands = (self._scene.view(self._cells.of(span, move.tile)) for span in move.sources)
+        result, *operands = (self._shared.view(self._cells.of(span, move.tile)) for span in move.sources)
         for operand in operands:
             result = self._fold(result, operand)
         if not operands and len(move.targets) > 1:
             result = result.copy()  # a target may overlap the source
         for span in move.targets:
-            self._scene.view(self._cells.of(span, move.tile))[:] = result
+            self._shared.view(self._cells.of(span, move.tile))[:] = result
 
     def _refill(self, call: int) -> None:
-        poison(self._scene.buffer(self._rank, OUTPUT))
-        self._scene.buffer(self._rank, INPUT)[:] = self._scene.samples[call].inputs[self._rank]
+        poison(self._shared.buffer(self._rank, OUTPUT))
+        self._shared.buffer(self._rank, INPUT)[:] = self._shared.samples[call].inputs[self._rank]
 
     def _collect(self, call: int) -> None:
-        scene, rank = self._scene, self._rank
-        scene.returned[call][rank][:] = scene.buffer(rank, OUTPUT)
-        source = scene.buffer(rank, INPUT)
-        if not (self._cells.program.in_place or np.array_equal(source, scene.samples[call].inputs[rank])):
+        shared, rank = self._shared, self._rank
+        shared.returned[call][rank][:] = shared.buffer(rank, OUTPUT)
+        source = shared.buffer(rank, INPUT)
+        if not (self._cells.program.in_place or np.array_equal(source, shared.samples[call].inputs[rank])):
             raise CheckError("the input has been written, but out of place it is read-only")
         poison(source)

@@ -10,13 +10,13 @@ from itertools import count, groupby, pairwise
 
 from synth.gpu.msccl.runtimes import BLOCKS_PER_CHANNEL
 from synth.program.fusion import forwards
-from synth.program.graph import NO_PEER, NO_TRANSFER, Operation, OpGraph, Thread
+from synth.program.graph import NO_PEER, NO_TRANSFER, GraphOp, OpGraph, Thread
 from synth.program.threads import set_threads
 
-Order = Callable[[Operation], float]
+Order = Callable[[GraphOp], float]
 
 
-def steps_of(graph: OpGraph, operation: Operation) -> list[tuple[str, int, int]]:
+def steps_of(graph: OpGraph, operation: GraphOp) -> list[tuple[str, int, int]]:
     """The type of each step, and the first slots that it reads and writes. An unused slot repeats the other."""
     *sources, dst = (
         graph.slot[values[0]] for values in (*operation.sources, operation.results or operation.sources[0])
@@ -37,7 +37,7 @@ def peers_of(block: Thread) -> tuple[int, int]:
     )
 
 
-def _cost(graph: OpGraph, operations: list[Operation]) -> int:
+def _cost(graph: OpGraph, operations: list[GraphOp]) -> int:
     """At most this many steps: each wait but one takes a nop."""
     local = (each for each in operations if len(each.sources) > 1)
     return sum(len(each.after) or 1 for each in operations) + sum(len(steps_of(graph, each)) - 1 for each in local)
@@ -59,9 +59,9 @@ def cut_connections(graph: OpGraph, steps: int) -> None:
     set_threads(graph, blocks)
 
 
-def _cut(graph: OpGraph, ends: list[Thread], steps: int) -> Iterator[list[list[Operation]]]:
+def _cut(graph: OpGraph, ends: list[Thread], steps: int) -> Iterator[list[list[GraphOp]]]:
     """Cut both ends at the same messages. Each part waits for the one before, so a connection keeps its order."""
-    parts, used = [list[Operation]() for _ in ends], [0] * len(ends)
+    parts, used = [list[GraphOp]() for _ in ends], [0] * len(ends)
     for groups in zip(*map(_by_message, ends), strict=True):
         used = [before + _cost(graph, group) for before, group in zip(used, groups, strict=True)]
         if max(used) > steps and parts[0]:
@@ -74,9 +74,9 @@ def _cut(graph: OpGraph, ends: list[Thread], steps: int) -> Iterator[list[list[O
     yield parts
 
 
-def _by_message(thread: Thread) -> list[list[Operation]]:
+def _by_message(thread: Thread) -> list[list[GraphOp]]:
     """A receive stays with the local work that follows it."""
-    groups: list[list[Operation]] = []
+    groups: list[list[GraphOp]] = []
     for operation in thread.operations:
         if operation.sender or not thread.operations[0].sender:
             groups.append([])
@@ -87,7 +87,7 @@ def _by_message(thread: Thread) -> list[list[Operation]]:
 def by_link_time(graph: OpGraph) -> Order:
     """Sends by their starts, and the rest by their messages' arrivals. Unlike the graph's order, it can deadlock."""
 
-    def time(operation: Operation) -> float:
+    def time(operation: GraphOp) -> float:
         if operation.transfer == NO_TRANSFER:
             return math.inf if operation.after else -math.inf
         return (graph.starts if operation.receiver else graph.arrivals)[operation.transfer]

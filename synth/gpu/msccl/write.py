@@ -22,7 +22,7 @@ from synth.model.collective.storage import is_standard
 from synth.program.buffers import allocate_buffers, close_up_scratch, split_into_runs
 from synth.program.build import build_graph
 from synth.program.fusion import fuse_forwards, fuse_receives
-from synth.program.graph import NO_PEER, Operation, OpGraph, Thread
+from synth.program.graph import NO_PEER, GraphOp, OpGraph, Thread
 from synth.program.slots import BUFFER_LETTERS, BUFFERS, instance_index
 from synth.program.threads import assign_threads, order_sends, synchronise
 from synth.schedule.schedule import Schedule
@@ -154,7 +154,7 @@ class _Export:
             raise LimitError(f"{runtime} has no alltoall in place: leave out --in-place")
         if (node := int(max(orbit.src.max(initial=0), orbit.dst.max(initial=0)))) >= collective.rank_count:
             raise LimitError(
-                f"the schedule folds or multicasts in the switch {self.schedule.fabric.nodes[node]}, which "
+                f"the schedule reduces or multicasts in the switch {self.schedule.fabric.nodes[node]}, which "
                 f"{runtime} cannot do: find one that does not with {self._solve_again}"
             )
 
@@ -253,10 +253,10 @@ class _Export:
         yield "</algo>"
 
 
-def _numbered_steps(graph: OpGraph, blocks: list[Thread], awaited: set[Operation]) -> list[list[_Row]]:
+def _numbered_steps(graph: OpGraph, blocks: list[Thread], awaited: set[GraphOp]) -> list[list[_Row]]:
     """One rank's steps. A step waits for one other, so each further wait takes a nop before it."""
     actions = {each: steps_of(graph, each) for block in blocks for each in block.operations}
-    last_step: dict[Operation, tuple[int, int]] = {}
+    last_step: dict[GraphOp, tuple[int, int]] = {}
     for number, block in enumerate(blocks):
         ends = accumulate(max(len(each.after), 1) + len(actions[each]) - 1 for each in block.operations)
         last_step.update((each, (number, end - 1)) for each, end in zip(block.operations, ends, strict=True))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from synth.gpu.targets import LimitError
-from synth.program.graph import NO_PEER, Operation
+from synth.program.graph import NO_PEER, GraphOp
 
 T = TypeVar("T")
 EVERY_RANK = -2  # through a switch channel
@@ -27,7 +27,7 @@ class End(NamedTuple):
 
     peer: int
     sends_data: bool
-    event: Operation | str  # the receive, or a word of the handshake
+    event: GraphOp | str  # the receive, or a word of the handshake
 
 
 class Instruction(NamedTuple):

@@ -13,7 +13,7 @@ from functools import cached_property
 
 from synth.gpu.mscclpp import capacities
 from synth.gpu.mscclpp.blocks import NOP, BlockWriter, End, Instruction, RankBlocks, Run, batches
-from synth.program.graph import NO_PEER, Operation, OpGraph, Thread
+from synth.program.graph import NO_PEER, GraphOp, OpGraph, Thread
 from synth.program.slots import BUFFERS, SCRATCH, runs, slot_at
 
 
@@ -25,8 +25,8 @@ class Translation:
     room: int  # instructions in a block
     longest: int  # chunks in an operand
     shard: int | None  # as `runs` takes it
-    settling: set[Operation]  # those that use what an earlier operation of their own thread has moved
-    _packet_slots: dict[Operation, list[int]] = field(default_factory=dict)  # where a message lands, or is staged
+    settling: set[GraphOp]  # those that use what an earlier operation of their own thread has moved
+    _packet_slots: dict[GraphOp, list[int]] = field(default_factory=dict)  # where a message lands, or is staged
 
     def ranks(self) -> list[RankBlocks]:
         used = [0] * len(self.hosts)
@@ -49,11 +49,11 @@ class Translation:
         staged = {each.transfer for each in self.graph.operations if each.peer == NO_PEER and len(each.sources) == 1}
         return {each.transfer for each in self.graph.operations if each.receiver and self._by_port(each)} - staged
 
-    def _by_port(self, message: Operation) -> bool:
+    def _by_port(self, message: GraphOp) -> bool:
         return self.hosts[message.process] != self.hosts[message.peer]
 
     def _rank(
-        self, threads: list[Thread], followers: dict[Operation, list[Operation]]
+        self, threads: list[Thread], followers: dict[GraphOp, list[GraphOp]]
     ) -> tuple[list[list[Instruction]], int]:
         semaphores: dict[object, int] = {}
         blocks = []
@@ -80,28 +80,28 @@ class Translation:
             blocks += out.blocks
         return blocks or [[]], len(semaphores)  # a launch needs a block
 
-    def _handshake(self, out: BlockWriter, name: str, word: str, messages: list[Operation]) -> None:
+    def _handshake(self, out: BlockWriter, name: str, word: str, messages: list[GraphOp]) -> None:
         for port in (False, True):
             ends = {End(each.peer, not each.sender, word): None for each in messages if self._by_port(each) == port}
             for batch in batches(list(ends), capacities.CHANNELS_PER_OP):
                 out.add(Instruction(name, ends=batch))
 
-    def _runs(self, *operands: list[int] | Operation) -> Iterable[list[Run]]:
+    def _runs(self, *operands: list[int] | GraphOp) -> Iterable[list[Run]]:
         """Each stretch of the operands: values, or the packets of a message."""
         columns = [
-            self._packet_slots[each] if isinstance(each, Operation) else self.graph.slots(each) for each in operands
+            self._packet_slots[each] if isinstance(each, GraphOp) else self.graph.slots(each) for each in operands
         ]
         for start, stop in runs(columns, self.longest, self.shard):
             yield [
-                Run(slots[start], stop - start, packets=isinstance(each, Operation))
+                Run(slots[start], stop - start, packets=isinstance(each, GraphOp))
                 for slots, each in zip(columns, operands, strict=True)
             ]
 
-    def _local(self, out: BlockWriter, name: str, *operands: list[int] | Operation) -> None:
+    def _local(self, out: BlockWriter, name: str, *operands: list[int] | GraphOp) -> None:
         for *src, dst in self._runs(*operands):
             out.add(Instruction(name, tuple(src), (dst,)))
 
-    def _perform(self, out: BlockWriter, operation: Operation, awaited: bool) -> None:
+    def _perform(self, out: BlockWriter, operation: GraphOp, awaited: bool) -> None:
         sources, results = operation.sources, operation.results
         if operation.receiver:
             self._send(out, operation, operation.receiver, awaited)
@@ -112,7 +112,7 @@ class Translation:
         else:
             out.add(Instruction("wait", ends=(End(operation.peer, False, operation),)))
 
-    def _send(self, out: BlockWriter, send: Operation, receive: Operation, awaited: bool) -> None:
+    def _send(self, out: BlockWriter, send: GraphOp, receive: GraphOp, awaited: bool) -> None:
         end, landing = End(send.peer, True, receive), receive if self.packets else receive.results
         if send.results:
             for *operands, kept, sent in self._runs(*send.sources, send.results, landing):

@@ -66,7 +66,7 @@ def _check(schedule: Schedule, packets: bool) -> None:
     direct = uploads == schedule.chunk_count * (ranks if name == "allreduce" else 1)
     if name not in ("allreduce", "allgather", "broadcast") or not (one_host and inside and only_switched and direct):
         raise LimitError(
-            "the schedule folds or multicasts in a switch, which synth exports to MSCCL++ only for an allreduce, "
+            "the schedule reduces or multicasts in a switch, which synth exports to MSCCL++ only for an allreduce, "
             f"allgather or broadcast done wholly by one host's switch: {SOLVE_AGAIN}"
         )
     if packets:

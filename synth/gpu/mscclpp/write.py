@@ -22,7 +22,7 @@ from synth.model.collective.standard import standard
 from synth.program.buffers import allocate_buffers, stage_sends
 from synth.program.build import build_graph
 from synth.program.fusion import fuse_receives, fuse_sums
-from synth.program.graph import NO_PEER, Operation, OpGraph
+from synth.program.graph import NO_PEER, GraphOp, OpGraph
 from synth.program.threads import assign_threads, by_connection, order_sends, synchronise
 from synth.schedule.schedule import Schedule
 
@@ -71,10 +71,10 @@ def _lowered(schedule: Schedule, hosts: list[int], options: ExportOptions, varia
     graph, packets = build_graph(schedule), _uses_packets(options)
     read = LocalCosts().byte * float(schedule.collective.shard_bytes[0]) / schedule.chunks_per_shard
 
-    def by_port(send: Operation) -> bool:
+    def by_port(send: GraphOp) -> bool:
         return hosts[send.process] != hosts[send.peer]
 
-    def may_absorb(reader: Operation, reduce: Operation) -> bool:
+    def may_absorb(reader: GraphOp, reduce: GraphOp) -> bool:
         """A send must not hold its link longer for reducing, nor a sum be put off that would have been over in time."""
         arrival, operand = graph.arrivals[reader.transfer], read * reduce.length
         if reader.receiver:
@@ -125,7 +125,7 @@ def _fitted(
     counts = []
     for sharing in _SHARINGS[: 1 if pipelined else None]:
 
-        def key(each: Operation, sharing: int = sharing) -> object:
+        def key(each: GraphOp, sharing: int = sharing) -> object:
             if sharing:
                 return each.peer != NO_PEER and peers[each.process].index(each.peer) // sharing
             return by_connection(each) if (each.process, each.peer) in busy else (each.peer, True)

@@ -12,7 +12,7 @@ from synth.arrays import Floats, Ints, Ragged
 
 @dataclass(frozen=True, eq=False)
 class Collective:
-    """Each shard is the fold of its sources' contributions, and must end at each of its sinks.
+    """Each shard is the reduction of its sources' contributions, and must end at each of its sinks.
 
     A rank's input is the shards it contributes to, in shard order; its output is the shards it needs, in shard order.
     Cut into `k` equal chunks, chunk `j` of a shard has the id `shard * k + j`.

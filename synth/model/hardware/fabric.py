@@ -36,7 +36,7 @@ class Fabric:
     can_reduce: Bools  # by node; true of every rank
     link_src: Ints
     link_dst: Ints
-    bandwidth: Floats  # bytes a second
+    bandwidth: Floats  # bytes per second
     latency: Floats  # seconds; overlaps with later messages
     overhead: Floats  # seconds for which each message keeps the link busy
     nics: Mapping[str, Nic] = field(default_factory=dict)  # by name, where the model has them

@@ -72,7 +72,7 @@ def check_limit(count: int, limit: int, what: str, origin: str) -> None:
 
 def check_units(figures: Figures, place: str) -> None:
     if figures.bandwidth < LEAST_BANDWIDTH:
-        raise InputError(f"{place}: a bandwidth of {figures.bandwidth:g} bytes a second: add a unit, GB/s or Gb/s")
+        raise InputError(f"{place}: a bandwidth of {figures.bandwidth:g} bytes per second: add a unit, GB/s or Gb/s")
     if (seconds := max(figures.latency, figures.overhead)) >= MOST_SECONDS:
         raise InputError(f"{place}: a latency or overhead of {seconds:g} seconds: add a unit, such as us")
 
@@ -193,16 +193,16 @@ def flat_text(fabric: Fabric) -> str:
 
 
 def _link_entries(fabric: Fabric) -> list[dict[str, Any]]:
-    """A link that is followed by its mirror image shares an entry with it."""
+    """A link that is followed by its reverse shares an entry with it."""
     columns = (fabric.link_src, fabric.link_dst, fabric.bandwidth, fabric.latency, fabric.overhead)
     entries: list[dict[str, Any]] = []
-    mirror = None
+    reverse = None
     for link in zip(*(column.tolist() for column in columns), strict=True):
-        if link == mirror:
+        if link == reverse:
             del entries[-1]["bidirectional"]
             continue
         src, dst, bandwidth, latency, overhead = link
-        mirror = (dst, src, bandwidth, latency, overhead)
+        reverse = (dst, src, bandwidth, latency, overhead)
         ends = {"src": fabric.nodes[src], "dst": fabric.nodes[dst]}
         entries.append(
             ends | {"bandwidth": bandwidth, "latency": latency, "overhead": overhead, "bidirectional": False}

@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from synth.errors import InputError
 from synth.io.documents import suggestion
 from synth.model.hardware.flat import MAX_LINKS, Figures, FlatModel, Link, Switch, check_limit, link_like
-from synth.model.hardware.schema import Level, Network
+from synth.model.hardware.schema import Level, NetworkSection
 
 NETWORK = "network"
 _KEYS = {"tiers": ("tiers", "rails"), "switches": ("tree",), "oversubscription": ("rails", "tree")}
@@ -23,7 +23,7 @@ class _Tree:
         self.oversubscription: dict[str, float] = {}
 
 
-def add_network(flat: FlatModel, network: Network, ports: Ports, place: str) -> None:
+def add_network(flat: FlatModel, network: NetworkSection, ports: Ports, place: str) -> None:
     for key, kinds in _KEYS.items():
         if key in network.model_fields_set and network.kind not in kinds:
             raise InputError(f"{place}: `{key}` goes with the kind {' or '.join(kinds)}, not {network.kind}: remove it")
@@ -59,7 +59,7 @@ def _tiers(tree: _Tree, tiers: Sequence[Level], ports: Sequence[Sequence[Link]],
     return below[0]
 
 
-def _rails(tree: _Tree, network: Network, ports: Ports) -> None:
+def _rails(tree: _Tree, network: NetworkSection, ports: Ports) -> None:
     """The n-th port of every node is on rail n."""
     tops = []
     for rail in range(max(map(len, ports.values()))):
@@ -70,7 +70,7 @@ def _rails(tree: _Tree, network: Network, ports: Ports) -> None:
         tree.parents |= {top: [NETWORK] for top in tops} | {NETWORK: []}
 
 
-def _listed(tree: _Tree, network: Network, ports: Ports, place: str) -> None:
+def _listed(tree: _Tree, network: NetworkSection, ports: Ports, place: str) -> None:
     leaves: dict[str, list[str]] = defaultdict(list)
     for switch in network.switches:
         if switch.name in tree.parents:
@@ -89,7 +89,7 @@ def _listed(tree: _Tree, network: Network, ports: Ports, place: str) -> None:
             link.dst = leaves[host][number % len(leaves[host])]
 
 
-def _join(flat: FlatModel, network: Network, tree: _Tree, ports: Ports, place: str) -> None:
+def _join(flat: FlatModel, network: NetworkSection, tree: _Tree, ports: Ports, place: str) -> None:
     """A switch's uplinks together carry what comes into it from below, over its oversubscription."""
     intake: dict[str, float] = defaultdict(float)
     for links in ports.values():

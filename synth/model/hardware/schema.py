@@ -11,7 +11,7 @@ from synth.model.hardware.flat import MAX_RANKS, MAX_SWITCHES, Figures, Header
 
 NVSWITCH = "nvswitch"
 # No operating system's host has more GPUs on one NVSwitch: a larger node is an NVLink domain of trays.
-MOST_GPUS_IN_A_HOST, GPUS_IN_A_TRAY = 16, 4
+MOST_GPUS_PER_HOST, GPUS_PER_TRAY = 16, 4
 
 # A part of a node: a GPU by its position, or a switch by its name.
 Part = Annotated[int | str, PlainValidator(number_or_name)]
@@ -71,7 +71,7 @@ class Level(Section):
     oversubscription: Ratio = 1.0
 
 
-class Network(Section):
+class NetworkSection(Section):
     kind: Literal["switch", "tiers", "rails", "rail-only", "tree"] = "switch"
     multicast: bool = False
     reduce: bool = False
@@ -90,7 +90,7 @@ def _kind_alone(value: Any) -> Any:
 
 class CompactModel(Header):
     nodes: Annotated[list[Nodes], Field(min_length=1, max_length=MAX_RANKS), OneOrMore]
-    network: Annotated[Network, BeforeValidator(_kind_alone)] = Field(default_factory=Network)
+    network: Annotated[NetworkSection, BeforeValidator(_kind_alone)] = Field(default_factory=NetworkSection)
     # How many consecutive nodes share their `nvswitch`, or each domain's name and nodes.
     nvlink_domains: Annotated[
         Annotated[Count, Tag("size")] | Annotated[dict[Name, list[Name]], Tag("names")],

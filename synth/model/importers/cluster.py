@@ -17,7 +17,7 @@ from synth.io.pasted import read_by_label
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.flat import MAX_RANKS, check_limit
 from synth.model.hardware.load import fabric_of, node_type
-from synth.model.hardware.schema import GPUS_IN_A_TRAY, MOST_GPUS_IN_A_HOST, NVSWITCH
+from synth.model.hardware.schema import GPUS_PER_TRAY, MOST_GPUS_PER_HOST, NVSWITCH
 from synth.model.importers import amd_smi, astra, graphs, nccl_xml, nvidia_smi, slurm, taccl
 from synth.model.importers.assumptions import Assumptions
 from synth.model.importers.domains import domain_lines
@@ -54,7 +54,7 @@ class _Sources:
     formats: list[str] = field(default_factory=list)
     nodes: list[list[Node]] = field(default_factory=list)  # those that one output shows together
     wholes: list[list[str]] = field(default_factory=list)  # whole fabrics, as lines
-    networks: list[slurm.Network] = field(default_factory=list)
+    networks: list[slurm.SlurmNetwork] = field(default_factory=list)
     count: int | None = None  # from a TACCL sketch
 
     def add(self, source: str | Path | nx.Graph[Any]) -> None:
@@ -154,14 +154,14 @@ def _cluster(found: _Sources, count: int | None, origin: str) -> list[str]:
         hosts, network, blocks = [f"node{number}" for number in range(len(nodes))], [], {}
     sizes = [len(together) for together in found.nodes for _ in range(count or 1)]
     switched = {host: node for host, node in zip(hosts, nodes, strict=True) if NVSWITCH in node.switches}
-    trays = any(node.gpus <= GPUS_IN_A_TRAY and (blocks or node.switches[NVSWITCH]) for node in switched.values())
+    trays = any(node.gpus <= GPUS_PER_TRAY and (blocks or node.switches[NVSWITCH]) for node in switched.values())
     domains, several = domain_lines(hosts, switched.keys(), blocks, sizes, trays, assumptions)
     lines, names = ["nodes:"], iter(hosts)
     for node, run in groupby(nodes):
         alike = [quoted(next(names)) for _ in run]
         if several and not node.nics:
             node = replace(node)
-            assume_nics(node, assumptions, "100 Gb/s", "NICs a node, of which the source shows none")
+            assume_nics(node, assumptions, "100 Gb/s", "NICs per node, of which the source shows none")
         lines += node_lines(node, f"names: {listed(alike, 6)}" if network else f"count: {len(alike)}", assumptions)
     if several and not network:
         assumptions.note("that one non-blocking switch joins the nodes: give a topology.conf too, or edit `network`")
@@ -169,17 +169,17 @@ def _cluster(found: _Sources, count: int | None, origin: str) -> list[str]:
     return lines + domains + network
 
 
-def _typed_hosts(network: slurm.Network, assumptions: Assumptions) -> list[str]:
+def _typed_hosts(network: slurm.SlurmNetwork, assumptions: Assumptions) -> list[str]:
     name = assumptions.word("node", "", "", str)
     kind = node_type(name, "--set node: ")
     lines = ["nodes:", f"  - type: {quoted(name)}", f"    names: {listed(map(quoted, network.hosts), 6)}"]
     gpus, switched = kind.gpus or 1, any(switch.name == NVSWITCH for switch in kind.switches)
-    if switched and gpus > MOST_GPUS_IN_A_HOST and not (kind.links or kind.nics.serves):
+    if switched and gpus > MOST_GPUS_PER_HOST and not (kind.links or kind.nics.serves):
         whole = gpus
-        gpus = assumptions.count("gpus", GPUS_IN_A_TRAY, f"a host's part of the {whole} GPUs of {name}", least=1)
+        gpus = assumptions.count("gpus", GPUS_PER_TRAY, f"a host's part of the {whole} GPUs of {name}", least=1)
         lines.append(f"    gpus: {gpus}")
         lines += [f"    nics: {-(-kind.nics.count * gpus // whole)}"] if kind.nics.count else []
-    trays = switched and gpus <= GPUS_IN_A_TRAY
+    trays = switched and gpus <= GPUS_PER_TRAY
     domains, _ = domain_lines(network.hosts, network.hosts * switched, network.blocks, [], trays, assumptions)
     return lines + domains + network.lines
 

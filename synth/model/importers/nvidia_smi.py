@@ -25,7 +25,7 @@ _DISTANCE = {"PIX": 1, "PXB": 2, "PHB": 3, "NODE": 3, "C2C": 3, "SYS": 4, "SOC":
 _MOST_LINKS = 18  # that direct links have ever added up to
 
 
-class _Model(NamedTuple):
+class _GpuModel(NamedTuple):
     name: str
     pattern: str  # in the text round the matrix
     links: int  # NVLinks, at most
@@ -34,15 +34,15 @@ class _Model(NamedTuple):
     nic: str
 
 
-_BLACKWELL = _Model("B200", r"G?B[123]00|Blackwell|Capability: 10\.\d", 18, "50 GB/s", "63 GB/s", "400 Gb/s")
+_BLACKWELL = _GpuModel("B200", r"G?B[123]00|Blackwell|Capability: 10\.\d", 18, "50 GB/s", "63 GB/s", "400 Gb/s")
 _MODELS = (
-    _Model("P100", "P100", 4, "20 GB/s", "15.75 GB/s", "100 Gb/s"),
-    _Model("V100", "V100S?", 6, "25 GB/s", "15.75 GB/s", "100 Gb/s"),
-    _Model("A100", "A[18]00|A30", 12, "25 GB/s", "31 GB/s", "200 Gb/s"),
-    _Model("H100", "G?H[128]00|H20", 18, "25 GB/s", "63 GB/s", "400 Gb/s"),
+    _GpuModel("P100", "P100", 4, "20 GB/s", "15.75 GB/s", "100 Gb/s"),
+    _GpuModel("V100", "V100S?", 6, "25 GB/s", "15.75 GB/s", "100 Gb/s"),
+    _GpuModel("A100", "A[18]00|A30", 12, "25 GB/s", "31 GB/s", "200 Gb/s"),
+    _GpuModel("H100", "G?H[128]00|H20", 18, "25 GB/s", "63 GB/s", "400 Gb/s"),
     _BLACKWELL,
-    _Model("RTX A6000", r"RTX A\d[05]00|RTX 3090|A40", 4, "14 GB/s", "31 GB/s", "100 Gb/s"),
-    _Model("Titan RTX", "TITAN RTX|RTX 2080|Quadro RTX", 2, "25 GB/s", "15.75 GB/s", "100 Gb/s"),
+    _GpuModel("RTX A6000", r"RTX A\d[05]00|RTX 3090|A40", 4, "14 GB/s", "31 GB/s", "100 Gb/s"),
+    _GpuModel("Titan RTX", "TITAN RTX|RTX 2080|Quadro RTX", 2, "25 GB/s", "15.75 GB/s", "100 Gb/s"),
 )
 
 _Row = tuple[int, str, list[str], str]  # its line, label and cells, and what follows them
@@ -180,7 +180,7 @@ def _is_switched(island: nx.Graph[int], in_a_rack: bool, assumptions: Assumption
     return is_open and assumptions.flag("nvswitch", count > 6, why)
 
 
-def _model(text: str, links: int, islands: list[nx.Graph[int]], old: bool) -> tuple[_Model, str]:
+def _model(text: str, links: int, islands: list[nx.Graph[int]], old: bool) -> tuple[_GpuModel, str]:
     """The one that the text names, or else the first that has so many NVLinks; and words for it."""
     named = [(model, name[0]) for model in _MODELS if (name := re.search(rf"\b({model.pattern})\b", text))]
     if len(named) == 1 and links <= named[0][0].links:

@@ -23,7 +23,7 @@ _KEYS = {"switchname", "blockname", "nodes", "switches", "linkspeed", "level", "
 _ENTRY = re.compile(r"^[ \t>]*(?:switch|block)name[ \t]*=", re.IGNORECASE | re.MULTILINE)
 
 
-class Network(NamedTuple):
+class SlurmNetwork(NamedTuple):
     hosts: list[str]
     lines: list[str]
     blocks: dict[str, list[str]]  # their hosts
@@ -32,17 +32,17 @@ class Network(NamedTuple):
 _Entry = tuple[str, dict[str, str]]  # its place, and its keys as topology.conf spells them
 
 
-class _Switch(BaseModel):
+class _SlurmSwitch(BaseModel):
     name: Name = Field(validation_alias=AliasChoices("switch", "block"))
     nodes: Annotated[list[Name | None], OneOrMore] = Field([])
     children: Annotated[list[Name | None], OneOrMore] = Field([])
 
 
 class _Switches(BaseModel):
-    switches: list[_Switch] = Field(validation_alias=AliasChoices("switches", "blocks"))
+    switches: list[_SlurmSwitch] = Field(validation_alias=AliasChoices("switches", "blocks"))
 
 
-class _Topology(BaseModel):
+class _SlurmTopology(BaseModel):
     topology: Name
     cluster_default: bool = False
     tree: _Switches | None = None
@@ -57,12 +57,12 @@ def recognises_yaml(document: Any) -> bool:
     return isinstance(document, list) and any(isinstance(each, dict) and "topology" in each for each in document)
 
 
-def read(text: str, origin: str, assumptions: Assumptions) -> Network:
+def read(text: str, origin: str, assumptions: Assumptions) -> SlurmNetwork:
     return _network(list(_entries(text, origin)), origin, assumptions)
 
 
-def read_yaml(document: Any, origin: str, assumptions: Assumptions) -> Network:
-    topologies = validate(RootModel[list[_Topology]], document, origin).root
+def read_yaml(document: Any, origin: str, assumptions: Assumptions) -> SlurmNetwork:
+    topologies = validate(RootModel[list[_SlurmTopology]], document, origin).root
     by_name = {each.topology: each for each in topologies}
     name = max(topologies, key=lambda each: (bool(each.tree or each.block), each.cluster_default)).topology
     if len(by_name) > 1 or assumptions.is_set("topology"):
@@ -81,7 +81,7 @@ def read_yaml(document: Any, origin: str, assumptions: Assumptions) -> Network:
     return _network(entries, origin, assumptions)
 
 
-def _network(entries: Sequence[_Entry], origin: str, assumptions: Assumptions) -> Network:
+def _network(entries: Sequence[_Entry], origin: str, assumptions: Assumptions) -> SlurmNetwork:
     switches: dict[str, tuple[list[str], list[str]]] = {}
     names = 0
     for where, keys in entries:
@@ -107,7 +107,7 @@ def _network(entries: Sequence[_Entry], origin: str, assumptions: Assumptions) -
         ]
         lines.append(f"    - {{{', '.join([f'name: {quoted(name)}', *parts])}}}")
     blocks = [keys["blockname"] for _, keys in entries if keys.keys() & {"switchname", "blockname"} == {"blockname"}]
-    return Network(list(leaves), lines, {name: switches[name][0] for name in blocks})
+    return SlurmNetwork(list(leaves), lines, {name: switches[name][0] for name in blocks})
 
 
 def expand_hostlist(text: str, where: str) -> list[str]:

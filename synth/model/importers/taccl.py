@@ -20,7 +20,7 @@ _Cost = Annotated[float, Field(ge=0, le=1e12)]
 _Beta = Annotated[float, Field(ge=1e-9, le=1e12)]
 
 
-class _Topology(BaseModel):
+class _TacclTopology(BaseModel):
     name: str = ""
     gpus_per_node: int = Field(ge=1, le=256)
     alpha: _Cost
@@ -37,7 +37,7 @@ def recognises(document: Mapping[str, Any]) -> bool:
 
 
 def read(document: Mapping[str, Any], origin: str, assumptions: Assumptions) -> Node:
-    topology = validate(_Topology, document, origin)
+    topology = validate(_TacclTopology, document, origin)
     chunk, betas = _chunk_bytes(topology, origin, assumptions), _betas(topology, origin)
     fastest = chunk / min([*betas.values(), *topology.node_betas_list], default=1e-9) * 1e6
     likely = next((scale for scale in (1, 10, 100, 1000) if fastest * scale >= _SLOWEST_LINK), 1)
@@ -81,7 +81,7 @@ def read(document: Mapping[str, Any], origin: str, assumptions: Assumptions) -> 
     return node
 
 
-def _chunk_bytes(topology: _Topology, origin: str, assumptions: Assumptions) -> int:
+def _chunk_bytes(topology: _TacclTopology, origin: str, assumptions: Assumptions) -> int:
     if assumptions.is_set("chunk"):
         return assumptions.word("chunk", "", "", parse_size)
     if sizes := re.findall(r"(?<![\d.])(\d{1,6}) ?([KMG]?)B(?![A-Z])", topology.name.upper()):
@@ -89,7 +89,7 @@ def _chunk_bytes(topology: _Topology, origin: str, assumptions: Assumptions) -> 
     raise InputError(f"{origin}: the betas are for a chunk size that the `name` does not give: pass --set chunk=1MiB")
 
 
-def _betas(topology: _Topology, origin: str) -> dict[tuple[int, int], float]:
+def _betas(topology: _TacclTopology, origin: str) -> dict[tuple[int, int], float]:
     """By sender and receiver, for all of a pair's links together."""
     if topology.links is None:
         return {}

@@ -15,7 +15,7 @@ from synth.model.hardware.fabric import Fabric
 from synth.model.sketch import connections
 from synth.model.sketch.conflicts import check_conflicts
 from synth.model.sketch.patterns import permutation, pinned_paths
-from synth.model.sketch.roles import Cast
+from synth.model.sketch.roles import RankRoles
 from synth.model.sketch.rules import Rules
 from synth.model.sketch.schema import VERSION, Sketch
 from synth.model.sketch.taccl import is_taccl_sketch, translate
@@ -33,7 +33,7 @@ def load_sketch(source: str | Path, fabric: Fabric) -> Rules:
         file = shipped[name]
     document = read_document(file)
     if is_taccl_sketch(document):
-        document = translate(document, Cast(fabric, origin).largest_host, origin)
+        document = translate(document, RankRoles(fabric, origin).largest_host, origin)
     return resolve_sketch(document, fabric, origin)
 
 
@@ -41,15 +41,17 @@ def resolve_sketch(document: Any, fabric: Fabric, origin: str) -> Rules:
     check_format(document, "sketch", VERSION, origin, required=False)
     sketch = validate(Sketch, document, origin)
     _check_size(sketch, fabric, origin)
-    cast = Cast(fabric, origin)
-    banned_pairs, banned_links, wanted = _connections(sketch, cast)
-    pinned = {f"pin[{n}]": pinned_paths(pin, cast, f"pin[{n}]") for n, pin in enumerate(sketch.pin)}
-    images = {f"symmetry[{n}]": permutation(turn, cast, f"symmetry[{n}]") for n, turn in enumerate(sketch.symmetry)}
+    rank_roles = RankRoles(fabric, origin)
+    banned_pairs, banned_links, wanted = _connections(sketch, rank_roles)
+    pinned = {f"pin[{n}]": pinned_paths(pin, rank_roles, f"pin[{n}]") for n, pin in enumerate(sketch.pin)}
+    images = {
+        f"symmetry[{n}]": permutation(turn, rank_roles, f"symmetry[{n}]") for n, turn in enumerate(sketch.symmetry)
+    }
     header = {"format": sketch.format, "version": sketch.version}
     rules = Rules(
         banned_pairs={entry: pairs for entry, pairs in banned_pairs.items() if pairs.any()},
         banned_links=banned_links,
-        exits=connections.exits(sketch.relays, cast),
+        exits=connections.exits(sketch.relays, rank_roles),
         max_hops=sketch.longest_path,
         pinned={entry: paths for entry, paths in pinned.items() if paths},
         symmetry={entry: image for entry, image in images.items() if (image != np.arange(len(image))).any()},
@@ -58,7 +60,7 @@ def resolve_sketch(document: Any, fabric: Fabric, origin: str) -> Rules:
         document=header | sketch.model_dump(mode="json", by_alias=True, exclude_unset=True),
         origin=origin,
     )
-    check_conflicts(rules, wanted, cast)
+    check_conflicts(rules, wanted, rank_roles)
     return rules
 
 
@@ -72,28 +74,28 @@ def _check_size(sketch: Sketch, fabric: Fabric, origin: str) -> None:
         )
 
 
-def _connections(sketch: Sketch, cast: Cast) -> tuple[dict[str, Bools], dict[str, Ints], dict[str, Bools]]:
+def _connections(sketch: Sketch, rank_roles: RankRoles) -> tuple[dict[str, Bools], dict[str, Ints], dict[str, Bools]]:
     """By entry: the banned pairs, the banned links, and the pairs that it asks to use."""
     banned: dict[str, Bools] = {}
     links: dict[str, Ints] = {}
     wanted: dict[str, Bools] = {}
-    kept, narrowed, relayed = cast.no_pairs(), cast.no_pairs(), cast.no_pairs()
+    kept, narrowed, relayed = rank_roles.no_pairs(), rank_roles.no_pairs(), rank_roles.no_pairs()
     for number, keep in enumerate(sketch.keep):
         entry = f"keep[{number}]"
-        wanted[entry] = connections.selected_pairs(keep, cast, entry)
+        wanted[entry] = connections.selected_pairs(keep, rank_roles, entry)
         kept |= wanted[entry]
-        narrowed |= connections.scope_of(keep, cast)
+        narrowed |= connections.scope_of(keep, rank_roles)
     banned["keep"] = narrowed & ~kept
     for number, forbid in enumerate(sketch.forbid):
         entry = f"forbid[{number}]"
         if forbid.link is None:
-            banned[entry] = connections.selected_pairs(forbid, cast, entry)
+            banned[entry] = connections.selected_pairs(forbid, rank_roles, entry)
         else:
-            links[entry] = connections.forbidden_links(forbid, cast, entry)
+            links[entry] = connections.forbidden_links(forbid, rank_roles, entry)
     for number, relay in enumerate(sketch.relays):
         entry = f"relays[{number}]"
-        wanted[entry] = connections.relayed_pairs(relay, cast, entry)
+        wanted[entry] = connections.relayed_pairs(relay, rank_roles, entry)
         relayed |= wanted[entry]
     if sketch.relays:
-        banned["relays"] = ~cast.same_host & ~relayed
-    return banned | connections.switch_bans(sketch, cast), links, wanted
+        banned["relays"] = ~rank_roles.same_host & ~relayed
+    return banned | connections.switch_bans(sketch, rank_roles), links, wanted

@@ -5,47 +5,47 @@ from __future__ import annotations
 import numpy as np
 
 from synth.arrays import Ints
-from synth.model.sketch.roles import Cast
+from synth.model.sketch.roles import RankRoles
 from synth.model.sketch.schema import Pin, Rotation
 
 
-def permutation(rotation: Rotation, cast: Cast, entry: str) -> Ints:
-    image = np.arange(cast.rank_count)
+def permutation(rotation: Rotation, rank_roles: RankRoles, entry: str) -> Ints:
+    image = np.arange(rank_roles.rank_count)
     if rotation.rotate_hosts:
-        for number, ranks in enumerate(cast.hosts):
-            target = cast.hosts[(number + rotation.rotate_hosts) % len(cast.hosts)]
+        for number, ranks in enumerate(rank_roles.hosts):
+            target = rank_roles.hosts[(number + rotation.rotate_hosts) % len(rank_roles.hosts)]
             if len(target) != len(ranks):
-                cast.refuse(entry, f"hosts of {len(ranks)} and {len(target)} ranks cannot swap roles: remove it")
+                rank_roles.refuse(entry, f"hosts of {len(ranks)} and {len(target)} ranks cannot swap roles: remove it")
             image[ranks] = target
         return image
     assert rotation.shift is not None
-    for ranks in cast.hosts:
+    for ranks in rank_roles.hosts:
         group = rotation.within or len(ranks)
         if len(ranks) % group:
-            cast.refuse(entry, f"groups of {group} do not divide a host of {len(ranks)} ranks: change `within`")
+            rank_roles.refuse(entry, f"groups of {group} do not divide a host of {len(ranks)} ranks: change `within`")
         if rotation.shift >= group:
-            cast.refuse(entry, f"the shift must be less than its group of {group}: for hosts, use `rotate_hosts`")
+            rank_roles.refuse(entry, f"the shift must be less than its group of {group}: for hosts, use `rotate_hosts`")
         image[ranks] = np.roll(ranks.reshape(-1, group), -rotation.shift, axis=1).ravel()
     return image
 
 
-def pinned_paths(pin: Pin, cast: Cast, entry: str) -> tuple[tuple[int, ...], ...]:
+def pinned_paths(pin: Pin, rank_roles: RankRoles, entry: str) -> tuple[tuple[int, ...], ...]:
     """A path of names is one path. A path of positions starts in every host, if there are hosts enough."""
     positions = [(stop.hosts_ahead, stop.rank) for stop in pin.path if isinstance(stop.rank, int)]
     names = [stop.rank for stop in pin.path if isinstance(stop.rank, str)]
     if names and (positions or any(stop.hosts_ahead for stop in pin.path)):
-        cast.refuse(entry, "the path mixes rank names with positions or `hosts_ahead`: use one kind")
+        rank_roles.refuse(entry, "the path mixes rank names with positions or `hosts_ahead`: use one kind")
     if len({*names, *positions}) < len(pin.path):
-        cast.refuse(entry, "the path visits a rank twice: remove the loop")
+        rank_roles.refuse(entry, "the path visits a rank twice: remove the loop")
     if names:
-        return (tuple(cast.named_rank(name, entry) for name in names),)
+        return (tuple(rank_roles.named_rank(name, entry) for name in names),)
     for _, position in positions:
-        cast.check_position(position, entry)
-    if max(ahead for ahead, _ in positions) >= len(cast.hosts):
+        rank_roles.check_position(position, entry)
+    if max(ahead for ahead, _ in positions) >= len(rank_roles.hosts):
         return ()
     paths = []
-    for first in range(len(cast.hosts)):
-        stops = [(cast.hosts[(first + ahead) % len(cast.hosts)], position) for ahead, position in positions]
+    for first in range(len(rank_roles.hosts)):
+        stops = [(rank_roles.hosts[(first + ahead) % len(rank_roles.hosts)], position) for ahead, position in positions]
         if all(position < len(ranks) for ranks, position in stops):
             paths.append(tuple(int(ranks[position]) for ranks, position in stops))
     return tuple(paths)

@@ -14,7 +14,7 @@ from synth.io.documents import suggestion
 from synth.model.hardware.fabric import NO_HOST, Fabric
 
 
-class Cast:
+class RankRoles:
     """A fabric as a sketch sees it. Ranks that have no host count together as one more."""
 
     def __init__(self, fabric: Fabric, origin: str) -> None:

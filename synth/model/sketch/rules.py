@@ -1,4 +1,4 @@
-"""A sketch applied to one fabric: plain data, which the solver obeys and the verifier checks."""
+"""A sketch applied to one fabric: plain data, which the solver satisfies and the verifier checks."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ _SUMMARY = re.compile(r"(row |column |grand )?(totals?|sum|notes?|comments?|rema
 _WRAPPING = re.compile(r"^\s*(\w+\.)?(array|tensor)\(|,\s*(dtype|device)=.*$|[\[\]()]")
 
 
-class _Row(NamedTuple):
+class _TableRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -61,7 +61,7 @@ def read_counts(path: str | Path, names: Sequence[str], *, square: bool, ranks: 
     return [_count(path, line, cell) for line, cells in rows for cell in cells[-width:]]
 
 
-def _rows(text: str) -> list[_Row]:
+def _rows(text: str) -> list[_TableRow]:
     rows = []
     for number, whole in enumerate(re.sub(r"\],[ \t]*\[", "]\v[", text).split("\n"), 1):
         for part in whole.split("#")[0].split("\v"):
@@ -72,11 +72,11 @@ def _rows(text: str) -> list[_Row]:
                 cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             cells = [cell.strip().strip("\"'").strip() for cell in cells]
             if any(cell.strip("-:") for cell in cells):
-                rows.append(_Row(number, cells))
+                rows.append(_TableRow(number, cells))
     return rows
 
 
-def _without_notes(rows: list[_Row], names: Sequence[str]) -> list[_Row]:
+def _without_notes(rows: list[_TableRow], names: Sequence[str]) -> list[_TableRow]:
     """Drop totals, columns of text other than the labels, and the empty cells round each row."""
     if sum(_numbers(row.cells) > 0 for row in rows) > 1 and _SUMMARY.fullmatch(next(filter(None, rows[-1].cells))):
         rows = rows[:-1]
@@ -103,7 +103,7 @@ def _without_notes(rows: list[_Row], names: Sequence[str]) -> list[_Row]:
     for at, row in enumerate(rows):
         left = [cell for column, cell in enumerate(row.cells) if at < start - 1 or column not in notes]
         if filled := [column for column, cell in enumerate(left) if cell]:
-            kept.append(_Row(row.line, left[filled[0] : filled[-1] + 1]))
+            kept.append(_TableRow(row.line, left[filled[0] : filled[-1] + 1]))
     return kept
 
 

@@ -34,15 +34,15 @@ class Part(Section):
     shards: Annotated[list[Shard], Field(min_length=1), OneOrMore] | None = None
 
 
-class _Header(Section):
+class _TrafficHeader(Section):
     format: str | None = None
     version: int | None = None
     description: str | None = None
 
 
-class TrafficFile(_Header):
+class TrafficFile(_TrafficHeader):
     together: Annotated[list[Part], Field(min_length=1, max_length=MOST_PARTS), OneOrMore]
 
 
-class SingleTrafficFile(_Header, Part):
+class SingleTrafficFile(_TrafficHeader, Part):
     """A file that is one entry."""

@@ -11,7 +11,7 @@ from synth.errors import CheckError
 from synth.program.buffers import allocate_buffers
 from synth.program.build import build_graph
 from synth.program.fusion import fuse_receives
-from synth.program.graph import Operation, OpGraph, Thread, connect
+from synth.program.graph import GraphOp, OpGraph, Thread, connect
 from synth.program.plan.order import StepGraph
 from synth.program.plan.plan import RECEIVES, Op, Plan, Program
 from synth.program.slots import BUFFERS, INPUT, NO_SLOT, OUTPUT, slot_name
@@ -32,13 +32,13 @@ def lower(schedule: Schedule) -> Plan:
     return Plan(schedule.collective, schedule.chunks_per_shard, tuple(programs))
 
 
-def op_of(operation: Operation) -> Op:
+def op_of(operation: GraphOp) -> Op:
     if operation.sender:
         return Op.RECV_REDUCE if operation.sources else Op.RECV
     return Op.SEND if operation.receiver else Op.REDUCE if len(operation.sources) > 1 else Op.COPY
 
 
-def _program(graph: OpGraph, process: int, operations: list[Operation]) -> Program:
+def _program(graph: OpGraph, process: int, operations: list[GraphOp]) -> Program:
     steps, lanes = {each: step for step, each in enumerate(operations)}, dict[Thread | None, int]()
     rows = [(op_of(each), lanes.setdefault(each.thread, len(lanes)), each.peer) for each in operations]
     op, lane, peer = np.array(rows, np.int64).reshape(-1, 3).T
@@ -85,7 +85,7 @@ def graph_of(plan: Plan) -> OpGraph:
         values = [
             [read(step, *each) for each in zip(chunks, slots, strict=True)] for slots in sources if slots[0] != NO_SLOT
         ]
-        graph.operations.append(Operation(process, row, values, [] if dst[0] == NO_SLOT else graph.new_values(chunks)))
+        graph.operations.append(GraphOp(process, row, values, [] if dst[0] == NO_SLOT else graph.new_values(chunks)))
         held[process].update(zip(dst, graph.operations[-1].results, strict=False))
         if order.op[step] in RECEIVES:
             connect(*graph.operations[-2:])

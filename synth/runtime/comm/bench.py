@@ -34,7 +34,7 @@ def bench(
     return [_measure(comm, name, length, length * shards * dtype.itemsize, dtype, op, shared) for length in lengths]
 
 
-def seconds_a_call(call: Callable[[], object], slowest: Callable[[float], float], batches: int = 5) -> float:
+def seconds_per_call(call: Callable[[], object], slowest: Callable[[float], float], batches: int = 5) -> float:
     """The median of several batches. `slowest` gives the greatest of a number over all ranks, and so joins them."""
 
     def batch(calls: int) -> float:
@@ -64,7 +64,7 @@ def _measure(
     options: dict[str, Any] = {"op": op} if collective.source_counts.max() > 1 else {}
     options |= {"counts": [length] * comm.size} if name == "scatter" else {}
     call = partial(getattr(comm, name), x, **options, out=out if len(out) or name not in ROOTED else None)
-    seconds = seconds_a_call(call, lambda own: float(comm.allreduce(np.float64(own), "max")))
+    seconds = seconds_per_call(call, lambda own: float(comm.allreduce(np.float64(own), "max")))
     poison(out)
     call()
     wrong = 0

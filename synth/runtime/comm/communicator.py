@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from synth.errors import CheckError
 from synth.runtime.comm import arguments
-from synth.runtime.comm.folds import Op, Reduction, key_of, reduction
+from synth.runtime.comm.group_plans import GroupPlans
 from synth.runtime.comm.plans import PlanSource, Request
+from synth.runtime.comm.reductions import ReduceOp, Reduction, key_of, reduction
 from synth.runtime.comm.routine import Routine, Shape, check_out, describe, routine
-from synth.runtime.comm.scripts import Scripts
 from synth.runtime.operations import kind_of
-from synth.runtime.transport import Array, Fold, Transport
+from synth.runtime.transport import Array, Reducer, Transport
 
 _MOST_ROUTINES = 512
-_MOVE = Reduction("", np.add)  # for calls that fold nothing
+_MOVE = Reduction("", np.add)  # for calls that reduce nothing
 
 
 class Communicator:
@@ -28,7 +28,7 @@ class Communicator:
 
     def __init__(self, transport: Transport, source: PlanSource) -> None:
         self.rank, self.size = transport.rank, transport.size
-        self._transport, self._scripts = transport, Scripts(transport, source)
+        self._transport, self._plans = transport, GroupPlans(transport, source)
         self._routines: dict[Hashable, Routine] = {}
         self._groups: dict[Hashable, Communicator | None] = {}
         self._failure: str | None = None
@@ -39,21 +39,21 @@ class Communicator:
         return self._transport.empty(like.size, like.dtype).reshape(like.shape)
 
     def barrier(self) -> None:
-        self._guarded(self._scripts.meet, self._scripts.call("barrier"))
+        self._guarded(self._plans.meet, self._plans.call("barrier"))
 
-    def allreduce(self, x: Any, op: Op = "sum", *, out: Array | None = None) -> Array:
+    def allreduce(self, x: Any, op: ReduceOp = "sum", *, out: Array | None = None) -> Array:
         try:
             known = self._routines[x.shape, x.dtype, op]
         except (KeyError, AttributeError, TypeError):
             known = None
         return known(x, out) if known else self._reduce("allreduce", np.asarray(x), op, None, None, out)
 
-    def reduce(self, x: ArrayLike, op: Op = "sum", *, root: int = 0, out: Array | None = None) -> Array | None:
+    def reduce(self, x: ArrayLike, op: ReduceOp = "sum", *, root: int = 0, out: Array | None = None) -> Array | None:
         result = self._reduce("reduce", np.asarray(x), op, self._rank(root), None, out)
         return result if self.rank == root else None
 
     def reducescatter(
-        self, x: ArrayLike, op: Op = "sum", *, counts: Sequence[int] | None = None, out: Array | None = None
+        self, x: ArrayLike, op: ReduceOp = "sum", *, counts: Sequence[int] | None = None, out: Array | None = None
     ) -> Array:
         counts = arguments.counts(counts, self.size)
         return self._reduce("reducescatter", np.asarray(x), op, None, counts, out)
@@ -114,7 +114,7 @@ class Communicator:
             if receives:
                 return result
         else:
-            self._guarded(self._scripts.meet, self._scripts.call("permute by no pairs"))
+            self._guarded(self._plans.meet, self._plans.call("permute by no pairs"))
         out = np.empty_like(x) if out is None else out
         out[...] = 0
         return out
@@ -130,7 +130,7 @@ class Communicator:
         if layout not in self._groups:
             members = next(members for members in groups.values() if self.rank in members)
             transport = self._transport.group(members, lambda number: self._exchange([number], "split"))
-            group = None if color is None else Communicator(transport, self._scripts.source.among(members))
+            group = None if color is None else Communicator(transport, self._plans.source.among(members))
             self._groups[layout] = group
         return self._groups[layout]
 
@@ -147,14 +147,14 @@ class Communicator:
         key = (name, x.shape, x.dtype, root, counts, purpose) if purpose else (name, x.shape, x.dtype, root, counts)
         return (self._routines.get(key) or self._standard(key, name, x, _MOVE, root, counts, purpose))(x, out)
 
-    def _reduce(self, name: str, x: Array, op: Op, root: int | None, counts: Any, out: Array | None) -> Array:
+    def _reduce(self, name: str, x: Array, op: ReduceOp, root: int | None, counts: Any, out: Array | None) -> Array:
         key: Hashable = x.shape, x.dtype, key_of(op)
         key = key if name == "allreduce" else (name, key, root, counts)
         if key in self._routines:
             return self._routines[key](x, out)
         how = reduction(op, x.dtype)
         if how.in_rank_order:
-            return self._fold_in_order(name, x, how, root, counts, out)
+            return self._reduce_in_order(name, x, how, root, counts, out)
         plain = self._standard(key, name, x, how, root, counts)
         if how.name == "mean":
             self._routines[key] = lambda x, out: _divided(plain(x, out), self.size)
@@ -162,10 +162,10 @@ class Communicator:
             self._routines[key] = lambda x, out: plain(np.asarray(x != 0, x.dtype), out)
         return self._routines[key](x, out)
 
-    def _fold_in_order(
+    def _reduce_in_order(
         self, name: str, x: Array, how: Reduction, root: int | None, counts: Any, out: Array | None
     ) -> Array:
-        """Each rank gathers all contributions to its own share, and folds them from the left."""
+        """Each rank gathers all contributions to its own share, and reduces them from the left."""
         _, shape, purpose = self._described(name, x, how, root, counts)
         if out is not None and shape is not None:
             check_out(out, shape, x.dtype)
@@ -179,7 +179,7 @@ class Communicator:
         parts = parts.reshape(self.size, math.prod(share))
         total: Array = parts[0].copy()
         for part in parts[1:]:
-            self._guarded(how.fold, total, part, total)
+            self._guarded(how.reducer, total, part, total)
         if name != "reducescatter":
             total = self._move("allgather" if root is None else "gather", total, root, counts, None, purpose)
         if shape is None:
@@ -209,8 +209,8 @@ class Communicator:
         given: Shape, shape: Shape | None,
     ) -> Routine:  # fmt: skip
         kind_of(dtype)
-        scripts = self._scripts
-        interpreter = self._guarded(scripts.interpreter, request, lengths, dtype, how.fold, scripts.call(text, lengths))
+        plans = self._plans
+        interpreter = self._guarded(plans.interpreter, request, lengths, dtype, how.reducer, plans.call(text, lengths))
         return self._keep(key, routine(interpreter, self._transport, given, shape, dtype, self._fail))
 
     def _keep(self, key: Hashable, prepared: Routine) -> Routine:
@@ -242,12 +242,12 @@ def transport_of(comm: Communicator) -> Transport:
     return comm._transport
 
 
-def sum_foreign(comm: Communicator, flat: Any, kind: Any, add: Fold, described: str) -> None:
+def sum_foreign(comm: Communicator, flat: Any, kind: Any, add: Reducer, described: str) -> None:
     """Allreduce in place an array of the transport's own `kind`. It is no method, as those are public."""
     if (key := ("foreign", len(flat), kind)) not in comm._routines:
         request = Request("allreduce", len(flat) * kind.itemsize)
-        call = comm._scripts.call(f"allreduce of {described} by sum")
-        run = comm._guarded(comm._scripts.interpreter, request, [len(flat)], kind, add, call).run
+        call = comm._plans.call(f"allreduce of {described} by sum")
+        run = comm._guarded(comm._plans.interpreter, request, [len(flat)], kind, add, call).run
         comm._keep(key, partial(comm._guarded, partial(run, shift=0)))
     comm._routines[key](flat, flat)
 

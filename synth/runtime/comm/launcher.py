@@ -26,7 +26,7 @@ _ECHO = 75  # the exit status of such another
 
 
 def run_ranks(work: Callable[[int, Segment], Any], ranks: int) -> list[Any]:
-    """Fork a process a rank for `work(rank, segment)`, and return their results."""
+    """Fork a process per rank for `work(rank, segment)`, and return their results."""
     with ExitStack() as stack:
         descriptor = create_segment(ranks)
         stack.callback(os.close, descriptor)

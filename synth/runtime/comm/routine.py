@@ -47,7 +47,7 @@ def routine(
 
     if not interpreter.replays or shape is None or not gives:
         return general
-    turns = [(first.reshape(given), actions, last.reshape(shape)) for first, actions, last in interpreter.replays]
+    by_parity = [(first.reshape(given), actions, last.reshape(shape)) for first, actions, last in interpreter.replays]
 
     def replayed(x: Array, out: Array | None) -> Array:
         """As `Interpreter.run`, with the shapes worked out beforehand: every 100 ns counts here."""
@@ -55,7 +55,7 @@ def routine(
             type(out) is np.ndarray and out.shape == shape and out.dtype is dtype and out.flags.writeable
         ):
             check_out(out, shape, dtype)
-        first, actions, last = turns[transport.rounds & 1]
+        first, actions, last = by_parity[transport.rounds & 1]
         first[...] = x
         transport.rounds += 1
         try:

@@ -1,4 +1,4 @@
-"""What a group of processes keeps in the segment beside its mirrors."""
+"""What a group of processes keeps in the segment beside its staging buffers."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ _PAGE = 1 << 16
 _WAIT = np.dtype([("peer", np.int64), ("began", np.float64), ("naps", np.int64), ("text", f"S{NOTE_BYTES}")])
 
 
-class Block:
+class ControlBlock:
     """Where a group's things lie in the segment."""
 
     def __init__(self, segment: Segment, offset: int, size: int) -> None:
         self.size, self._segment, self._semaphores = size, segment, segment.address + offset
         self.end = offset + size * size * semaphores.BYTES
-        self.boards = [self._take(size, np.int64) for _ in (0, 1)]  # by turn: each process's signature
-        self.buffers = self._take(4 * size, np.int64).reshape(2, 2, size)  # by turn, buffer and process: an offset
+        self.boards = [self._take(size, np.int64) for _ in (0, 1)]  # by parity: each process's signature
+        self.buffers = self._take(4 * size, np.int64).reshape(2, 2, size)  # by parity, buffer and process: an offset
         self.stalled = self._take(size, np.int64)  # the last round in which each process napped
         self.gave_up = self._take(size, np.int64)  # the signature of the call that it left, or why else it did
         self.notes = self._take(size, f"S{NOTE_BYTES}")  # the same in words
@@ -38,7 +38,7 @@ class Block:
     def semaphore(self, sender: int, receiver: int) -> int:
         return self._semaphores + (receiver * self.size + sender) * semaphores.BYTES
 
-    def initialise(self) -> Block:
+    def initialise(self) -> ControlBlock:
         for sender in range(self.size):
             for receiver in range(self.size):
                 semaphores.initialise(self.semaphore(sender, receiver))

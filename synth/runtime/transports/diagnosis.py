@@ -10,7 +10,7 @@ import numpy as np
 
 from synth.errors import CheckError
 from synth.runtime.transport import Call
-from synth.runtime.transports.block import NOTE_BYTES, Block
+from synth.runtime.transports.block import NOTE_BYTES, ControlBlock
 
 _FAILED, _FOLLOWED = -1, -2  # in `gave_up`: by its own fault, or by another's
 _NOTE_SECONDS = 2.0  # to wait for a peer's account of a disagreement
@@ -23,7 +23,9 @@ class PeerError(CheckError):
 class Diagnosis:
     """One process's, in one group. Messages name ranks of the world."""
 
-    def __init__(self, world: Block, block: Block, members: Sequence[int], rank: int, timeout: float) -> None:
+    def __init__(
+        self, world: ControlBlock, block: ControlBlock, members: Sequence[int], rank: int, timeout: float
+    ) -> None:
         self._world, self._block, self._members, self._rank, self._timeout = world, block, members, rank, timeout
         self._own = members[rank]
         self._ring: dict[tuple[int, float], int] = {}

@@ -38,7 +38,7 @@ class Engine(Protocol):
 
 class MessageTransport:
     reads_peers = False
-    mirror_bytes = 128 << 20
+    staging_bytes = 128 << 20
     piece_bytes = 4 << 20
 
     def __init__(self, engine: Engine, members: Sequence[int] | None = None) -> None:
@@ -46,16 +46,16 @@ class MessageTransport:
         self.engine, self._members = engine, range(engine.size) if members is None else members
         self.rank, self.size, self.rounds = self._members.index(engine.rank), len(self._members), 0
         self._group = Call.of("", list(self._members)).signature
-        self._mirrors: dict[Any, Array] = {}  # by element type
+        self._staging: dict[Any, Array] = {}  # by element type
         self._sending: list[Action] = []
         self._receiving: dict[int, deque[Action]] = defaultdict(deque)
         self._midway = False
 
-    def mirror(self, process: int, turn: int, dtype: Any, length: int) -> Array:
-        """One serves both turns, since a round waits for its own sends."""
-        if dtype not in self._mirrors or len(self._mirrors[dtype]) < length:
-            self._mirrors[dtype] = self.engine.empty(1 << length.bit_length(), dtype)
-        return self._mirrors[dtype]
+    def staging_buffer(self, process: int, parity: int, dtype: Any, length: int) -> Array:
+        """One serves both parities, since a round waits for its own sends."""
+        if dtype not in self._staging or len(self._staging[dtype]) < length:
+            self._staging[dtype] = self.engine.empty(1 << length.bit_length(), dtype)
+        return self._staging[dtype]
 
     def sender(self, peer: int, data: Array | None) -> Action:
         assert data is not None
@@ -67,7 +67,7 @@ class MessageTransport:
     def waiter(self, peer: int) -> Action:
         return lambda: self._receiving[peer].popleft()()
 
-    def frame(self, call: Call, turn: int, meet: bool) -> tuple[list[Action], list[Action]]:
+    def frame(self, call: Call, parity: int, meet: bool) -> tuple[list[Action], list[Action]]:
         return [*[partial(self._agree, self._record(call))] * meet, self._open], [self._close]
 
     def share(self, call: Call, buffers: Sequence[Array | None]) -> list[Sequence[Array] | None]:

@@ -1,7 +1,7 @@
-"""Processes of one machine read each other's mirrors, and a message is only a semaphore's post.
+"""Processes of one machine read each other's staging buffers, and a message is only a semaphore's post.
 
-A round ends only after every process has begun it, and so has ended the one before. Two mirrors in turn therefore need
-no acknowledgements, and one look at the board at a round's end shows whether all were in the same call.
+A round ends only after every process has begun it, and so has ended the one before. Two staging buffers in turn
+need no acknowledgements, and a look at the board at a round's end shows whether all were in the same call.
 """
 
 from __future__ import annotations
@@ -15,19 +15,19 @@ import numpy as np
 from synth import resources
 from synth.runtime.transport import Action, Array, Call
 from synth.runtime.transports import semaphores
-from synth.runtime.transports.block import Block
+from synth.runtime.transports.block import ControlBlock
 from synth.runtime.transports.diagnosis import Diagnosis
 from synth.runtime.transports.segment import Heap, Segment
 
-MIRROR_BYTES = 8 << 20  # twice for each process of each group
+STAGING_BYTES = 8 << 20  # twice for each process of each group
 # Large NumPy arrays begin 16 bytes into a page. Some CPUs copy 15 times slower to just past the source's place in one.
 _SKEW = 2048
 _RADIX = 8  # a meeting takes one stage for each power of this
 _MOST_TEXTS = 4096
 
 
-def world_block(segment: Segment) -> Block:
-    return Block(segment, 0, segment.processes)
+def world_block(segment: Segment) -> ControlBlock:
+    return ControlBlock(segment, 0, segment.processes)
 
 
 def join_world(
@@ -38,15 +38,15 @@ def join_world(
     A process that `sleeps` as soon as it must wait is slower on an idle machine, and steadier on a busy one.
     """
     block, span = world_block(segment), segment.heap_bytes
-    mirrors = [process * span + block.end for process in range(block.size)]
-    heap = Heap(segment, mirrors[rank] + 2 * MIRROR_BYTES, (rank + 1) * span)
+    staging = [process * span + block.end for process in range(block.size)]
+    heap = Heap(segment, staging[rank] + 2 * STAGING_BYTES, (rank + 1) * span)
     world = _World(segment, heap, block, timeout, on_nap, sleeps)
-    return SharedMemoryTransport(world, block, range(block.size), rank, mirrors)
+    return SharedMemoryTransport(world, block, range(block.size), rank, staging)
 
 
 class _World:
     def __init__(
-        self, segment: Segment, heap: Heap, block: Block, timeout: float, on_nap: Action, sleeps: bool
+        self, segment: Segment, heap: Heap, block: ControlBlock, timeout: float, on_nap: Action, sleeps: bool
     ) -> None:
         self.segment, self.heap, self.block, self.timeout, self.on_nap = segment, heap, block, timeout, on_nap
         crowded = block.size > resources.cores()
@@ -55,13 +55,15 @@ class _World:
 
 class SharedMemoryTransport:
     reads_peers = True
-    mirror_bytes = MIRROR_BYTES - _SKEW
+    staging_bytes = STAGING_BYTES - _SKEW
     piece_bytes = 512 << 10
 
-    def __init__(self, world: _World, block: Block, members: Sequence[int], rank: int, mirrors: list[int]) -> None:
+    def __init__(
+        self, world: _World, block: ControlBlock, members: Sequence[int], rank: int, staging: list[int]
+    ) -> None:
         """`members` are ranks of the world."""
         self.rank, self.size, self.rounds = rank, len(members), 0
-        self._world, self._block, self._members, self._mirrors = world, block, members, mirrors
+        self._world, self._block, self._members, self._staging = world, block, members, staging
         self._boards = [board.data for board in block.boards]
         self._offsets = [[row.data for row in rows] for rows in block.buffers]
         self._posts = [semaphores.poster(block.semaphore(rank, peer)) for peer in range(self.size)]
@@ -75,23 +77,23 @@ class SharedMemoryTransport:
         self._views = lru_cache(16)(self._view)
         self._texts: dict[int, str] = {}  # of recent calls, by signature
 
-    def mirror(self, process: int, turn: int, dtype: Any, length: int) -> Array:
-        return self._world.segment.array(self._mirrors[process] + turn * MIRROR_BYTES + _SKEW, length, dtype)
+    def staging_buffer(self, process: int, parity: int, dtype: Any, length: int) -> Array:
+        return self._world.segment.array(self._staging[process] + parity * STAGING_BYTES + _SKEW, length, dtype)
 
     def sender(self, peer: int, data: Array | None) -> Action:
         return self._posts[peer]
 
     def receiver(self, peer: int, data: Array) -> Action:
-        raise TypeError("a process reads its peer's mirror")
+        raise TypeError("a process reads its peer's staging buffer")
 
     def waiter(self, peer: int) -> Action:
         return self._waits[peer]
 
-    def frame(self, call: Call, turn: int, meet: bool) -> tuple[list[Action], list[Action]]:
-        return self._frames(call, turn, meet)
+    def frame(self, call: Call, parity: int, meet: bool) -> tuple[list[Action], list[Action]]:
+        return self._frames(call, parity, meet)
 
-    def _frame(self, call: Call, turn: int, meet: bool) -> tuple[list[Action], list[Action]]:
-        board, agreed = self._boards[turn], np.full(self.size, call.signature).tobytes()
+    def _frame(self, call: Call, parity: int, meet: bool) -> tuple[list[Action], list[Action]]:
+        board, agreed = self._boards[parity], np.full(self.size, call.signature).tobytes()
         read = board.tobytes
 
         def check() -> None:
@@ -102,11 +104,11 @@ class SharedMemoryTransport:
         return [partial(board.__setitem__, self.rank, call.signature), *self._meeting * meet], [check]
 
     def share(self, call: Call, buffers: Sequence[Array | None]) -> list[Sequence[Array] | None]:
-        turn = self.rounds % 2
-        offset_of, rows = self._world.segment.offset_of, self._offsets[turn]
+        parity = self.rounds % 2
+        offset_of, rows = self._world.segment.offset_of, self._offsets[parity]
         for row, buffer in zip(rows, buffers, strict=False):
             row[self.rank] = -1 if buffer is None else offset_of(buffer) if len(buffer) else 0
-        opening, closing = self._frames(call, turn, True)
+        opening, closing = self._frames(call, parity, True)
         self.rounds += 1
         for action in opening + closing:
             action()
@@ -126,14 +128,14 @@ class SharedMemoryTransport:
 
     def group(self, members: Sequence[int], exchange: Callable[[int], list[int]]) -> SharedMemoryTransport:
         world, rank = self._world, members.index(self.rank)
-        room = Block(world.segment, 0, len(members)).end
-        start, _ = world.heap.take(2 * MIRROR_BYTES + room * (rank == 0))
+        room = ControlBlock(world.segment, 0, len(members)).end
+        start, _ = world.heap.take(2 * STAGING_BYTES + room * (rank == 0))
         if rank == 0:
-            Block(world.segment, start + 2 * MIRROR_BYTES, len(members)).initialise()
+            ControlBlock(world.segment, start + 2 * STAGING_BYTES, len(members)).initialise()
         starts = exchange(start)
-        mirrors = [starts[member] for member in members]
-        block = Block(world.segment, mirrors[0] + 2 * MIRROR_BYTES, len(members))
-        return SharedMemoryTransport(world, block, [self._members[member] for member in members], rank, mirrors)
+        staging = [starts[member] for member in members]
+        block = ControlBlock(world.segment, staging[0] + 2 * STAGING_BYTES, len(members))
+        return SharedMemoryTransport(world, block, [self._members[member] for member in members], rank, staging)
 
     def abandon(self, reason: str) -> None:
         self._diagnosis.abandon(reason)

@@ -6,16 +6,16 @@ import math
 from collections.abc import Callable, Iterator
 
 from synth.solve.baselines import direct, hierarchical, in_network, logarithmic, meshes, rings
-from synth.solve.baselines.contest import Contest
 from synth.solve.baselines.exchange import Exchange
 from synth.solve.baselines.layout import Layout, layout_of
-from synth.solve.baselines.pattern import Pattern, Traffic
+from synth.solve.baselines.pattern import Pattern, Traits
+from synth.solve.baselines.variant_search import VariantSearch
 from synth.solve.budget import Budget
 from synth.solve.candidate import Candidate
 from synth.solve.problem.setting import Setting
 
 # Those that most often win come first, so that their times prune the rest.
-_ALGORITHMS: dict[str, Callable[[Layout, Traffic], Iterator[Pattern | Exchange]]] = {
+_ALGORITHMS: dict[str, Callable[[Layout, Traits], Iterator[Pattern | Exchange]]] = {
     "hierarchical": hierarchical.hierarchical,
     "nvls": in_network.nvls,
     "collnet": in_network.collnet,
@@ -34,7 +34,7 @@ _ALGORITHMS: dict[str, Callable[[Layout, Traffic], Iterator[Pattern | Exchange]]
     "reduce-to-root": direct.reduce_to_root,
 }
 NAMES = tuple(_ALGORITHMS)
-_SECONDS_A_PAIR = 3e-8  # of ranks, to lay an algorithm out
+_SECONDS_PER_PAIR = 3e-8  # of ranks, to lay an algorithm out
 
 
 def best_baseline(
@@ -47,23 +47,23 @@ def best_baseline(
 ) -> Candidate | None:
     """The fastest variant of an algorithm.
 
-    None where it is not defined, is too large, cannot obey the sketch or cannot beat `to_beat`.
+    None where it is not defined, is too large, cannot satisfy the sketch or cannot beat `to_beat`.
     """
-    collective, networks, traffic = setting.collective, list(setting.networks), Traffic.of(setting.collective)
+    collective, networks, traits = setting.collective, list(setting.networks), Traits.of(setting.collective)
     if chunks is not None and chunks * collective.shard_count % collective.rank_count:
         networks = [network for network in networks if network.symmetry.order == 1]
     if not networks:
         return None
     layout = layout_of(networks[0])
-    budget.spend(_SECONDS_A_PAIR * layout.count**2)
-    contest = Contest(
+    budget.spend(_SECONDS_PER_PAIR * layout.count**2)
+    search = VariantSearch(
         layout, networks, collective, setting.rules, setting.limits, chunks, budget, to_beat, most_transfers
     )
-    for variant in _ALGORITHMS[name](layout, traffic):
+    for variant in _ALGORITHMS[name](layout, traits):
         if isinstance(variant, Exchange):
-            contest.enter_exchange(variant)
+            search.try_exchange(variant)
         else:
-            contest.enter_pattern(variant, traffic)
-        if not budget.left and contest.has_entrant:
+            search.try_pattern(variant, traits)
+        if not budget.left and search.has_variant:
             break
-    return contest.winner
+    return search.best

@@ -9,18 +9,18 @@ import numpy as np
 from synth.arrays import Ints
 from synth.solve.baselines.exchange import Exchange
 from synth.solve.baselines.layout import Layout
-from synth.solve.baselines.pattern import Edges, Pattern, Traffic, direct_axis, places_in, sends, shifted
+from synth.solve.baselines.pattern import Edges, Pattern, Traits, direct_axis, places_in, sends, shifted
 
 
-def all_pairs(layout: Layout, traffic: Traffic) -> Iterator[Pattern | Exchange]:
+def all_pairs(layout: Layout, traits: Traits) -> Iterator[Pattern | Exchange]:
     yield _by_shifts(layout)
-    if traffic.total:
+    if traits.total:
         yield Exchange(layout.order)
 
 
-def pairwise(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
+def pairwise(layout: Layout, traits: Traits) -> Iterator[Pattern]:
     """In step `s` each rank sends to the rank `s` places on or, for a power of two, swaps with its number XOR `s`."""
-    if traffic.rooted or traffic.round_trip:
+    if traits.rooted or traits.round_trip:
         return
     order, turn = layout.order, np.arange(1, layout.count)
     yield _by_shifts(layout)
@@ -28,14 +28,14 @@ def pairwise(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
         yield Pattern(lambda roots, _: sends(roots, roots[:, None], order[places_in(order)[roots, None] ^ turn], turn))
 
 
-def reduce_to_root(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
+def reduce_to_root(layout: Layout, traits: Traits) -> Iterator[Pattern]:
     """Everything passes through one rank: the collective's root, or else the first."""
     order, turn = layout.order, np.arange(layout.count)
 
     def through_first(roots: Ints, _: int) -> Edges:
         return sends(roots, roots[:, None], order[0]).then(sends(roots, order[0], order, turn))
 
-    yield _by_shifts(layout) if traffic.rooted else Pattern(through_first, hubs=order[:1])
+    yield _by_shifts(layout) if traits.rooted else Pattern(through_first, hubs=order[:1])
 
 
 def _by_shifts(layout: Layout) -> Pattern:

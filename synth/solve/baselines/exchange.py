@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from synth.arrays import Ints
-from synth.solve.baselines.outline import MOST_HOPS, Outline
+from synth.solve.baselines.routed_steps import MOST_HOPS, RoutedSteps
 from synth.solve.candidate import Flow
 from synth.solve.problem.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
 class Exchange:
-    """Reduce-scatter along the first axes of `core`, exchange and fold along the others, and allgather back.
+    """Reduce-scatter along the first axes of `core`, exchange and reduce along the others, and allgather back.
 
-    A rank outside the core folds into its partner first, and gets the result from it last.
+    A rank outside the core reduces into its partner first, and gets the result from it last.
     """
 
     core: Ints
@@ -29,14 +29,14 @@ class Exchange:
     def shares(self) -> int:
         return math.prod(self.core.shape[: self.scattered])
 
-    def rounds(self, problem: Problem) -> tuple[Outline, Ints] | None:
+    def rounds(self, problem: Problem) -> tuple[RoutedSteps, Ints] | None:
         """The hops, and the round of each. None if a pair has no route: a relay's slot holds its own sum."""
         count, swapped = len(problem.size), self.core.shape[self.scattered :]
         swaps = math.prod(swapped) * (sum(swapped) - len(swapped))
         if count * (2 * problem.fabric.rank_count + swaps) > MOST_HOPS:
             return None
-        folds, active = self._scatter(problem.chunk_ids % problem.chunks_per_shard * self.shares, problem)
-        phases = [*folds, *_swaps(active), *((dst, src) for src, dst in folds[::-1])]
+        scatters, active = self._scatter(problem.chunk_ids % problem.chunks_per_shard * self.shares, problem)
+        phases = [*scatters, *_swaps(active), *((dst, src) for src, dst in scatters[::-1])]
         chunks, routes, rounds, steps = [], [], [], []
         for number, (src, dst) in enumerate(phases):
             route = problem.network.routes.between[src, dst]
@@ -48,8 +48,8 @@ class Exchange:
         chunk, route, in_round, step = map(np.concatenate, (chunks, routes, rounds, steps))
         if (route < 0).any():
             return None
-        reduce = in_round < len(phases) - len(folds)
-        return Outline(problem, chunk, route, reduce, step, np.zeros(count, np.int64), 0.0), in_round
+        reduce = in_round < len(phases) - len(scatters)
+        return RoutedSteps(problem, chunk, route, reduce, step, np.zeros(count, np.int64), 0.0), in_round
 
     def _scatter(self, scaled_ids: Ints, problem: Problem) -> tuple[list[tuple[Ints, Ints]], Ints]:
         """Senders and receivers of each phase, chunk by turn by pair; and the ranks left with each chunk's sums."""
@@ -74,5 +74,5 @@ def _swaps(active: Ints) -> list[tuple[Ints, Ints]]:
     return phases
 
 
-def exchange_flow(outline: Outline, in_round: Ints) -> Flow:
-    return Flow.of_rounds(outline.problem, outline.chunk, outline.route, outline.reduce, in_round)
+def exchange_flow(routed: RoutedSteps, in_round: Ints) -> Flow:
+    return Flow.of_rounds(routed.problem, routed.chunk, routed.route, routed.reduce, in_round)

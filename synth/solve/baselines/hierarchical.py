@@ -16,7 +16,7 @@ from synth.solve.baselines.pattern import (
     Axis,
     Edges,
     Pattern,
-    Traffic,
+    Traits,
     along_axes,
     chain_axis,
     direct_axis,
@@ -27,7 +27,7 @@ from synth.solve.baselines.pattern import (
 _PLANS_TRIED = 3
 
 
-class _Level(NamedTuple):
+class _LevelCost(NamedTuple):
     """A typical route between two clusters of a level."""
 
     latency: float
@@ -39,30 +39,30 @@ class _Level(NamedTuple):
         return self.latency + (radix - 1 if self.shared else 1) * (self.overhead + size * self.byte_time)
 
 
-class _Plan(NamedTuple):
+class _Factors(NamedTuple):
     time: float
     axes: tuple[tuple[int, int], ...]  # level and radix, in the order of a reduce-scatter
     swapped: int = 0  # how many of the last are exchanges
 
 
-def hierarchical(layout: Layout, traffic: Traffic) -> Iterator[Pattern | Exchange]:
+def hierarchical(layout: Layout, traits: Traits) -> Iterator[Pattern | Exchange]:
     grid = layout.grid
     levels = [_typical(layout, grid, level) for level in range(grid.ndim)]
     outside_in = [direct_axis(level, length) for level, length in enumerate(grid.shape)]
     whole = tuple(enumerate(grid.shape))[::-1]
     yield by_axes(grid, outside_in)
-    for plan in _plans(grid.shape, levels, traffic, swapping=False):
+    for plan in _plans(grid.shape, levels, traits, swapping=False):
         if plan.axes != whole:
             yield by_axes(grid, _spreading_axes(plan))
-    if traffic.total and (even := _even_core(layout, grid)):
+    if traits.total and (even := _even_core(layout, grid)):
         core, outsiders, partners = even
-        for plan in _plans(core.shape, levels, traffic, swapping=True):
+        for plan in _plans(core.shape, levels, traits, swapping=True):
             yield Exchange(_split(core, plan), len(plan.axes) - plan.swapped, outsiders, partners)
-    if not traffic.personal and grid.ndim > 1:
-        rails = grid.shape[-1] if traffic.rooted else 1
+    if not traits.personal and grid.ndim > 1:
+        rails = grid.shape[-1] if traits.rooted else 1
         chains = [chain_axis(level, length) for level, length in enumerate(grid.shape)]
         yield by_axes(grid, [*chains[:-1], outside_in[-1]], rails)
-        if traffic.rooted:
+        if traits.rooted:
             yield by_axes(grid, outside_in, rails)
 
 
@@ -77,31 +77,31 @@ def by_axes(grid: Ints, axes: Sequence[Axis], rails: int = 1) -> Pattern:
     return Pattern(grow, rails, portable=True, rotates_relays=True)
 
 
-def _typical(layout: Layout, grid: Ints, level: int) -> _Level:
+def _typical(layout: Layout, grid: Ints, level: int) -> _LevelCost:
     first, second = (grid[(0,) * level + (place,)].ravel() for place in (0, min(1, grid.shape[level] - 1)))
     routes = layout.routes.between[first[:, None], second]
     routes = routes[routes >= 0] if (routes >= 0).any() else np.arange(len(layout.routes))
     if not len(routes):
-        return _Level(0.0, 0.0, 0.0, shared=False)
+        return _LevelCost(0.0, 0.0, 0.0, shared=False)
     links, fabric = layout.routes.links[routes[layout.cost[routes].argmin()]], layout.fabric
     links = links[links >= 0]
     figures = fabric.latency[links].sum(), fabric.overhead[links].max(), 1 / fabric.bandwidth[links].min()
-    return _Level(float(figures[0]), float(figures[1]), float(figures[2]), shared=len(links) > 1)
+    return _LevelCost(float(figures[0]), float(figures[1]), float(figures[2]), shared=len(links) > 1)
 
 
-def _plans(shape: tuple[int, ...], levels: Sequence[_Level], traffic: Traffic, *, swapping: bool) -> list[_Plan]:
+def _plans(shape: tuple[int, ...], levels: Sequence[_LevelCost], traits: Traits, *, swapping: bool) -> list[_Factors]:
     """The best few factorisations and orders, by dynamic programming over what is left of each level."""
     count = math.prod(shape)
 
     def message(left: tuple[int, ...], radix: int) -> float:
-        if traffic.rooted:
-            return traffic.size / (math.prod(left) if traffic.personal else 1)
-        return traffic.size / radix * (1.0 if traffic.personal else math.prod(left) / count)
+        if traits.rooted:
+            return traits.size / (math.prod(left) if traits.personal else 1)
+        return traits.size / radix * (1.0 if traits.personal else math.prod(left) / count)
 
     @functools.cache
-    def best(left: tuple[int, ...], swap_size: float | None) -> list[_Plan]:
+    def best(left: tuple[int, ...], swap_size: float | None) -> list[_Factors]:
         if math.prod(left) == 1:
-            return [] if swapping and swap_size is None else [_Plan(0.0, ())]
+            return [] if swapping and swap_size is None else [_Factors(0.0, ())]
         plans = list(best(left, message(left, 1))) if swapping and swap_size is None else []
         for level, length in enumerate(left):
             for radix in (radix for radix in range(2, length + 1) if length % radix == 0):
@@ -111,7 +111,7 @@ def _plans(shape: tuple[int, ...], levels: Sequence[_Level], traffic: Traffic, *
                     time = _swap_time(levels[level], radix, swap_size)
                 for rest in best((*left[:level], length // radix, *left[level + 1 :]), swap_size):
                     swapped = rest.swapped + (swap_size is not None)
-                    plans.append(_Plan(time + rest.time, ((level, radix), *rest.axes), swapped))
+                    plans.append(_Factors(time + rest.time, ((level, radix), *rest.axes), swapped))
         # Orders that the model cannot tell apart count once, and the one with inner levels first stands for them.
         plans.sort(key=lambda plan: [-level for level, _ in plan.axes], reverse=True)
         distinct = {f"{plan.time:.9e}": plan for plan in plans if math.isfinite(plan.time)}
@@ -120,13 +120,13 @@ def _plans(shape: tuple[int, ...], levels: Sequence[_Level], traffic: Traffic, *
     return best(shape, None)
 
 
-def _swap_time(level: _Level, radix: int, size: float) -> float:
+def _swap_time(level: _LevelCost, radix: int, size: float) -> float:
     """A rank's last send must start before the first arrival changes its slot."""
     overtaken = level.shared and radix > 2 and (radix - 3) * (level.overhead + size * level.byte_time) >= level.latency
     return math.inf if overtaken else level.phase(radix, size)
 
 
-def _spreading_axes(plan: _Plan) -> list[Axis]:
+def _spreading_axes(plan: _Factors) -> list[Axis]:
     """The nearest offsets of a level come last, when messages are largest."""
     axes, strides = [], dict[int, int]()
     for level, radix in plan.axes:
@@ -135,7 +135,7 @@ def _spreading_axes(plan: _Plan) -> list[Axis]:
     return axes[::-1]
 
 
-def _split(core: Ints, plan: _Plan) -> Ints:
+def _split(core: Ints, plan: _Factors) -> Ints:
     """The core with one axis for each of the plan's, in the plan's order."""
     by_level = sorted(range(len(plan.axes)), key=lambda axis: (plan.axes[axis][0], -axis))
     return core.reshape([plan.axes[axis][1] for axis in by_level]).transpose(np.argsort(by_level))

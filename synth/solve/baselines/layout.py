@@ -21,7 +21,7 @@ _MOST_PADDING = 4  # places in the grid for each rank
 
 
 class Reach(NamedTuple):
-    """Routes in one direction. Folds run against their tree's edges, so their trees grow on the reversed routes."""
+    """Routes in one direction. Reductions run against their tree's edges, so those trees grow on the reversed routes."""
 
     route: IntMatrix  # node by node, or -1
     cost: Floats  # by route
@@ -104,7 +104,7 @@ class Layout:
 
     @cached_property
     def grid(self) -> Ints:
-        """The ranks with one axis a level. A cluster smaller than its like repeats its members."""
+        """The ranks with one axis per level. A cluster smaller than its like repeats its members."""
         for depth in range(len(self.levels), 0, -1):
             grid = self._padded(self.levels[:depth])
             if grid is not None:
@@ -134,7 +134,7 @@ class Layout:
 
 
 def side_by_side(clusters: list[Ints]) -> Ints:
-    """One row a cluster. The smaller ones repeat their members."""
+    """One row per cluster. The smaller ones repeat their members."""
     width = max(map(len, clusters))
     return np.array([np.resize(ranks, width) for ranks in clusters])
 

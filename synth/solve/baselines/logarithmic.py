@@ -9,24 +9,24 @@ import numpy as np
 from synth.arrays import Ints
 from synth.solve.baselines.exchange import Exchange
 from synth.solve.baselines.layout import Layout, side_by_side
-from synth.solve.baselines.pattern import Axis, Edges, Pattern, Traffic, along_axes, places_in, sends, shifted
+from synth.solve.baselines.pattern import Axis, Edges, Pattern, Traits, along_axes, places_in, sends, shifted
 
 
-def binomial_tree(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
-    if traffic.rooted or traffic.round_trip:
+def binomial_tree(layout: Layout, traits: Traits) -> Iterator[Pattern]:
+    if traits.rooted or traits.round_trip:
         for far_first in (True, False):
             yield Pattern(shifted([layout.order], _binomial(layout.count, far_first=far_first)), hubs=layout.order[:1])
 
 
-def bruck(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
+def bruck(layout: Layout, traits: Traits) -> Iterator[Pattern]:
     """A binomial tree from every rank, nearest peers first, so that the last and largest messages go farthest."""
-    if not traffic.rooted:
+    if not traits.rooted:
         yield Pattern(shifted([layout.order[::-1]], _binomial(layout.count, far_first=False)))
 
 
-def pat(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
+def pat(layout: Layout, traits: Traits) -> Iterator[Pattern]:
     """Parallel aggregated trees: Bruck's the other way round, so that the largest messages stay near."""
-    if not traffic.rooted and not traffic.personal:
+    if not traits.rooted and not traits.personal:
         yield Pattern(shifted([layout.order[::-1]], _binomial(layout.count, far_first=True)))
 
 
@@ -38,20 +38,20 @@ def _binomial(count: int, *, far_first: bool) -> Axis:
     return Axis(0, (offset - bit)[order], offset[order], step[order])
 
 
-def recursive_doubling(layout: Layout, traffic: Traffic) -> Iterator[Pattern | Exchange]:
-    if traffic.total:
+def recursive_doubling(layout: Layout, traits: Traits) -> Iterator[Pattern | Exchange]:
+    if traits.total:
         core, outsiders, partners = _power_of_two(layout.order)
         yield Exchange(core.reshape((2,) * (len(core).bit_length() - 1)).T, 0, outsiders, partners)
-    elif not (traffic.rooted or traffic.personal or traffic.folds):
-        yield from halving_doubling(layout, traffic)
+    elif not (traits.rooted or traits.personal or traits.reduces):
+        yield from halving_doubling(layout, traits)
 
 
-def halving_doubling(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
+def halving_doubling(layout: Layout, traits: Traits) -> Iterator[Pattern]:
     """Rabenseifner's. A broadcast scatters and then gathers to all; a reduce is its reverse."""
-    if not traffic.personal:
+    if not traits.personal:
         bits = [1 << power for power in range(layout.count.bit_length() - 1)]
-        yield _butterfly(layout.order, bits[::-1], traffic)
-        yield _butterfly(layout.order, bits, traffic)
+        yield _butterfly(layout.order, bits[::-1], traits)
+        yield _butterfly(layout.order, bits, traits)
 
 
 def _power_of_two(order: Ints) -> tuple[Ints, Ints, Ints]:
@@ -60,7 +60,7 @@ def _power_of_two(order: Ints) -> tuple[Ints, Ints, Ints]:
     return np.append(order[:spare:2], order[spare:]), order[1:spare:2], order[:spare:2]
 
 
-def _butterfly(order: Ints, bits: Sequence[int], traffic: Traffic) -> Pattern:
+def _butterfly(order: Ints, bits: Sequence[int], traits: Traits) -> Pattern:
     core, outsiders, partners = _power_of_two(order)
     place = np.zeros(len(order), np.int64)
     place[core], place[outsiders] = np.arange(len(core)), np.arange(len(outsiders))
@@ -68,23 +68,23 @@ def _butterfly(order: Ints, bits: Sequence[int], traffic: Traffic) -> Pattern:
     def grow(roots: Ints, channel: int) -> Edges:
         held = place[roots, None]
         edges = sends(roots, roots[:, None], core[held])
-        for bit in bits[::-1] if traffic.rooted else ():
+        for bit in bits[::-1] if traits.rooted else ():
             edges, held = edges.then(sends(roots, core[held], core[held ^ channel & bit])), held ^ channel & bit
         for bit in bits:
             edges, held = edges.then(sends(roots, core[held], core[held ^ bit])), np.hstack([held, held ^ bit])
         return edges.then(sends(roots, partners, outsiders)) if len(outsiders) else edges
 
-    if traffic.rooted or (traffic.round_trip and len(outsiders)):
+    if traits.rooted or (traits.round_trip and len(outsiders)):
         return Pattern(grow, len(core), hubs=core)
     return Pattern(grow)
 
 
-def double_binary_tree(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
+def double_binary_tree(layout: Layout, traits: Traits) -> Iterator[Pattern]:
     """Two trees, each with half the data, in which nearly every rank is a leaf of one.
 
     As in NCCL they may join the boxes, with a chain inside each and a pair of trees for each place in a box.
     """
-    if (traffic.rooted and not traffic.personal) or traffic.round_trip:
+    if (traits.rooted and not traits.personal) or traits.round_trip:
         grid = side_by_side(layout.boxes)
         if min(grid.shape) > 1:
             yield _two_trees(grid, grid.shape[1])

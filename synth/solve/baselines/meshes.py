@@ -8,12 +8,12 @@ import numpy as np
 
 from synth.arrays import Bools, Ints
 from synth.solve.baselines.layout import Layout
-from synth.solve.baselines.pattern import Axis, Edges, Pattern, Traffic, along_axes, places_in
+from synth.solve.baselines.pattern import Axis, Edges, Pattern, Traits, along_axes, places_in
 
 _INTACT = 0.8  # the share of a grid's links that must be there
 
 
-def dimensional(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
+def dimensional(layout: Layout, traits: Traits) -> Iterator[Pattern]:
     """Each channel begins with another dimension, so that all links work at once."""
     fabric = layout.fabric
     linked = np.zeros((fabric.node_count, fabric.node_count), bool)

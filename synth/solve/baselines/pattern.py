@@ -1,4 +1,4 @@
-"""An algorithm as a family of spreading trees: one for each root and channel. Folds run up the same trees."""
+"""An algorithm as a family of spreading trees: one for each root and channel. Reductions run up the same trees."""
 
 from __future__ import annotations
 
@@ -15,25 +15,25 @@ NOWHERE = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Traffic:
+class Traits:
     """What an algorithm needs to know of a collective."""
 
     size: int
-    folds: bool
+    reduces: bool
     copies: bool
-    round_trip: bool  # shards are folded and then spread, from a root that the algorithm chooses
+    round_trip: bool  # shards are reduced and then spread, from a root that the algorithm chooses
     rooted: bool  # all shards leave one rank, or all end at one
     personal: bool  # each shard has one source and one sink
     total: bool  # every rank contributes to every shard, and needs it
     group_of: Ints  # by rank: the least rank that it exchanges data with, through any number of shards
 
     @classmethod
-    def of(cls, collective: Collective) -> Traffic:
+    def of(cls, collective: Collective) -> Traits:
         sources, sinks = collective.source_counts, collective.sink_counts
         sides = ((collective.sources, sources), (collective.sinks, sinks))
         return cls(
             size=collective.size,
-            folds=bool((sources > 1).any()),
+            reduces=bool((sources > 1).any()),
             copies=bool(((sinks > 1) | (sources == 1)).any()),
             round_trip=bool(((sources > 1) & (sinks > 1)).any()),
             rooted=any(counts[0] == 1 and (side == side[0]).all() for side, counts in sides),
@@ -82,7 +82,7 @@ Grow = Callable[[Ints, int], Edges]  # of roots and a channel
 class Pattern:
     spread: Grow
     channels: int = 1
-    fold: Grow | None = None  # where the trees of folds differ
+    reduce: Grow | None = None  # where the trees of reductions differ
     hubs: Ints | None = None  # by channel: the root of a round trip. Otherwise the ranks share them out
     portable: bool = False  # still this algorithm when a symmetry carries one root's trees to the others
     rotates_relays: bool = False  # equally good relays take turns, at the price of fewer merged messages

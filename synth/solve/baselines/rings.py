@@ -10,7 +10,7 @@ import numpy as np
 from synth.arrays import BoolMatrix, Floats, Ints
 from synth.compiled import inner, kernel
 from synth.solve.baselines.layout import Layout
-from synth.solve.baselines.pattern import Edges, Pattern, Traffic
+from synth.solve.baselines.pattern import Edges, Pattern, Traits
 
 _MOST_RINGS = 16
 _RESTARTS = 12  # of the search for one path; fewer past 64 ranks
@@ -21,16 +21,16 @@ _EQUAL = 1 + 1e-9
 Ring = list[Ints]  # an order of the ranks of each group
 
 
-def ring(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
-    yield _round(layout, _embed_rings(layout, traffic, 1)[0])
+def ring(layout: Layout, traits: Traits) -> Iterator[Pattern]:
+    yield _round(layout, _embed_rings(layout, traits, 1)[0])
 
 
-def multi_ring(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
+def multi_ring(layout: Layout, traits: Traits) -> Iterator[Pattern]:
     """The set of rings with the highest rate, then smaller sets, which send fewer messages."""
-    rings, rates = _embed_rings(layout, traffic, _MOST_RINGS)
+    rings, rates = _embed_rings(layout, traits, _MOST_RINGS)
     for seed in range(min(_MOST_SHUFFLES, _SHUFFLED_RANKS // layout.count) if len(layout.boxes) == 1 else 0):
         if rates.max() * _EQUAL < _narrowest_intake(layout):
-            shuffled = _embed_rings(layout, traffic, int(rates.argmax()) + 3, np.random.default_rng(seed))
+            shuffled = _embed_rings(layout, traits, int(rates.argmax()) + 3, np.random.default_rng(seed))
             rings, rates = shuffled if shuffled[1].max() > rates.max() * _EQUAL else (rings, rates)
     count = len(rings)
     while count:
@@ -39,13 +39,13 @@ def multi_ring(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
         count //= 4
 
 
-def chain(layout: Layout, traffic: Traffic) -> Iterator[Pattern]:
-    """A ring cut open at the root. A round trip folds towards one end and is copied back."""
-    if traffic.rooted or traffic.round_trip:
-        rings = _embed_rings(layout, traffic, 1)[0]
+def chain(layout: Layout, traits: Traits) -> Iterator[Pattern]:
+    """A ring cut open at the root. A round trip reduces towards one end and is copied back."""
+    if traits.rooted or traits.round_trip:
+        rings = _embed_rings(layout, traits, 1)[0]
         along, hubs = _round(layout, rings), rings[0][0][:1] if len(rings[0]) == 1 else None
-        yield Pattern(along.spread, fold=along.fold, hubs=hubs)
-        if traffic.round_trip:
+        yield Pattern(along.spread, reduce=along.reduce, hubs=hubs)
+        if traits.round_trip:
             yield Pattern(along.spread, hubs=hubs)
 
 
@@ -59,14 +59,14 @@ def _round(layout: Layout, rings: Sequence[Ring], *, portable: bool = False) -> 
         way = np.stack(stops, axis=1)
         return Edges(way[:, :-1], way[:, 1:], np.arange(len(stops) - 1))
 
-    return Pattern(partial(grow, 1), len(rings), fold=partial(grow, -1), portable=portable)
+    return Pattern(partial(grow, 1), len(rings), reduce=partial(grow, -1), portable=portable)
 
 
 def _embed_rings(
-    layout: Layout, traffic: Traffic, most: int, shuffler: np.random.Generator | None = None
+    layout: Layout, traits: Traits, most: int, shuffler: np.random.Generator | None = None
 ) -> tuple[list[Ring], Floats]:
     """Add rings one by one, each where the others leave most room. Also the rate of the first so many together."""
-    labels = traffic.group_of[layout.order]
+    labels = traits.group_of[layout.order]
     groups = [layout.order[labels == label] for label in np.flatnonzero(np.bincount(labels) > 1)] or [layout.order]
     if max(map(len, groups)) <= 2:
         return [groups], np.ones(1)
@@ -125,16 +125,16 @@ class _Embedder:
         return np.where(routes >= 0, (self.load[links] + self._byte_time[links]).max(axis=-1), np.inf)
 
     def next_ring(self, number: int, guess: Ints, boxes: list[Ints]) -> Ints:
-        gates = self._gates(number, boxes) if len(boxes) > 1 else None
-        if gates is None:
+        gateways = self._gateways(number, boxes) if len(boxes) > 1 else None
+        if gateways is None:
             return self._path(np.append(guess, guess[0]))[:-1]
         paths = []
-        for box, entry, leave in zip(boxes, *gates, strict=True):
+        for box, entry, leave in zip(boxes, *gateways, strict=True):
             inside = np.roll(box, -entry)
             paths.append(inside if entry == leave else self._path(np.append(inside[inside != box[leave]], box[leave])))
         return np.concatenate(paths)
 
-    def _gates(self, number: int, boxes: list[Ints]) -> tuple[list[int], list[int]] | None:
+    def _gateways(self, number: int, boxes: list[Ints]) -> tuple[list[int], list[int]] | None:
         """The places at which the ring enters and leaves each box. None if some box has no route to the next."""
         entries, exits = [number % len(boxes[0])], list[int]()
         for here, there in zip(boxes, [*boxes[1:], boxes[0]], strict=True):
@@ -143,7 +143,7 @@ class _Embedder:
                 return None
             leave, enter = np.indices(strain.shape)
             doubles_back = (leave == entries[-1]) * bool(exits) + (there is boxes[0]) * (enter == (exits or [-1])[0])
-            # Among equals, each ring shifts its gates by one place, so that no gate is left without a partner.
+            # Among equals, each ring shifts its gateways by one place, so that no gateway is left without a partner.
             shift = (leave + 1 - entries[-1]) % len(here) + (enter - number) % len(there)
             cost = self._layout.cost[self._layout.routes.between[here[:, None], there]]
             keys = shift, cost, strain.astype(np.float32), doubles_back, np.isinf(strain)

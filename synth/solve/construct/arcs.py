@@ -19,7 +19,7 @@ LONG = 1e200  # where every arc takes this long, only their number counts
 
 
 class Arcs(NamedTuple):
-    """Sorted by `near`, the end closer to the root: the sender when copying, the receiver when folding."""
+    """Sorted by `near`, the end closer to the root: the sender when copying, the receiver when reducing."""
 
     near: Ints
     far: Ints

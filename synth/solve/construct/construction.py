@@ -1,4 +1,4 @@
-"""A parameters is one setting of the constructions. No setting wins everywhere, so the search breeds them."""
+"""Constructs a candidate from a set of parameters. No set wins everywhere, so the search varies them."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Ordering:
 @dataclass(frozen=True)
 class Parameters:
     method: Literal["prices", "flood"]
-    network: int  # which of the search's foldings
+    network: int  # an index into the setting's networks
     chunks: int
     depth_weight: float = 0.005
     connection_fee: float = 0.0
@@ -85,7 +85,7 @@ class Parameters:
 
 
 def work_of(parameters: Parameters, hops: int, ranks: int) -> float:
-    """About how many seconds a parameters takes, if it routes this many hops."""
+    """About how many seconds a construction takes, if it routes this many hops."""
     sweeps = parameters.sweeps / math.gcd(parameters.repeats, parameters.chunks)
     build = _FLOOD_SECONDS * (ranks + 100) if parameters.method == "flood" else _PACKING_SECONDS * 40 * sweeps
     cache_misses = 1 + hops / 1e6

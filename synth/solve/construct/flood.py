@@ -1,7 +1,7 @@
 """Spreads chunks that every rank needs, choosing as time passes: a free port takes the chunk that helps most.
 
 A chunk helps by how much its arrival shortens the summed distance from its nearest holder to the ranks that lack it.
-Folding is the same on the reversed fabric, backwards in time.
+Reducing is the same on the reversed fabric, backwards in time.
 """
 
 from __future__ import annotations
@@ -179,7 +179,7 @@ def _sender(
 
 @kernel
 def _flood(
-    arcs: Arcs, costs: _Costs, ports: _Ports, home: Ints, weight: Floats, mirrored: bool, distance: Distances,
+    arcs: Arcs, costs: _Costs, ports: _Ports, home: Ints, weight: Floats, backwards: bool, distance: Distances,
     unit: float, parameters: FloodParameters, resource_count: int,
 ) -> tuple[Ints, Ints, Ints]:  # fmt: skip
     """Returns each hop's chunk, arc and message, in the order sent."""
@@ -242,7 +242,7 @@ def _flood(
                 end = max(end, now + costs.fixed[arc, place] + load * costs.wire[arc, place])
             for place in range(resources.shape[1]):
                 if resources[arc, place] >= 0:
-                    released = end if mirrored else now + costs.fixed[arc, place] + load * costs.wire[arc, place]
+                    released = end if backwards else now + costs.fixed[arc, place] + load * costs.wire[arc, place]
                     free[resources[arc, place]] = released
                     heapq.heappush(events, (released, -1))
             for hop in range(first, sent):

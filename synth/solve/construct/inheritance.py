@@ -14,7 +14,7 @@ from synth.solve.problem.problem import Problem
 class Inheritance(NamedTuple):
     whole: Bools  # by chunk: has it kept both of its trees?
     root: Ints  # by chunk
-    route: Ints  # chunk by (folding, spreading) by node: the route that joins it to the tree, or -1
+    route: Ints  # chunk by (reducing, spreading) by node: the route that joins it to the tree, or -1
 
 
 def inherit(earlier: Schedule, problem: Problem) -> Inheritance:

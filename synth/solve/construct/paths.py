@@ -20,7 +20,7 @@ from synth.solve.problem.limits import UNLIMITED, Limits
 from synth.solve.problem.problem import Problem
 
 _STALE = 1.05
-_SEARCH_WORK = 2e7  # arcs scanned in a sweep, beyond one search a source
+_SEARCH_WORK = 2e7  # arcs scanned in a sweep, beyond one search per source
 
 
 class PathPacking:

@@ -46,7 +46,7 @@ def initial_prices(network: Network, later_overhead: float, connection_fee: floa
 
 
 def book_flow(prices: LinkPrices, flow: Flow) -> None:
-    """Put hops on an empty prices, each paying a whole overhead."""
+    """Put hops on idle links, each paying a whole overhead."""
     prices.load[:-1] = flow.problem.network.loads(flow.connection, flow.size)
     prices.hop_counts[:] = np.bincount(flow.connection, minlength=len(prices.hop_counts))
     prices.markup[:] = -prices.terms[CONNECTION_FEE] * prices.hop_counts / (prices.hop_counts + 2)
@@ -60,7 +60,7 @@ def set_steepness(prices: LinkPrices, sharpness: float, expected_load: float) ->
 
 @inner
 def _reprice(prices: LinkPrices, resource: int) -> None:
-    """A price is the rise in the sum of exp(steepness * load) / steepness: about a second a second on the busiest."""
+    """A price is the rise in the sum of exp(steepness * load) / steepness: about 1 per second on the busiest."""
     terms, steepness = prices.terms, prices.terms[STEEPNESS]
     wire, overhead = terms[SIZE] * prices.byte_time[resource], prices.overhead[resource]
     rate = math.exp(min(steepness * (prices.load[resource] - terms[LEVEL]), 300.0)) / steepness

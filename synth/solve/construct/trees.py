@@ -1,4 +1,4 @@
-"""Gives each chunk a tree to fold up and a tree to spread down, re-growing one at a time under link prices."""
+"""Gives each chunk a tree to reduce up and a tree to spread down, re-growing one at a time under link prices."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ UP, DOWN = 0, 1
 _STALE = 1.02  # a price may have risen this much since it was quoted and still be taken
 
 
-class _Demand(NamedTuple):
+class _TreeDemand(NamedTuple):
     size: Floats  # by chunk
     sides: IntMatrix  # chunk by UP and DOWN: the group of ranks that the tree must reach
     members: BoolMatrix  # group by node
@@ -41,7 +41,7 @@ class TreePacking:
         sources, sinks = collective.source_counts[problem.shard], collective.sink_counts[problem.shard]
         self._movable = (sources > 1) & (sinks > 1)
         self._root = problem.home.copy()
-        self._demand = _Demand(
+        self._demand = _TreeDemand(
             problem.size, np.stack([collective.sources, collective.sinks], axis=1)[problem.shard], members,
             limits.pin_row[problem.shard], np.where(sources == 1, self._root, FREE), self._depth_limits(),
             problem.fabric.rank_count,
@@ -207,8 +207,8 @@ def _regraft(arcs: Arcs, prices: LinkPrices, wanted: Bools, root: int, depth_wei
 @kernel
 @inner
 def _sweep(
-    up: Arcs, down: Arcs, prices: LinkPrices, limits: Limits, demand: _Demand, entry: Annotated[Ints, 3], root: Ints,
-    planted: Bools, order: Ints, tried: Ints, depth_weight: float, fresh: IntMatrix,
+    up: Arcs, down: Arcs, prices: LinkPrices, limits: Limits, demand: _TreeDemand, entry: Annotated[Ints, 3],
+    root: Ints, planted: Bools, order: Ints, tried: Ints, depth_weight: float, fresh: IntMatrix,
 ) -> None:  # fmt: skip
     """`fresh` is room for one chunk's two trees."""
     for chunk in order:

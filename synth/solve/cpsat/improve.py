@@ -18,12 +18,12 @@ from synth.solve.problem.problem import Problem
 from synth.solve.timing import remaining_times
 
 _WINDOW_SECONDS = 0.4
-_SECONDS_A_UNIT = 4.0  # of CP-SAT's deterministic time, on these models
+_SECONDS_PER_UNIT = 4.0  # of CP-SAT's deterministic time, on these models
 _KINDS = ("time", "link", "chunks")
 
 
 @dataclass(frozen=True)
-class Solved:
+class SatResult:
     candidate: Candidate | None
     bound: float  # on what the window could give
     proven: bool
@@ -47,7 +47,7 @@ def is_exhaustive(problem: Problem, limits: Limits) -> bool:
 
 def solve_whole(
     candidate: Candidate, limits: Limits, bound: float, gap: float, seconds: float, budget: Budget, seed: int
-) -> Solved:
+) -> SatResult:
     model = Model(Windows(candidate, limits).whole(), bound, limits.max_hops)
     solver = _solver(seconds, budget, seed)
     solver.parameters.num_workers = int(budget.workers)
@@ -114,11 +114,11 @@ def _solver(seconds: float, budget: Budget, seed: int) -> cp_model.CpSolver:
     solver.parameters.random_seed, solver.parameters.catch_sigint_signal = seed % (1 << 31), False
     solver.parameters.max_time_in_seconds = budget.seconds_left if budget.counts_work else min(seconds, budget.left)
     if budget.counts_work:
-        solver.parameters.max_deterministic_time = min(seconds, budget.left) / _SECONDS_A_UNIT
+        solver.parameters.max_deterministic_time = min(seconds, budget.left) / _SECONDS_PER_UNIT
     return solver
 
 
-def _run(models: Sequence[Model], solvers: Sequence[cp_model.CpSolver], budget: Budget) -> list[Solved]:
+def _run(models: Sequence[Model], solvers: Sequence[cp_model.CpSolver], budget: Budget) -> list[SatResult]:
     """Solve on other threads, so that this one still hears Ctrl-C."""
     with ThreadPoolExecutor(int(budget.workers)) as pool:
         running = [pool.submit(solver.solve, model.sat) for model, solver in zip(models, solvers, strict=True)]
@@ -127,12 +127,12 @@ def _run(models: Sequence[Model], solvers: Sequence[cp_model.CpSolver], budget: 
                 for solver in solvers:
                     solver.stop_search()
     budget.has_time()  # CP-SAT's own time limit may have ended it
-    budget.spend(_SECONDS_A_UNIT * max(solver.deterministic_time for solver in solvers))
+    budget.spend(_SECONDS_PER_UNIT * max(solver.deterministic_time for solver in solvers))
     results = []
     for model, solver, status in zip(models, solvers, (future.result() for future in running), strict=True):
         found = status in (cp_model.OPTIMAL, cp_model.FEASIBLE)
         candidate = model.window.rebuilt(model.messages_of(solver)) if found else None
         results.append(
-            Solved(candidate, solver.best_objective_bound * model.tick if found else 0.0, status == cp_model.OPTIMAL)
+            SatResult(candidate, solver.best_objective_bound * model.tick if found else 0.0, status == cp_model.OPTIMAL)
         )
     return results

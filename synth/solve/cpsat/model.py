@@ -18,10 +18,10 @@ _TICKS = 2**22  # in the span of a window whose times have no common unit
 
 @dataclass
 class _Message:
-    """A message that may be sent. Its first rider leads it: the others may join only if that one is aboard."""
+    """A message that may be sent. Its first hop leads it: the others may join only if that one is carried."""
 
     connection: int
-    hop_counts: dict[int, cp_model.IntVar]
+    hops: dict[int, cp_model.IntVar]
     sent: cp_model.IntVar
     start: cp_model.IntVar
 
@@ -51,8 +51,8 @@ class Model:
         self._intervals: dict[int, list[cp_model.IntervalVar]] = defaultdict(list)
         self._work: dict[int, list[cp_model.LinearExprT]] = defaultdict(list)
 
-        self._one_parent_a_place()
-        self._each_hop_rides_a_message()
+        self._one_parent_per_place()
+        self._each_hop_is_in_a_message()
         for message in self._messages:
             self._message_holds_its_links(message)
         self._links_carry_one_message_at_a_time()
@@ -67,7 +67,7 @@ class Model:
     def messages_of(self, solver: cp_model.CpSolver) -> list[list[int]]:
         """The solution's messages in order of start, as lists of the window's candidates."""
         sent = sorted((m for m in self._messages if solver.value(m.sent)), key=lambda m: solver.value(m.start))
-        return [[hop for hop, aboard in message.hop_counts.items() if solver.value(aboard)] for message in sent]
+        return [[hop for hop, carried in message.hops.items() if solver.value(carried)] for message in sent]
 
     def _choose_tick(self, wire: Floats) -> float:
         """The common unit of all times if they have one, which makes proofs exact and much shorter."""
@@ -89,7 +89,7 @@ class Model:
     def _tick_of(self, seconds: float) -> int:
         return int(seconds / self.tick + 1e-6)
 
-    def _one_parent_a_place(self) -> None:
+    def _one_parent_per_place(self) -> None:
         window, parents, children = self.window, defaultdict(list), defaultdict(list)
         for taken, near, far in zip(self._taken, window.near.tolist(), window.far.tolist(), strict=True):
             parents[far].append(taken)
@@ -105,7 +105,7 @@ class Model:
             for child in children[place]:
                 self.sat.add_bool_or([~child, *parents.get(place, [])])
 
-    def _each_hop_rides_a_message(self) -> None:
+    def _each_hop_is_in_a_message(self) -> None:
         window, rewards_merging = self.window, self._network.rewards_merging
         open_on: dict[tuple[int, bool], list[_Message]] = defaultdict(list)
         for hop, connection in enumerate(self._connection.tolist()):
@@ -113,23 +113,23 @@ class Model:
             earlier = open_on[connection, bool(window.reduce[hop])] if merges else []
             leads = self.sat.new_bool_var("") if earlier else self._taken[hop]
             for message in earlier:
-                message.hop_counts[hop] = self.sat.new_bool_var("")
-                self.sat.add_implication(message.hop_counts[hop], message.sent)
+                message.hops[hop] = self.sat.new_bool_var("")
+                self.sat.add_implication(message.hops[hop], message.sent)
             if earlier:
-                self.sat.add_exactly_one([~self._taken[hop], leads, *(message.hop_counts[hop] for message in earlier)])
+                self.sat.add_exactly_one([~self._taken[hop], leads, *(message.hops[hop] for message in earlier)])
             free = int(self._free[self._resources[connection][self._resources[connection] >= 0]].max())
             start = self.sat.new_int_var(free, max(free, self._horizon), "")
             self._messages.append(_Message(connection, {hop: leads}, leads, start))
             earlier.append(self._messages[-1])
 
     def _message_holds_its_links(self, message: _Message) -> None:
-        leader, *joiners = message.hop_counts
+        leader, *joiners = message.hops
         ends = []
         for step, resource in enumerate(self._resources[message.connection].tolist()):
             if resource < 0:
                 break
             alone, extra = int(self._overhead[resource] + self._wire[leader, step]), self._wire[joiners, step].tolist()
-            added = cp_model.LinearExpr.weighted_sum([message.hop_counts[hop] for hop in joiners], extra)
+            added = cp_model.LinearExpr.weighted_sum([message.hops[hop] for hop in joiners], extra)
             end: cp_model.LinearExprT = message.start + alone
             if joiners:
                 length = self.sat.new_int_var(alone, alone + sum(extra), "")
@@ -143,11 +143,11 @@ class Model:
             if follows := self._tick_of(self.window.resource_follows[resource]):
                 self.sat.add(self._finish >= end + follows).only_enforce_if(message.sent)
             ends.append(end)
-        for hop, aboard in message.hop_counts.items():
-            self.sat.add(message.start >= self._complete[self._reads[hop]]).only_enforce_if(aboard)
+        for hop, carried in message.hops.items():
+            self.sat.add(message.start >= self._complete[self._reads[hop]]).only_enforce_if(carried)
             for end in ends:
                 arrival = end + int(self._latency[message.connection])
-                self.sat.add(self._complete[self._writes[hop]] >= arrival).only_enforce_if(aboard)
+                self.sat.add(self._complete[self._writes[hop]] >= arrival).only_enforce_if(carried)
 
     def _links_carry_one_message_at_a_time(self) -> None:
         for resource, intervals in self._intervals.items():
@@ -207,8 +207,8 @@ class Model:
             hints[self._taken[hop].index] = self._taken[hop], int(held[hop] >= 0)
             merges = self.window.mergeable[hop] and self._network.rewards_merging[message.connection]
             leads = held[hop] >= 0 and (leader.setdefault(held[hop], hop) == hop or not merges)
-            for rider, aboard in message.hop_counts.items():
-                hints[aboard.index] = aboard, int(leads and held[rider] == held[hop])
+            for other, carried in message.hops.items():
+                hints[carried.index] = carried, int(leads and held[other] == held[hop])
             start = self._tick_of(self.window.candidate.start[held[hop]]) if leads else message.start.proto.domain[0]
             hints[message.start.index] = message.start, start
         reached = self._candidate_times()

@@ -90,11 +90,11 @@ class Windows:
         """Every hop that any pair of trees with the candidate's roots could have."""
         problem = self.candidate.problem
         collective, count = problem.collective, len(problem.network.routes)
-        folds = np.flatnonzero(collective.source_counts[problem.shard] > 1)
+        reduces = np.flatnonzero(collective.source_counts[problem.shard] > 1)
         spreads = np.flatnonzero(_spreads(problem))
-        chunk = np.repeat(np.concatenate([folds, spreads]), count)
-        route = np.tile(np.arange(count), len(folds) + len(spreads))
-        reduce = np.arange(len(chunk)) < len(folds) * count
+        chunk = np.repeat(np.concatenate([reduces, spreads]), count)
+        route = np.tile(np.arange(count), len(reduces) + len(spreads))
+        reduce = np.arange(len(chunk)) < len(reduces) * count
         return self._window(
             0, len(self.candidate.messages), chunk, route, reduce, np.ones(len(chunk), bool), whole=True
         )

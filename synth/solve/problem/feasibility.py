@@ -60,7 +60,7 @@ def hops_from(joined: Bools, root: int) -> Ints:
 
 
 def joined_nodes(fabric: Fabric, routes: Routes, outward: bool) -> Bools:
-    """Near node by far node: can a tree that spreads from its root (or folds towards it) have this edge?"""
+    """Near node by far node: can a tree that spreads from its root (or reduces towards it) have this edge?"""
     joined = routes.between >= 0
     return joined & fabric.can_multicast if outward else joined.T & fabric.can_reduce
 

@@ -1,4 +1,4 @@
-"""The fabric folded by its symmetry: what transfers compete for."""
+"""The quotient of a fabric by its symmetry: what transfers compete for."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ class Network:
         return rewards
 
     def chunk_step(self, collective: Collective) -> int:
-        """What the chunk count must be a multiple of: a folded allreduce gives each rank as many chunks."""
+        """What the chunk count must be a multiple of: under a symmetry, an allreduce gives each rank as many chunks."""
         return self.fabric.rank_count if self.symmetry.order > 1 and collective.shard_count == 1 else 1
 
     def occupation(self, connection: Ints, size: Floats | float) -> Floats:

@@ -60,5 +60,5 @@ class Problem:
 
 
 def least_hops(collective: Collective) -> int:
-    """About how many chunk-hops one chunk a shard takes, relays aside."""
+    """About how many chunk-hops one chunk per shard takes, relays aside."""
     return int(np.maximum(collective.source_counts + collective.sink_counts - 2, 1).sum())

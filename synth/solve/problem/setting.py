@@ -26,9 +26,9 @@ class Setting:
     collective: Collective
     rules: Rules
     limits: Limits
-    networks: tuple[Network, ...]  # the foldings that may be used, the most symmetric first
-    chunks: int | None  # a shard, if the user fixed it
-    hops_a_chunk: int  # about how many hops one chunk a shard takes
+    networks: tuple[Network, ...]  # the quotients that may be used, the most symmetric first
+    chunks: int | None  # per shard, if the user fixed it
+    hops_per_chunk: int  # about how many hops one chunk per shard takes
     round_counts: bool = False  # choose chunk counts that divide real buffers
 
     @classmethod

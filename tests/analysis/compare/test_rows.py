@@ -8,7 +8,7 @@ import pytest
 
 import synth
 from benchmarks import baselines as benchmark
-from synth.analysis.compare.comparison import Comparison, Crossover, FileTime, Row
+from synth.analysis.compare.comparison import Comparison, Crossover, FileTime, SizeRow
 from synth.analysis.pictures.chart import bandwidth_chart
 from synth.cli import main
 from synth.model.hardware.flat import to_flat
@@ -61,7 +61,7 @@ def test_the_selector_follows_the_textbook_formulas():
 
 def test_ties_make_no_crossover_and_a_file_has_its_own():
     times = [{"a": 1, "b": 1}, {"a": 2, "b": 1}, {"b": 1, "c": 1}, {"b": 2, "c": 1}]
-    rows = [Row(size, 0.5, 1, "", each, {"f": FileTime(size, False, 2)}) for size, each in enumerate(times, 1)]
+    rows = [SizeRow(size, 0.5, 1, "", each, {"f": FileTime(size, False, 2)}) for size, each in enumerate(times, 1)]
     comparison = Comparison(STAR, None, tuple(rows), ("f",))
     assert comparison.choices == ("b", "b", "b", "c")
     assert comparison.crossovers == (Crossover(3, 4, "b", "c", 2), Crossover(1, 3, "f", "ours", 1.5))

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from synth.analysis.compare.comparison import Row
+from synth.analysis.compare.comparison import SizeRow
 from synth.analysis.report import sizes
 from tests.schedules import on_ring
 
@@ -30,6 +30,6 @@ def test_what_is_left_out_is_said(monkeypatch, limits, excuse):
 
 
 def test_a_baseline_is_not_drawn_slower_than_it_is_known_to_be():
-    small = Row(1, 0.1, None, None, {"ring": 1.0, "chain": 1.0})
-    large = Row(8, 0.8, None, None, {"ring": 9.0, "chain": 7.0}, cut_short=("ring", "chain"))
+    small = SizeRow(1, 0.1, None, None, {"ring": 1.0, "chain": 1.0})
+    large = SizeRow(8, 0.8, None, None, {"ring": 9.0, "chain": 7.0}, cut_short=("ring", "chain"))
     assert sizes._without_understated(large, [small, large]).baselines == {"chain": 7.0}

@@ -39,7 +39,7 @@ def test_the_communicator_runs_each_range_on_its_own_schedule(tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("collective", NAMES)
-def test_sizes_mean_the_same_to_both_and_switches_do_not_fold(tmp_path, monkeypatch, collective):
+def test_sizes_mean_the_same_to_both_and_switches_do_not_reduce(tmp_path, monkeypatch, collective):
     """The table is cut by hand, so that a size that is off by a factor of the ranks picks the wrong file."""
     fabric = star(3, computing=True)
     synth.tune(fabric, collective, tmp_path, min_size=3000, max_size=12000, time_limit=0.1)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 import synth
 from synth.analysis.what_if import findings
 from synth.analysis.what_if.changes import Changes
-from synth.analysis.what_if.findings import Row, WhatIf
+from synth.analysis.what_if.findings import ChangeRow, WhatIf
 from synth.analysis.what_if.kinds import kinds_of
 from synth.cli.dispatch import main
 from synth.schedule.retiming import rates_on, times_on
@@ -45,10 +45,10 @@ def test_a_planted_bottleneck_ranks_first(seed):
 
 
 def test_proven_damage_outranks_an_unlucky_search():
-    start = Row("none", "start", "", 1, "solved", fresh=1.0, bound=1.0)
-    unlucky = Row("a", "slow", "link", 1, "solved", old=1.1, fresh=1.5, bound=1.0)
-    real = Row("b", "slow", "link", 1, "solved", old=1.2, fresh=1.1, bound=1.1, proven=True)
-    lost = Row("c", "drop", "rank", 1, "rank lost", fresh=9.0)
+    start = ChangeRow("none", "start", "", 1, "solved", fresh=1.0, bound=1.0)
+    unlucky = ChangeRow("a", "slow", "link", 1, "solved", old=1.1, fresh=1.5, bound=1.0)
+    real = ChangeRow("b", "slow", "link", 1, "solved", old=1.2, fresh=1.1, bound=1.1, proven=True)
+    lost = ChangeRow("c", "drop", "rank", 1, "rank lost", fresh=9.0)
     assert WhatIf.ranked(start, [lost, unlucky, real]).faults == (real, unlucky, lost)
     breaks = replace(unlucky, old=None)
     assert WhatIf.ranked(start, [lost, breaks, real]).by("old").faults == (breaks, real, lost)
@@ -162,7 +162,7 @@ def test_a_schedule_is_retimed_on_other_rates():
     ],
 )
 def test_a_spoilt_csv_is_refused_by_its_cell(tmp_path, written, edited, message):
-    path, start = tmp_path / "rows.csv", findings.Row("none", "start", "", 7, "solved", fresh=0.5, bound=0.25)
+    path, start = tmp_path / "rows.csv", findings.ChangeRow("none", "start", "", 7, "solved", fresh=0.5, bound=0.25)
     findings.save_rows(path, findings.WhatIf(start, (), ()), "why")
     assert findings.saved_rows(path, "why") == {"none": start}
     path.write_text(path.read_text().replace(written, edited))

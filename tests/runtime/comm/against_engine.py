@@ -145,7 +145,7 @@ class Torch:
 
 
 def sample(random, shape, dtype):
-    """Small whole numbers, so that the order of folds changes no value."""
+    """Small whole numbers, so that the order of reductions changes no value."""
     x = random.integers(0, 5, shape)
     return (x + 1j * random.integers(1, 3, shape) if "complex" in dtype else x).astype(dtype)
 
@@ -158,9 +158,9 @@ def flat(x):
     return x.flatten().view(np.uint8)
 
 
-def compare_folds(comm, engine, random):
+def compare_reductions(comm, engine, random):
     for number, (dtype, op) in enumerate(engine.operations):
-        for shape in [(5, 3), *(SHAPES if number % 13 == 0 else ())]:  # a fold's type has no bearing on its shape
+        for shape in [(5, 3), *(SHAPES if number % 13 == 0 else ())]:  # a reduction's type has no bearing on its shape
             root, case = number % comm.size, (dtype, op, shape)
             x = sample(random, (shape[0] * comm.size, *shape[1:]), dtype)
             same(comm.allreduce(x, op), expected := engine.allreduce(x.flatten(), op), *case)
@@ -224,7 +224,7 @@ def main(backend):
     comm = synth.connect(backend)
     engine, random = Mpi() if backend == "mpi" else Torch(), np.random.default_rng(comm.rank)
     own_message = engine.expect_any_message(comm.rank, comm.size)
-    compare_folds(comm, engine, random)
+    compare_reductions(comm, engine, random)
     compare_moves(comm, engine, random)
     group = comm.split(comm.rank % 2, -comm.rank)
     assert group.allgather(comm.rank).tolist() == list(range(comm.rank % 2, comm.size, 2))[::-1]

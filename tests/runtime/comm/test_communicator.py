@@ -157,8 +157,8 @@ def test_users_functions():
     assert synth.launch(work, 3) == [6] * 3
 
 
-def test_a_function_that_folds_a_whole_piece_to_one_number_is_refused():
-    with pytest.raises(synth.CheckError, match="fold element by element"):
+def test_a_function_that_reduces_a_whole_piece_to_one_number_is_refused():
+    with pytest.raises(synth.CheckError, match="reduce element by element"):
         synth.launch(lambda comm: comm.allreduce(np.arange(6), lambda a, b: np.max([a, b])), 3)
 
 

@@ -87,13 +87,13 @@ def test_ranks_that_take_turns_at_being_slow_are_no_fault():
 
 
 def fail_slowly(comm):
-    def fold(a, b):
+    def reduce(a, b):
         if comm.rank == 1:
-            raise ValueError("no fold")
+            raise ValueError("no reduction")
         return a + b
 
     try:
-        comm.allreduce(X, fold)
+        comm.allreduce(X, reduce)
         comm.barrier()
     finally:
         time.sleep(0.5 * comm.rank)
@@ -106,7 +106,7 @@ def fail_slowly(comm):
         (lambda c: c.barrier() if c.rank != 1 else 1 / 0, 3, "^rank 1 failed with ZeroDivisionError"),
         (lambda c: c.barrier() if c.rank != 1 else sys.exit(3), 3, "^rank 1 failed with exit status 3"),
         (lambda c: c.barrier() if c.rank != 1 else os.kill(os.getpid(), 9), 3, "^rank 1 was killed by signal 9"),
-        (fail_slowly, 2, "^rank 1 failed with ValueError: no fold"),
+        (fail_slowly, 2, "^rank 1 failed with ValueError: no reduction"),
         (lambda c: lambda: None, 1, "^rank 0 failed with .*(pickle|local object)"),
     ],
 )

@@ -18,8 +18,8 @@ from synth.program.plan.lower import lower
 from synth.program.plan.plan import Op, Plan, Program
 from synth.program.slots import INPUT, NO_SLOT, OUTPUT, slot_at
 from synth.runtime.interpreter import Interpreter
+from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.reference import Sample
-from synth.runtime.script import Script
 from synth.runtime.transport import Call
 from synth.runtime.transports.messages import MessageTransport
 from synth.runtime.transports.torch import TensorType
@@ -78,18 +78,18 @@ def on_threads(size, work, manner="late"):
 
 def check(schedule, lengths, manner, piece, in_place=lambda rank: False, tensors=False):
     plan = schedule if isinstance(schedule, Plan) else lower(schedule)
-    script, size = Script(plan), len(plan.programs)
+    script, size = OrderedPlan(plan), len(plan.programs)
     shards = [[plan.shards_in(rank, buffer).tolist() for buffer in (INPUT, OUTPUT)] for rank in range(size)]
     given_lengths = [sum(lengths[shard] for shard in each[INPUT]) for each in shards]
     sample = Sample(plan.collective, np.array(lengths), given_lengths, INT, "sum")
-    kind, fold, wrap = (INT, np.add, np.asarray)
+    kind, reduce, wrap = (INT, np.add, np.asarray)
     if tensors:
-        kind, fold, wrap = TensorType(torch.int64, torch.device("cpu")), torch.add, torch.from_numpy
+        kind, reduce, wrap = TensorType(torch.int64, torch.device("cpu")), torch.add, torch.from_numpy
 
     def work(transport):
         rank = transport.rank
-        transport.piece_bytes, transport.mirror_bytes = 8 * piece, 8 * 100 * max(piece, 2)
-        interpreter = Interpreter(script, transport, lengths, kind, fold, Call.of("a test"))
+        transport.piece_bytes, transport.staging_bytes = 8 * piece, 8 * 100 * max(piece, 2)
+        interpreter = Interpreter(script, transport, lengths, kind, reduce, Call.of("a test"))
         expected = np.concatenate([np.empty(0, INT), *(sample.results[shard] for shard in shards[rank][OUTPUT])])
         for _ in range(3):
             source, result, shift = sample.inputs[rank].copy(), np.zeros_like(expected), None

@@ -51,19 +51,19 @@ DEFINED = {
 }
 
 
-def foldings(fabric, collective, rules):
+def quotients(fabric, collective, rules):
     routes, none = find_routes(fabric, rules), Symmetry.none(fabric.node_count)
     found = find_symmetry(fabric, routes, rules, none) if collective.rank_digits else none
     return [Network.quotient(fabric, routes, group) for group in ([found, none] if found.order > 1 else [none])]
 
 
-def verified(name, fabric, collective, size=SIZE, *, chunks=None, rules=None, folded=False, work=1e3, **options):
+def verified(name, fabric, collective, size=SIZE, *, chunks=None, rules=None, symmetric=False, work=1e3, **options):
     """The algorithm's schedule, once the verifier has passed it, or None."""
     rules = rules or Rules()
     if isinstance(collective, str):
         collective = standard(collective, fabric.rank_count, size, root=fabric.rank_count // 2)
     networks, limits = (
-        foldings(fabric, collective, rules)[: 1 if folded else 2],
+        quotients(fabric, collective, rules)[: 1 if symmetric else 2],
         chunk_limits(fabric, collective, rules),
     )
     candidate = best_baseline(
@@ -135,8 +135,8 @@ def test_any_fabric_and_chunk_count(fabric, kind, chunks, size):
 
 
 @pytest.mark.parametrize("kind", [*sorted(SPREADING), "alltoall"])
-def test_only_a_folded_network(kind):
-    found = {name: verified(name, computing(boxes([[25] * 2] * 4)), kind, folded=True) for name in NAMES}
+def test_only_a_quotient_network(kind):
+    found = {name: verified(name, computing(boxes([[25] * 2] * 4)), kind, symmetric=True) for name in NAMES}
     assert {name for name in NAMES if found[name]} == {name for name in NAMES if kind in DEFINED[name]}
     assert all(schedule.symmetry.order == 8 for schedule in found.values() if schedule)
 
@@ -181,7 +181,7 @@ def test_closed_forms_on_one_switch(name, kind, count, steps, share):
     assert time == pytest.approx(steps * OVERHEAD + share * 1200 / RATE)
 
 
-def test_recursive_doubling_folds_in_the_ranks_past_a_power_of_two():
+def test_recursive_doubling_reduces_in_the_ranks_past_a_power_of_two():
     schedule = verified("recursive-doubling", star(11, NO_LATENCY), "allreduce")
     assert schedule.transfer_count == 3 + 8 * 3 + 3
     assert schedule.time <= (3 + 2) * (OVERHEAD + SIZE / RATE) * (1 + 1e-6)
@@ -243,7 +243,7 @@ def test_dimensional_finds_the_grid(scramble, shape, wrap, diameter):
 
 
 def test_levels_come_from_the_links():
-    network = foldings(racks(2, 2, 2), standard("broadcast", 8, SIZE), Rules())[0]
+    network = quotients(racks(2, 2, 2), standard("broadcast", 8, SIZE), Rules())[0]
     assert layout_of(network).grid.tolist() == [[[0, 1], [4, 5]], [[2, 3], [6, 7]]]
 
 

@@ -32,11 +32,11 @@ def test_flooding_a_mesh_keeps_a_corner_busy_at_every_step():
 
 @pytest.mark.parametrize("collective", ["allgather", "reducescatter", "allreduce", "alltoall"])
 @pytest.mark.parametrize("sketch", [None, {"symmetry": [{"rotate_hosts": 1}]}])
-def test_one_orbit_unfolds_to_a_schedule_as_fast(collective, sketch):
+def test_one_orbit_expands_to_a_schedule_as_fast(collective, sketch):
     setting = prepare(boxes([[25] * 2] * 3), collective, 6, size=6000, sketch=sketch)
-    folded = constructed(setting, network=0)
-    unfolded = expand(folded, setting.problem(-1, 6))
-    verify_candidate(folded)
-    verify_candidate(unfolded)
-    assert len(unfolded.flow) > len(folded.flow)
-    assert unfolded.time == pytest.approx(folded.time)
+    symmetric = constructed(setting, network=0)
+    expanded = expand(symmetric, setting.problem(-1, 6))
+    verify_candidate(symmetric)
+    verify_candidate(expanded)
+    assert len(expanded.flow) > len(symmetric.flow)
+    assert expanded.time == pytest.approx(symmetric.time)

@@ -24,7 +24,7 @@ def leaves(tree):
 
 
 def replay(rounds, multicast):
-    """Whether the rounds make an allreduce. A slot is the list of operands folded since it was last read."""
+    """Whether the rounds make an allreduce. A slot is the list of operands reduced since it was last read."""
     slots = {rank: [rank] for rank in RANKS} | {"sw": []}
 
     def read(node):

@@ -1,4 +1,4 @@
-"""A group's scripts. Its first rank finds each plan and sends it to the others, so that all use the same."""
+"""A group's plans. Its first rank finds each plan and sends it to the others, so that all use the same."""
 
 from __future__ import annotations
 
@@ -18,15 +18,15 @@ from synth.program.plan.storage import plan_from_document, plan_text
 from synth.program.slots import INPUT, NO_SLOT, OUTPUT, slot_at
 from synth.runtime.comm.plans import PlanSource, Request
 from synth.runtime.interpreter import Interpreter
-from synth.runtime.script import Script
-from synth.runtime.transport import Array, Call, Fold, Transport
+from synth.runtime.ordered_plan import OrderedPlan
+from synth.runtime.transport import Array, Call, Reducer, Transport
 
 
-class Scripts:
+class GroupPlans:
     def __init__(self, transport: Transport, source: PlanSource) -> None:
         self.transport, self.source = transport, source
-        self._known: dict[Request, Script] = {}
-        self._announcement = Script(_binomial_broadcast(transport.size))
+        self._known: dict[Request, OrderedPlan] = {}
+        self._announcement = OrderedPlan(_binomial_broadcast(transport.size))
 
     def call(self, text: str, *unsaid: object) -> Call:
         """Ranks with different models or tuned folders are in different calls."""
@@ -34,11 +34,13 @@ class Scripts:
         given = f" with the plans {source.fingerprint[:6]}" if source.fabric or source.tables else ""
         return Call.of(text + given, source.fingerprint, *unsaid)
 
-    def interpreter(self, request: Request, lengths: Sequence[int], dtype: Any, fold: Fold, call: Call) -> Interpreter:
+    def interpreter(
+        self, request: Request, lengths: Sequence[int], dtype: Any, reducer: Reducer, call: Call
+    ) -> Interpreter:
         request = self.source.standing_for(request)
         if request not in self._known:
-            self._known[request] = Script(self._fetch(request, call))
-        return Interpreter(self._known[request], self.transport, lengths, dtype, fold, call)
+            self._known[request] = OrderedPlan(self._fetch(request, call))
+        return Interpreter(self._known[request], self.transport, lengths, dtype, reducer, call)
 
     def meet(self, call: Call) -> None:
         self.transport.share(call, ())

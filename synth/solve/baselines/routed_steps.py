@@ -17,7 +17,7 @@ MOST_HOPS = 4_500_000
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
+class RoutedSteps:
     """Hops in steps. Those of one step and connection may share a message."""
 
     problem: Problem
@@ -49,11 +49,11 @@ class Outline:
 
 
 def routed_hops(problem: Problem) -> int:
-    """About the fewest hops that an outline of this problem has."""
+    """About the fewest hops that any routing of this problem has."""
     return least_hops(problem.collective) * problem.chunks_per_shard // problem.network.symmetry.order
 
 
-def outline_of(pattern: Pattern, layout: Layout, problem: Problem) -> Outline | None:
+def route_pattern(pattern: Pattern, layout: Layout, problem: Problem) -> RoutedSteps | None:
     """None if some rank is out of reach, or the hops are too many."""
     if routed_hops(problem) > MOST_HOPS:
         return None
@@ -82,7 +82,7 @@ def outline_of(pattern: Pattern, layout: Layout, problem: Problem) -> Outline | 
     last = steps[0].max(initial=0)
     chunk, step = np.concatenate(chunks), np.concatenate([last - steps[0], last + steps[1]])
     reduce = np.arange(len(chunk)) < len(chunks[0])
-    return Outline(problem, chunk, np.concatenate(routes), reduce, step, wave, float(depth.max()))
+    return RoutedSteps(problem, chunk, np.concatenate(routes), reduce, step, wave, float(depth.max()))
 
 
 def _assign(pattern: Pattern, problem: Problem) -> tuple[Ints, Ints, Ints]:
@@ -100,7 +100,7 @@ def _assign(pattern: Pattern, problem: Problem) -> tuple[Ints, Ints, Ints]:
 
 def _trees(pattern: Pattern, reach: Reach, roots: Ints, channels: Ints, *, inward: bool) -> tuple[Ints, Ints, Floats]:
     """Tree by node: its parent, the step that brings it the chunk, and the delay from the root."""
-    grow = pattern.fold if inward and pattern.fold else pattern.spread
+    grow = pattern.reduce if inward and pattern.reduce else pattern.spread
     shape = len(roots), len(reach.route)
     parent, when, delay = np.full(shape, -1), np.full(shape, -1), np.zeros(shape)
     pace = max(int(reach.distance.max()), int(reach.inside.max()), 1)

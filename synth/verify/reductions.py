@@ -1,4 +1,4 @@
-"""Every rank that needs a chunk ends with each contribution once, folded in the same tree."""
+"""Every rank that needs a chunk ends with each contribution once, reduced in the same tree."""
 
 from __future__ import annotations
 
@@ -10,19 +10,19 @@ from synth.verify.history import NONE, History
 from synth.verify.wording import listed, node_name, step_error, step_name
 
 
-def check_folds(schedule: Schedule, history: History) -> list[int]:
+def check_reductions(schedule: Schedule, history: History) -> list[int]:
     """Returns, for each write that is no mere copy, the ranks whose contributions it holds, as bits."""
     origin, _ = history.lineage
-    folds = history.folds
-    if not len(folds) and schedule.collective.source_counts[history.chunk // schedule.chunks_per_shard].max() == 1:
+    reductions = history.reductions
+    if not len(reductions) and schedule.collective.source_counts[history.chunk // schedule.chunks_per_shard].max() == 1:
         return []
     bits = [1 << rank for rank in range(schedule.fabric.rank_count)]
     holds = [bits[rank] for rank in history.node[history.step == NONE].tolist()]
     holds += [0] * (len(origin) - len(holds))
-    bases, carried = origin[history.base[folds]].tolist(), origin[history.carried[folds]].tolist()
-    for write, base, operand in zip(folds.tolist(), bases, carried, strict=True):
+    bases, carried = origin[history.base[reductions]].tolist(), origin[history.carried[reductions]].tolist()
+    for write, base, operand in zip(reductions.tolist(), bases, carried, strict=True):
         if twice := holds[base] & holds[operand]:
-            problem = f"folds into chunk {history.chunk[write]} what it already holds from {_ranks(twice)}"
+            problem = f"reduces into chunk {history.chunk[write]} what it already holds from {_ranks(twice)}"
             raise step_error(schedule, history.step[write], problem)
         holds[write] = holds[base] | holds[operand]
     _check_complete(schedule, history, holds)
@@ -53,21 +53,26 @@ def _check_same_tree(schedule: Schedule, history: History) -> None:
     tree = np.array(_number_trees(history))
     for need in apart[tree[result[apart]] != tree[result[apart + 1]]][:1]:
         one, other = (_ending(schedule, history, write) for write in history.final[need : need + 2])
-        raise CheckError(f"{one} and {other} folded in another order: their floating-point results can differ")
+        raise CheckError(f"{one} and {other} reduced in another order: their floating-point results can differ")
 
 
 def _number_trees(history: History) -> list[int]:
     """Give equal numbers to equal trees. The operands of one step of a tree have no order."""
     origin, _ = history.lineage
-    folds = history.folds
+    reductions = history.reductions
     continued = np.zeros(len(origin), bool)
-    continued[history.base[history.same_fold]] = True
+    continued[history.base[history.same_step]] = True
     tree = list(range(len(origin)))
     unfinished: dict[int, list[int]] = {}
     known: dict[frozenset[int], int] = {}
-    columns = (folds, origin[history.base[folds]], origin[history.carried[folds]], history.same_fold[folds])
-    for write, base, operand, same_fold in zip(*(column.tolist() for column in columns), strict=True):
-        operands = unfinished.pop(base) if same_fold else [tree[base]]
+    columns = (
+        reductions,
+        origin[history.base[reductions]],
+        origin[history.carried[reductions]],
+        history.same_step[reductions],
+    )
+    for write, base, operand, same_step in zip(*(column.tolist() for column in columns), strict=True):
+        operands = unfinished.pop(base) if same_step else [tree[base]]
         operands.append(tree[operand])
         if continued[write]:
             unfinished[write] = operands

@@ -1,4 +1,4 @@
-"""A plan as one sequence of steps for each process, on cells that are written once.
+"""A plan as one sequence of steps for each process, on slots that are written once.
 
 With nothing overwritten, a peer may read a value where it lies, and a receive can wait until its value is needed.
 """
@@ -10,7 +10,7 @@ from operator import attrgetter, or_
 from typing import NamedTuple
 
 from synth.program.buffers import allocate_buffers
-from synth.program.graph import Operation
+from synth.program.graph import GraphOp
 from synth.program.plan.lower import graph_of, op_of
 from synth.program.plan.plan import Op, Plan
 from synth.program.slots import BUFFERS, INPUT, OUTPUT, SCRATCH
@@ -18,26 +18,26 @@ from synth.program.slots import BUFFERS, INPUT, OUTPUT, SCRATCH
 
 class Value(NamedTuple):
     process: int
-    cell: int
+    slot: int
     first_rank: int  # the lowest that contributed to it
 
 
-class Row(NamedTuple):
+class ChunkOp(NamedTuple):
     """What a step does with one chunk."""
 
     chunk: int
     result: Value | None  # None in a send
-    operands: tuple[Value, ...]  # of a fold, by first rank, so that all ranks get the same zero's sign and NaN's bits
+    operands: tuple[Value, ...]  # by first rank, so that all ranks get the same zero's sign and NaN's bits
 
 
-class Step(NamedTuple):
+class OrderedStep(NamedTuple):
     number: int  # in the plan's program
     op: Op
     peer: int
-    rows: list[Row]
+    rows: list[ChunkOp]
 
 
-class Script:
+class OrderedPlan:
     """Each step waits only for those that come earlier in one order across all processes, so none can deadlock.
 
     Both ends begin each message at its place in that order. So the earliest unfinished message can always move, even on
@@ -47,12 +47,12 @@ class Script:
     def __init__(self, plan: Plan) -> None:
         graph, count = graph_of(plan), len(plan.programs)
         allocate_buffers(graph, reuse=False)
-        self.plan, self.steps = plan, [list[Step]() for _ in range(count)]
+        self.plan, self.steps = plan, [list[OrderedStep]() for _ in range(count)]
         self.scratch = [[0] * slots for slots in graph.scratch]  # the chunk in each slot
         self.shards = [[plan.shards_in(each, buffer).tolist() for buffer in (INPUT, OUTPUT)] for each in range(count)]
         made: dict[int, Value] = {}
         # By operation and by process, a bit for each process that is known to have begun when it ends.
-        heard, everyone = dict[Operation, int](), [1 << process for process in range(count)]
+        heard, everyone = dict[GraphOp, int](), [1 << process for process in range(count)]
         for operation in graph.operations:
             process, sender = operation.process, operation.sender
             heard[operation] = reduce(
@@ -72,10 +72,10 @@ class Script:
                     result = made[operation.results[place]] = Value(process, slot, operands[0].first_rank)
                     if slot % BUFFERS == SCRATCH:
                         self.scratch[process][slot // BUFFERS] = chunk
-                rows.append(Row(chunk, result, tuple(operands)))
-            self.steps[process].append(Step(operation.transfer, op_of(operation), operation.peer, rows))
-        self.folds = bool(plan.collective.source_counts.max(initial=0) > 1)
+                rows.append(ChunkOp(chunk, result, tuple(operands)))
+            self.steps[process].append(OrderedStep(operation.transfer, op_of(operation), operation.peer, rows))
+        self.reduces = bool(plan.collective.source_counts.max(initial=0) > 1)
         self.synchronises = all(known == (1 << count) - 1 for known in everyone)
-        folds = sum(len(row.operands) == 2 for steps in self.steps for step in steps for row in step.rows)
-        # Ranks that make the same fold must cut it alike: which of two NaNs NumPy keeps depends on the place.
-        self.repeats_folds = folds > int((plan.collective.source_counts - 1).sum()) * plan.chunks_per_shard
+        reductions = sum(len(row.operands) == 2 for steps in self.steps for step in steps for row in step.rows)
+        # Ranks that make the same reduction must cut it alike: which of two NaNs NumPy keeps depends on the place.
+        self.repeats_reductions = reductions > int((plan.collective.source_counts - 1).sum()) * plan.chunks_per_shard

@@ -1,4 +1,4 @@
-"""The fold of a reduction: a named operation, or a user's function."""
+"""What a reduction computes: a named operation, or a user's function."""
 
 from __future__ import annotations
 
@@ -11,27 +11,27 @@ import numpy as np
 from synth.errors import InputError
 from synth.io.documents import brief
 from synth.runtime.operations import OPERATIONS, operation_named
-from synth.runtime.transport import Array, Fold
+from synth.runtime.transport import Array, Reducer
 
 
 @dataclass(frozen=True)
 class Operation:
-    """A user's reduction: `function(a, b)` gives their fold, element by element, and must be associative."""
+    """A user's reduction: `function(a, b)` gives their reduction, element by element, and must be associative."""
 
     function: Callable[[Array, Array], Any]
     commutative: bool = True
 
 
-Op = str | Operation | Callable[[Array, Array], Any]
+ReduceOp = str | Operation | Callable[[Array, Array], Any]
 
 
 class Reduction(NamedTuple):
     name: str
-    fold: Fold
+    reducer: Reducer
     in_rank_order: bool = False
 
 
-def key_of(op: Op) -> Hashable:
+def key_of(op: ReduceOp) -> Hashable:
     """A function that cannot be hashed goes by its identity. The routine under this key keeps it alive."""
     try:
         hash(op)
@@ -40,7 +40,7 @@ def key_of(op: Op) -> Hashable:
     return op
 
 
-def reduction(op: Op, dtype: np.dtype[Any]) -> Reduction:
+def reduction(op: ReduceOp, dtype: np.dtype[Any]) -> Reduction:
     if isinstance(op, str):
         name = operation_named(op, dtype)
         return Reduction(name, OPERATIONS[name][0])
@@ -48,16 +48,17 @@ def reduction(op: Op, dtype: np.dtype[Any]) -> Reduction:
     if not callable(function := operation.function):
         raise InputError(f"{brief(op)} is no operation: give a name such as 'sum', or a function of two arrays")
 
-    def fold(first: Array, second: Array, out: Array) -> None:
+    def reducer(first: Array, second: Array, out: Array) -> None:
         operands = first.view(), second.view()
         for operand in operands:
             operand.flags.writeable = False  # peers read the same memory
         result = function(*operands)
         if np.shape(result) != out.shape:  # which NumPy might broadcast, to a result that depends on the plan
             raise InputError(
-                f"{name}() got two pieces of {len(out)} elements and returned {brief(result)}: fold element by element"
+                f"{name}() got two pieces of {len(out)} elements and returned {brief(result)}: "
+                "reduce element by element"
             )
         np.copyto(out, result)
 
     name = getattr(function, "__qualname__", getattr(function, "__name__", type(function).__name__))
-    return Reduction(f"{name}()" + " in rank order" * (not operation.commutative), fold, not operation.commutative)
+    return Reduction(f"{name}()" + " in rank order" * (not operation.commutative), reducer, not operation.commutative)

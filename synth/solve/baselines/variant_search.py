@@ -1,4 +1,4 @@
-"""Finds the fastest of an algorithm's variants, each with its best folding, chunk count and messages."""
+"""Finds the fastest of an algorithm's variants, each with its best symmetry, chunk count and messages."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from synth.model.collective.collective import Collective
 from synth.model.sketch.rules import Rules
 from synth.solve.baselines.exchange import Exchange, exchange_flow
 from synth.solve.baselines.layout import Layout
-from synth.solve.baselines.outline import Outline, outline_of, routed_hops
-from synth.solve.baselines.pattern import Pattern, Traffic
+from synth.solve.baselines.pattern import Pattern, Traits
+from synth.solve.baselines.routed_steps import RoutedSteps, route_pattern, routed_hops
 from synth.solve.budget import Budget
 from synth.solve.candidate import Candidate, Flow
 from synth.solve.dispatch import Dispatcher, Policy
@@ -25,15 +25,15 @@ from synth.solve.timing import time_in_order, time_trees
 
 _WORTHWHILE = 0.99  # more chunks or messages must promise a time below this share of the best
 _MOST_REFINED_HOPS = 150_000
-_MOST_TRANSFERS = 4_000_000  # of a pipeline, once unfolded
+_MOST_TRANSFERS = 4_000_000  # of a pipeline, with all its symmetric images
 _BACKLOG = 4.0  # a pipeline keeps its busiest links fed before all else
 _MERGE_WHAT_WAITS = Policy(0.0, 1e9, 1e9)
 # Estimated seconds.
-_A_CALL, _OUTLINE_A_HOP, _TIME_A_HOP, _DISPATCH_A_HOP = 4e-4, 1e-7, 4e-7, 8e-7
+_PER_CALL, _ROUTE_PER_HOP, _TIME_PER_HOP, _DISPATCH_PER_HOP = 4e-4, 1e-7, 4e-7, 8e-7
 
 
 @dataclass(eq=False)
-class Contest:
+class VariantSearch:
     layout: Layout
     networks: Sequence[Network]
     collective: Collective
@@ -43,56 +43,56 @@ class Contest:
     budget: Budget
     to_beat: float
     most_transfers: float  # a variant with more wins only if no other has fewer
-    winner: Candidate | None = None
-    has_entrant: bool = False  # some variant was defined here and obeyed the sketch
+    best: Candidate | None = None
+    has_variant: bool = False  # some variant was defined here and satisfied the sketch
 
-    def enter_exchange(self, exchange: Exchange) -> None:
+    def try_exchange(self, exchange: Exchange) -> None:
         network = self.networks[-1]
         least = exchange.shares if network.symmetry.order == 1 else self.layout.count
         built = exchange.rounds(self._problem(network, least))
         if built is None or not self._is_promising(built[0]):
             return
         flow = exchange_flow(*built)
-        self._spend(_TIME_A_HOP, len(flow))
+        self._spend(_TIME_PER_HOP, len(flow))
         if satisfies_sketch(flow, self.limits) and (candidate := time_in_order(flow, built[0].messages())):
             self._offer(candidate)
 
-    def enter_pattern(self, pattern: Pattern, traffic: Traffic) -> None:
-        folded, plain = self.networks[0], self.networks[-1]
-        if folded is plain or _is_unchanged(pattern, folded):
-            self._enter_on(folded, pattern, traffic)
+    def try_pattern(self, pattern: Pattern, traits: Traits) -> None:
+        quotient, plain = self.networks[0], self.networks[-1]
+        if quotient is plain or _is_unchanged(pattern, quotient):
+            self._try_on(quotient, pattern, traits)
             return
         if pattern.portable:
-            self._enter_on(folded, pattern, traffic)
-            hops = routed_hops(self._problem(plain, self._least_chunks(plain, pattern, traffic)))
-            # Only unfolded can roots with too few chunks share out the channels.
+            self._try_on(quotient, pattern, traits)
+            hops = routed_hops(self._problem(plain, self._least_chunks(plain, pattern, traits)))
+            # Only without the symmetry can roots with too few chunks share out the channels.
             starved = self.chunks is not None and self.chunks < pattern.channels
             if (hops > _MOST_REFINED_HOPS and not starved) or not self.budget.left:
                 return
-        self._enter_on(plain, pattern, traffic)
+        self._try_on(plain, pattern, traits)
 
-    def _least_chunks(self, network: Network, pattern: Pattern, traffic: Traffic) -> int:
-        shared_out = traffic.round_trip and (pattern.hubs is None or network.symmetry.order > 1)
+    def _least_chunks(self, network: Network, pattern: Pattern, traits: Traits) -> int:
+        shared_out = traits.round_trip and (pattern.hubs is None or network.symmetry.order > 1)
         return pattern.channels * (int(self.collective.sink_counts.max()) if shared_out else 1)
 
-    def _enter_on(self, network: Network, pattern: Pattern, traffic: Traffic) -> None:
-        least = self._least_chunks(network, pattern, traffic)
-        outline = outline_of(pattern, self.layout, self._problem(network, least))
-        if outline is None or not self._is_promising(outline):
+    def _try_on(self, network: Network, pattern: Pattern, traits: Traits) -> None:
+        least = self._least_chunks(network, pattern, traits)
+        routed = route_pattern(pattern, self.layout, self._problem(network, least))
+        if routed is None or not self._is_promising(routed):
             return
-        flow = Flow.of_trees(outline.problem, outline.chunk, outline.route, outline.reduce)
-        self._spend(_TIME_A_HOP, len(flow))
+        flow = Flow.of_trees(routed.problem, routed.chunk, routed.route, routed.reduce)
+        self._spend(_TIME_PER_HOP, len(flow))
         if not satisfies_sketch(flow, self.limits):
             return
-        stepped = time_trees(flow, outline.messages())
+        stepped = time_trees(flow, routed.messages())
         self._offer(stepped)
-        if not self._can_gain(outline.floor()) or len(flow) > _MOST_REFINED_HOPS:
+        if not self._can_gain(routed.floor()) or len(flow) > _MOST_REFINED_HOPS:
             return
-        time = min(stepped.time, self._dispatch(outline, flow))
+        time = min(stepped.time, self._dispatch(routed, flow))
         if self.chunks is None:
-            self._pipeline(pattern, outline, flow, time)
+            self._pipeline(pattern, routed, flow, time)
 
-    def _pipeline(self, pattern: Pattern, single: Outline, flow: Flow, time: float) -> None:
+    def _pipeline(self, pattern: Pattern, single: RoutedSteps, flow: Flow, time: float) -> None:
         """In `w` waves the time is about `w` times the overheads, plus the bytes, plus the ramp over `w`."""
         network, least = single.problem.network, single.problem.chunks_per_shard
         overheads = network.loads(flow.connection, 0 * flow.size)
@@ -110,26 +110,26 @@ class Contest:
         for _ in range(2):
             if waves > most or not self._can_gain(max(float((waves * overheads + bytes_time).max()), single.depth)):
                 return
-            outline = outline_of(pattern, self.layout, self._problem(network, least * waves))
-            if outline is None:
+            routed = route_pattern(pattern, self.layout, self._problem(network, least * waves))
+            if routed is None:
                 return
-            flow = Flow.of_trees(outline.problem, outline.chunk, outline.route, outline.reduce)
-            self._spend(_TIME_A_HOP, len(flow))
-            before, time = time, self._dispatch(outline, flow) if satisfies_sketch(flow, self.limits) else math.inf
+            flow = Flow.of_trees(routed.problem, routed.chunk, routed.route, routed.reduce)
+            self._spend(_TIME_PER_HOP, len(flow))
+            before, time = time, self._dispatch(routed, flow) if satisfies_sketch(flow, self.limits) else math.inf
             if time >= before:
                 return
             waves *= 2
 
-    def _dispatch(self, outline: Outline, flow: Flow) -> float:
+    def _dispatch(self, routed: RoutedSteps, flow: Flow) -> float:
         """Send each hop as soon as it can go, rather than in steps: alone, then with those that wait beside it."""
         dispatcher, time = Dispatcher(flow), math.inf
-        busiest, waves = float(dispatcher.loads.max()), int(outline.wave.max()) + 1
-        urgency = dispatcher.chain(backward=True) - outline.wave[flow.chunk] * (busiest / waves)
-        urgency -= outline.step * (1e-6 * busiest / (outline.step.max() + 1))
+        busiest, waves = float(dispatcher.loads.max()), int(routed.wave.max()) + 1
+        urgency = dispatcher.chain(backward=True) - routed.wave[flow.chunk] * (busiest / waves)
+        urgency -= routed.step * (1e-6 * busiest / (routed.step.max() + 1))
         merges = waves == 1 or self.chunks is not None
         for policy in [Policy(_BACKLOG * (waves > 1))] * self._can_gain(busiest) + [_MERGE_WHAT_WAITS] * merges:
             candidate = dispatcher.forward(urgency, policy, busiest)
-            self._spend(_DISPATCH_A_HOP, len(flow))
+            self._spend(_DISPATCH_PER_HOP, len(flow))
             time = min(time, candidate.time)
             self._offer(candidate)
         return time
@@ -139,26 +139,26 @@ class Contest:
         most = step * max(1, self.collective.most_chunks // step)
         return Problem(network, self.collective, self.rules, self.chunks or min(chunks, most))
 
-    def _is_promising(self, outline: Outline) -> bool:
-        self._spend(_OUTLINE_A_HOP, len(outline))
-        promising = outline.floor() < self.to_beat
-        self.has_entrant |= not promising
+    def _is_promising(self, routed: RoutedSteps) -> bool:
+        self._spend(_ROUTE_PER_HOP, len(routed))
+        promising = routed.floor() < self.to_beat
+        self.has_variant |= not promising
         return promising
 
     def _can_gain(self, floor: float) -> bool:
         return self.budget.left > 0 and floor < self.to_beat * _WORTHWHILE
 
     def _offer(self, candidate: Candidate) -> None:
-        self.has_entrant = True
+        self.has_variant = True
         if candidate.time >= self.to_beat * (1 - 1e-9):
             return
         if candidate.transfer_count <= self.most_transfers:
-            self.winner, self.to_beat = candidate, candidate.time
-        elif not self.winner or candidate.transfer_count < self.winner.transfer_count:
-            self.winner = candidate
+            self.best, self.to_beat = candidate, candidate.time
+        elif not self.best or candidate.transfer_count < self.best.transfer_count:
+            self.best = candidate
 
-    def _spend(self, a_hop: float, hops: int) -> None:
-        self.budget.spend(_A_CALL + a_hop * hops)
+    def _spend(self, per_hop: float, hops: int) -> None:
+        self.budget.spend(_PER_CALL + per_hop * hops)
 
 
 def _is_unchanged(pattern: Pattern, network: Network) -> bool:
