@@ -160,6 +160,7 @@ def _fingerprint(function: Callable[..., Any]) -> str:
     code = function.__code__
     named = [*code.co_consts, *map(function.__globals__.get, code.co_names), *get_type_hints(function).values()]
     values = [each if isinstance(each, int | float | tuple) else getattr(each, "_fields", None) for each in named]
+    values += [each for each in named if hasattr(each, "_fields")]  # the cache refers to these types by name
     parts = code.co_code, code.co_names, values, _helpers(function, _fingerprint)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 

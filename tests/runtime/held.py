@@ -9,4 +9,4 @@ class HeldJob(PlanJob):
         """Runs in the supervisor, so the patch reaches only its ranks."""
         real = SharedMemoryTransport.sender
         SharedMemoryTransport.sender = lambda self, peer, data: real(self, self.rank if peer == 2 else peer, data)
-        return super().shared()
+        return super().shared_state()

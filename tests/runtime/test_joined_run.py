@@ -51,6 +51,6 @@ def test_all_ranks_reach_one_verdict(tmp_path):
         "on rank 1: ",
         "by min, but rank 1 calls",
         "rank 1 has a wrong result",
-        "get other bits",
+        "in different orders",
     ):
         assert done.stderr.count(text) == 1, done.stderr

@@ -21,7 +21,7 @@ _MOST_PADDING = 4  # places in the grid for each rank
 
 
 class Reach(NamedTuple):
-    """Routes in one direction. Reductions run against their tree's edges, so those trees grow on the reversed routes."""
+    """Routes in one direction. A reduction runs against its tree's edges, so that tree grows on reversed routes."""
 
     route: IntMatrix  # node by node, or -1
     cost: Floats  # by route

@@ -61,7 +61,7 @@ def test_every_rank_hears_both_sides_of_a_disagreement(case, prepared):
 
 def test_ranks_with_different_models():
     def work(comm):
-        mine = synth.Communicator(comm._transport, PlanSource.of(2, "line:2" if comm.rank else None, None))
+        mine = synth.Communicator(comm._transport, PlanSource(2, synth.load_hardware("line:2") if comm.rank else None))
         return complaint(lambda comm: comm.allreduce(X), mine)
 
     for message in synth.launch(work, 2):
