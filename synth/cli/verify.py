@@ -48,18 +48,24 @@ def execute(arguments: Namespace) -> Report:
 def _runtime_file(file: RuntimeFile, arguments: Namespace) -> Report:
     from synth.cli.figures import lowered_times
     from synth.gpu import files
+    from synth.io.arguments import unused
     from synth.io.units import format_size, parse_size
 
     if bool(arguments.hardware) != bool(arguments.size):
         raise InputError("give --hardware and --size together")
-    remarks, sizes = files.check(file), file.telling_sizes()
+    fabric, size = (load_hardware(arguments.hardware), parse_size(arguments.size)) if arguments.size else (None, 0)
+    remarks, sizes, collective = files.check(file, fabric), file.telling_sizes(), file.collective
+    unused({"--root": arguments.root is not None and collective.root is None}, f"{collective.name} has no root")
+    if fabric and not file.size_range.spans(size):
+        least, most, _ = file.size_range
+        span = f"{least:,} bytes and above" if most is None else f"{least:,} to {most:,} bytes"
+        remarks += (f"{format_size(size)} is outside the file's range, {span}: its runtime would not run it there",)
     data = {"kind": "runtime file", "verified": True, "ranks": file.rank_count, "sizes": sizes, "remarks": remarks}
     rows = {
-        "verified": f"within its runtime's limits; the right result, and no deadlock or race, over {files.CALLS} calls",
+        "verified": "within its runtime's limits; the right result, and no deadlock or race, in call after call",
         "at sizes": ", ".join(map(format_size, sizes)),
     }
-    if arguments.hardware:
-        times = files.times(file, load_hardware(arguments.hardware), parse_size(arguments.size))
-        more_data, more_rows = lowered_times(times)
+    if fabric:
+        more_data, more_rows = lowered_times(files.times(file, fabric, size))
         data, rows = data | more_data, rows | more_rows
     return Report(data, "\n".join([table(f"{file.origin}: {counted(file.rank_count, 'rank')}", rows), *remarks]))

@@ -15,7 +15,7 @@ from synth.errors import CheckError, InputError
 from synth.gpu.loaded import RuntimeFile
 from synth.gpu.targets import Target
 from synth.io.units import format_size
-from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.model.routes import plain_routes
 from synth.resources import without_collecting
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from synth.runtime.launch import RunResult
 
 CALLS = 3  # enough for a fast rank to be a call ahead, and for double buffers to come round
-_TILES_CHECKED = 3
 JITTER = 0.1
 
 
@@ -65,31 +64,41 @@ def parse(text: str, origin: str, target: Target | None, root: int) -> RuntimeFi
     if target and target.format != format:
         raise InputError(f"{origin} is in the {format} format, which {target.name} does not load: drop --target")
     if format == "msccl":
-        from synth.gpu.msccl.read import read_msccl
+        from synth.gpu.msccl.read import XmlFile
 
-        return read_msccl(text, origin, target, root)
-    from synth.gpu.mscclpp.read import parse_strictly, read_mscclpp
+        return XmlFile(text, origin, target, root)
+    from synth.gpu.mscclpp.read import JsonFile
 
-    return read_mscclpp(parse_strictly(text, origin), origin, root)
+    return JsonFile(text, origin, root)
 
 
 @without_collecting()
-def check(file: RuntimeFile) -> tuple[str, ...]:
+def check(file: RuntimeFile, fabric: Fabric | None = None) -> tuple[str, ...]:
     """Raise CheckError unless it is right at each size that its runtime treats differently. Returns remarks."""
-    from synth.gpu.device.check import check_program, is_exhaustive
+    if fabric:
+        _require_same_ranks(file, fabric)
+    hosts = set(fabric.host_of[: fabric.rank_count]) - {NO_HOST} if fabric else ()
+    remarks = file.check_limits(spans_hosts=len(hosts) > 1)
+    unproven = [size for size in file.telling_sizes() if not _check_at(file, size, file.calls_to_check)]
+    for size in unproven if file.calls_to_check < CALLS else ():
+        _check_at(file, size, CALLS)
+    contended = "blocks contend for a semaphore: three orders of taking it were checked, not all"
+    return (*remarks, contended) if unproven else remarks
 
-    remarks, proven = file.check_limits(), True
-    for size in file.telling_sizes():
-        for program in file.programs(size, CALLS, _TILES_CHECKED):
-            try:
-                check_program(program)
-            except CheckError as error:
-                placement = "in place" if program.in_place else "out of place"
-                root = program.collective.root
-                rooted = "" if root is None else f", if its root is {root} (--root names another)"
-                raise CheckError(f"{file.origin}, at {format_size(size)}, {placement}{rooted}: {error}") from None
-            proven &= is_exhaustive(program)
-    return remarks + ("blocks contend for a semaphore: three orders of taking it were checked, not all",) * (not proven)
+
+def _check_at(file: RuntimeFile, size: int, calls: int) -> bool:
+    """Whether the check is a proof."""
+    from synth.gpu.device.check import check_program
+
+    proven, root = True, file.collective.root
+    for program in file.programs(size, calls):
+        try:
+            proven &= check_program(program)
+        except CheckError as error:
+            placement = "in place" if program.in_place else "out of place"
+            rooted = "" if root is None else f", if its root is {root} (--root names another)"
+            raise CheckError(f"{file.origin}, at {format_size(size)}, {placement}{rooted}: {error}") from None
+    return proven
 
 
 def run(file: RuntimeFile, size: int | None, dtype: str, op: str, timeout: float) -> RunResult:
@@ -100,20 +109,24 @@ def run(file: RuntimeFile, size: int | None, dtype: str, op: str, timeout: float
     if file.only_sums and op.lower() != "sum":
         raise InputError(f"MSCCL++ would sum in {file.origin}, whatever the call asks: drop --op")
     nearest = min(file.telling_sizes(), key=lambda telling: abs(math.log(max(telling, 1) / (size or 1 << 20))))
-    programs = file.programs(nearest, CALLS, _TILES_CHECKED)
+    programs = file.programs(nearest, CALLS)
     results = [run_program(program, size=size, dtype=dtype, op=op, timeout=timeout) for program in programs]
     return replace(results[0], elements=sum(result.elements for result in results))
 
 
 @without_collecting()
 def times(file: RuntimeFile, fabric: Fabric, size: int) -> Times:
-    if file.rank_count != fabric.rank_count:
-        raise InputError(
-            f"{file.origin} has {file.rank_count} ranks and {fabric.name} {fabric.rank_count}: give its own model"
-        )
+    _require_same_ranks(file, fabric)
     program, rounds = file.timed_program(size)
     simulation = Simulation(program.workload(), fabric, plain_routes(fabric))
     time = partial(simulation.time, size / program.collective.largest_weight / program.chunks_per_shard, rounds=rounds)
     if (links_only := time()) == math.inf:
         raise CheckError("the plan deadlocks, so it has no time")
     return Times(links_only, time(LocalCosts()), time(LocalCosts(), jitter=JITTER))
+
+
+def _require_same_ranks(file: RuntimeFile, fabric: Fabric) -> None:
+    if file.rank_count != fabric.rank_count:
+        raise InputError(
+            f"{file.origin} has {file.rank_count} ranks and {fabric.name} {fabric.rank_count}: give its own model"
+        )

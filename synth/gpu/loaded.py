@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from synth.gpu.device.program import DeviceProgram
 from synth.gpu.targets import Target
+from synth.model.collective.collective import Collective
 
 
 class SizeRange(NamedTuple):
@@ -22,15 +23,14 @@ class SizeRange(NamedTuple):
 class RuntimeFile(Protocol):
     """Reading one raises InputError if it is not of the format, and never judges it."""
 
-    @property
-    def origin(self) -> str: ...
+    origin: str
+    rank_count: int
+    only_sums: bool  # whether it reduces, and its runtime would add whatever operation the call names
+    calls_to_check: int  # a program of so many calls is right only if one of any number is
 
     @property
-    def rank_count(self) -> int: ...
-
-    @property
-    def only_sums(self) -> bool:
-        """Whether it reduces, and its runtime would add whatever operation the call names."""
+    def collective(self) -> Collective:
+        """Its size plays no part."""
 
     @property
     def runtime(self) -> Target:
@@ -40,17 +40,17 @@ class RuntimeFile(Protocol):
     def size_range(self) -> SizeRange:
         """The sizes that its runtime accepts and can address."""
 
-    def check_limits(self) -> tuple[str, ...]:
+    def check_limits(self, spans_hosts: bool = False) -> tuple[str, ...]:
         """Raise CheckError if its runtime would reject or misread it. Returns remarks, such as which ones load it."""
 
     def telling_sizes(self) -> tuple[int, ...]:
         """A few sizes in its range, at least one for each way in which the runtime treats a size differently."""
 
-    def programs(self, size: int, calls: int, most_tiles: int) -> tuple[DeviceProgram, ...]:
-        """What the runtime does at this size: a program for each placement that the file claims.
-
-        Where there would be more tiles than `most_tiles`, the program has that many, and they are larger.
-        """
+    def programs(self, size: int, calls: int) -> tuple[DeviceProgram, ...]:
+        """What must be checked at this size: a program for each placement that the file claims."""
 
     def timed_program(self, size: int) -> tuple[DeviceProgram, int]:
-        """One call in its first placement, and how often the runtime repeats all its steps, on a tile of each chunk."""
+        """One call, and how often the runtime repeats all its steps, on a tile of each chunk.
+
+        Sizes that the runtime cuts alike get the same object. The file need not pass the check.
+        """

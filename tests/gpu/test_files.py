@@ -76,7 +76,7 @@ def test_only_encodings_that_the_runtime_reads_pass(tmp_path, format, encoding):
         ('{"name": ', '# mine\n{"name": ', "not valid JSON"),
         ("]}\n", "],}\n", "not valid JSON"),
         ('"gpus"', '"cost": NaN, "gpus"', "holds NaN"),
-        ('{"name":"wait"', '{"tbg_info":null,"name":"wait"', "throws on null"),
+        ('{"name":"wait"', '{"tbg_info":null,"name":"wait"', "tbg_info: expected keys and their values, not nothing"),
     ],
 )
 def test_json_that_the_loader_rejects_is_refused(tmp_path, old, new, message):

@@ -142,7 +142,7 @@ def _runtime_file(
 ) -> UserFile:
     file = files.read(text, name, target, collective.root or 0)
     file.check_limits()
-    _check_collective(name, file.programs(file.telling_sizes()[0], 1, 1)[0].collective, collective)
+    _check_collective(name, file.collective, collective)
     files.check(file)
     runtime, taken = file.runtime, file.size_range
     notes = [

@@ -1,163 +1,159 @@
 """The static check: a device program finishes, and gives the collective's result, in every interleaving.
 
 Where a counter has one signalling and one waiting thread, its n-th signal always meets the same wait. Then the order
-between steps is the same in all interleavings, and if it covers every two steps that conflict on a cell, they all
+between steps is the same in all interleavings, and if it covers every two steps that conflict on a slot, they all
 compute the same thing. So one pass, with vector clocks and with symbols in place of numbers, speaks for them all.
 """
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
-
-import numpy as np
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 
 from synth.errors import CheckError
-from synth.gpu.device.cells import Cells
-from synth.gpu.device.contents import Contents, quote
-from synth.gpu.device.matching import Moment, Rounds
-from synth.gpu.device.program import DeviceProgram, Move, Signal, Wait
-from synth.gpu.device.strands import Collect, Enter, Refill, Strand, unroll, users
+from synth.gpu.device.buffers import BufferMap, require_within
+from synth.gpu.device.interleaving import CallerStep, Interleaving
+from synth.gpu.device.matching import Event
+from synth.gpu.device.program import INPUT, OUTPUT, DeviceProgram, DeviceThread, Move, Signal
+from synth.verify.hazards import SymbolicMemory
 
-_MOST_SHOWN = 12  # of the waits in a cycle
-
-
-def check_program(program: DeviceProgram) -> None:
-    """Raise CheckError, quoting the steps at fault, unless the program is correct. See also `is_exhaustive`."""
-    strands, counters = unroll(program)
-    cells = Cells(program)
-    forced = _Simulation(strands, counters, cells, _shared_counters(strands)).run()
-    _check_balance(program)
-    if not forced:
-        for backwards in (False, True):
-            _Simulation(strands, counters, cells, set()).run(newest_first=True, backwards=backwards)
+MOST_ACCESSES = 50_000_000  # reads and writes of a slot, over all calls
+# The call, the tile of the collective (chunk id times tiles, plus tile), and a bit for each rank reduced into it.
+_Symbol = tuple[int, int, int]
 
 
-def is_exhaustive(program: DeviceProgram) -> bool:
-    """For a program that passes the check: whether that is a proof for all interleavings.
+def check_program(program: DeviceProgram) -> bool:
+    """Raise CheckError, quoting the steps at fault, unless it is correct. Returns whether that is a proof.
 
-    It is not where timing may decide which signal a wait takes. The check then tries three orders of the threads,
+    It is none where timing may decide which signal a wait takes. The check then tries three orders of the threads,
     and covers the interleavings that match signals to waits as one of those does.
     """
-    strands, counters = unroll(program)
-    if not (shared := _shared_counters(strands)):
-        return True
-    try:
-        return _Simulation(strands, counters, Cells(program), shared).run()
-    except CheckError:
-        return False
+    buffers, uses = BufferMap(program), _Uses(program.calls)
+    require_within(uses.accesses, MOST_ACCESSES, "reads and writes of chunks")
+    order = Interleaving(program, uses.shared)
+    _SymbolicRun(program, buffers, order).run()
+    if uses.drift:
+        raise CheckError(uses.drift)
+    proven = all(matching.is_forced for matching in order.matchings.values())
+    for backwards in () if proven else (False, True):
+        _SymbolicRun(program, buffers, Interleaving(program)).run(newest_first=True, backwards=backwards)
+    return proven
 
 
-def _shared_counters(strands: list[Strand]) -> set[int]:
-    signallers = users(strands, Signal)
-    return {c for c, waiters in users(strands, Wait).items() if len(waiters) > 1 or len(signallers.get(c, ())) > 1}
+class _Uses:
+    """How much the threads use the buffers, and how they use the counters."""
+
+    def __init__(self, calls: Sequence[Sequence[DeviceThread]]) -> None:
+        self.accesses, self.drift = 0, ""
+        self.shared: set[Hashable] = set()  # counters that several threads signal, or that several wait on
+        self._users: tuple[dict[Hashable, int], ...] = {}, {}  # by counter: a thread that waits, and one that signals
+        for call, threads in enumerate(calls):
+            if not call or threads is not calls[call - 1]:
+                accesses = self._add(call, threads)
+            self.accesses += accesses
+
+    def _add(self, call: int, threads: Sequence[DeviceThread]) -> int:
+        accesses, surplus = 0, defaultdict[Hashable, int](int)
+        for number, thread in enumerate(threads):
+            for step in thread.steps:
+                if isinstance(step, Move):
+                    accesses += (len(step.sources) + len(step.targets)) * step.length
+                    continue
+                signals = type(step) is Signal
+                surplus[step.counter] += 1 if signals else -1
+                if self._users[signals].setdefault(step.counter, number) != number:
+                    self.shared.add(step.counter)
+        if any(surplus.values()) and not self.drift:  # it fails in some later call, perhaps past those checked
+            step = next(s for each in threads for s in each.steps if not isinstance(s, Move) and surplus[s.counter])
+            self.drift = (
+                f"the counter of {step.where} drifts from call to call: in call {call + 1}, it has "
+                f"{abs(surplus[step.counter])} {'more' if surplus[step.counter] > 0 else 'fewer'} signals than waits"
+            )
+        return accesses
 
 
-class _Simulation:
-    """A strand's epoch grows with each signal. Clocks are never changed once made, so signals can share them."""
+class _SymbolicRun:
+    def __init__(self, program: DeviceProgram, buffers: BufferMap, order: Interleaving) -> None:
+        self._program, self._buffers, self._order = program, buffers, order
+        self._memory = SymbolicMemory[Event, _Symbol](order.precedes, order.describe, buffers.name)
+        groups = [sum(1 << rank for rank in group) for group in program.collective.groups.tolist()]
+        self._contributors = [groups[group] for group in program.collective.sources.tolist()]  # by shard
 
-    def __init__(self, strands: list[Strand], counters: list[int], cells: Cells, watched: set[int]) -> None:
-        self._strands, self._contents = strands, Contents(cells)
-        self._free = counters[:]  # what is left of the first values, which order nothing
-        self._signals: dict[int, deque[Moment]] = defaultdict(deque)
-        self._rounds = {counter: Rounds() for counter in watched}
-        self._blocked: dict[int, list[int]] = {}  # by counter
-        self._ready: deque[int] = deque()
-        count, longest = len(strands), max(len(strand.actions) for strand in strands)
-        self._clocks = [np.zeros(count, np.min_scalar_type(longest + 1))] * count
-        self._next, self._call, self._epoch = [0] * count, [0] * count, [1] * count
+    def run(self, *, newest_first: bool = False, backwards: bool = False) -> None:
+        calls = self._order.calls
+        for event, step in self._order.steps(newest_first, backwards):
+            if type(step) is Move:
+                self._move(step, event, calls[event[0]][event[1]])
+            elif type(step) is CallerStep:
+                (self._fill if step.fills else self._check_output)(event, calls[event[0]][event[1]])
 
-    def run(self, *, newest_first: bool = False, backwards: bool = False) -> bool:
-        """Return whether the watched counters match signals to waits alike in every interleaving."""
-        self._ready.extend(range(len(self._strands))[:: -1 if backwards else 1])
-        while self._ready:
-            self._advance(self._ready.pop() if newest_first else self._ready.popleft())
-        if self._blocked:
-            raise CheckError(f"deadlock: {self._deadlock()}")
-        for counter, rounds in self._rounds.items():
-            for signal in self._signals.get(counter, ()):
-                rounds.leave(signal)
-        return all(rounds.forced for rounds in self._rounds.values())
+    def _move(self, move: Move, event: Event, call: int) -> None:
+        sources, targets, length, where, _ = move
+        symbols = self._read(self._buffers.slots(sources[0], length, where), event, call)
+        for source in sources[1:]:
+            operands = self._read(self._buffers.slots(source, length, where), event, call)
+            symbols = [self._reduce(left, right, event) for left, right in zip(symbols, operands, strict=True)]
+        for target in targets:
+            slots = self._buffers.slots(target, length, where)
+            if target.buffer == INPUT and not self._program.in_place:
+                name = self._buffers.name(slots[0])
+                raise CheckError(f"{where} writes {name}, but out of place the input is read-only")
+            for at, symbol in enumerate(symbols, slots.start):
+                self._memory.write(at, event, symbol)
 
-    def _advance(self, strand: int) -> None:
-        rank, actions = self._strands[strand]
-        for position in range(self._next[strand], len(actions)):
-            action = actions[position]
-            if isinstance(action, Wait):
-                if not self._take(strand, position, action.counter):
-                    self._blocked.setdefault(action.counter, []).append(strand)
-                    self._next[strand] = position
-                    return
-            elif isinstance(action, Signal):
-                self._signals[action.counter].append(self._now(strand))
-                self._epoch[strand] += 1
-                self._ready.extend(self._blocked.pop(action.counter, ()))
+    def _fill(self, event: Event, call: int) -> None:
+        rank = event[0]
+        for slot in self._buffers.of_caller(rank, OUTPUT):
+            self._memory.write(slot, event, None)
+        for slot, tile in self._tiles(rank, INPUT):
+            self._memory.write(slot, event, (call, tile, 1 << rank))
+
+    def _check_output(self, event: Event, call: int) -> None:
+        symbols = self._read(self._buffers.of_caller(event[0], OUTPUT), event, call)
+        for (slot, tile), (_, held, ranks) in zip(self._tiles(event[0], OUTPUT), symbols, strict=True):
+            if held != tile:
+                fault = f"in place of {self._tile_name(tile)}"
+            elif lost := self._contributors[tile // self._buffers.per_shard] & ~ranks:
+                fault = f"without rank {lost.bit_length() - 1}'s contribution"
             else:
-                if isinstance(action, Enter | Refill):
-                    self._call[strand] = action.call
-                access = strand, self._epoch[strand], action.where, self._call[strand]
-                if isinstance(action, Move):
-                    self._contents.move(action, access, self._clocks[strand].data)
-                elif isinstance(action, Refill):
-                    self._contents.refill(rank, access, self._clocks[strand].data)
-                elif isinstance(action, Collect):
-                    self._contents.collect(rank, access, self._clocks[strand].data)
-        self._next[strand] = len(actions)
+                continue
+            raise CheckError(
+                f"wrong result: when call {call + 1} returns, {self._buffers.name(slot)} holds "
+                f"{self._tile_name(held)} {fault}; {self._writer(slot)}"
+            )
+        if call + 1 == len(self._program.calls):  # the caller may reuse both buffers at once, as after the others
+            self._fill(event, call + 1)
 
-    def _now(self, strand: int) -> Moment:
-        return Moment(self._clocks[strand], strand, self._epoch[strand])
+    def _tiles(self, rank: int, buffer: str) -> Iterable[tuple[int, int]]:
+        """Each slot of a rank's INPUT or OUTPUT, and the tile that belongs there."""
+        count = self._buffers.per_shard
+        tiles = [shard * count + part for shard in self._buffers.shards[buffer][rank] for part in range(count)]
+        return zip(self._buffers.of_caller(rank, buffer), tiles, strict=True)
 
-    def _take(self, strand: int, position: int, counter: int) -> bool:
-        signal = None
-        if self._free[counter] > 0:
-            self._free[counter] -= 1
-        elif signals := self._signals.get(counter):
-            signal = signals.popleft()
-            if not signals:
-                del self._signals[counter]
-        else:
-            return False
-        if counter in self._rounds:
-            self._rounds[counter].take(self._now(strand), position, signal)
-        if signal and signal.strand != strand and self._clocks[strand][signal.strand] < signal.epoch:
-            self._clocks[strand] = merged = np.maximum(self._clocks[strand], signal.clock)
-            merged[signal.strand] = signal.epoch
-        return True
-
-    def _deadlock(self) -> str:
-        """A wait that no step is left to answer, or else a cycle."""
-        owed: dict[int, tuple[int, str]] = {}  # by counter: a strand that has yet to signal it, and where
-        for strand, (_, actions) in enumerate(self._strands):
-            for action in actions[self._next[strand] :]:
-                if isinstance(action, Signal):
-                    owed.setdefault(action.counter, (strand, action.where))
-        awaited = {strand: counter for counter, strands in self._blocked.items() for strand in strands}
-        stuck = sorted(awaited, key=lambda strand: (self._call[strand], strand))
-        for strand in stuck:
-            if awaited[strand] not in owed:
-                return f"{self._place(strand)} waits for a signal that never comes"
-        path: dict[int, int] = {}
-        strand = stuck[0]
-        while strand not in path:
-            path[strand] = len(path)
-            strand = owed[awaited[strand]][0]
-        cycle = list(path)[path[strand] :]
-        links = [f"{self._place(member)} waits for {owed[awaited[member]][1]}" for member in cycle[:_MOST_SHOWN]]
-        more = f"; and so on, through {len(cycle)} threads" * (len(cycle) > _MOST_SHOWN)
-        return "these waits form a cycle: " + "; before that, ".join(links) + more
-
-    def _place(self, strand: int) -> str:
-        return quote(self._strands[strand].actions[self._next[strand]].where, self._call[strand])
-
-
-def _check_balance(program: DeviceProgram) -> None:
-    """A counter that a call leaves changed fails in some later call, perhaps past those that were simulated."""
-    for call, threads in enumerate(program.calls):
-        steps = [step for thread in threads for step in thread.steps if not isinstance(step, Move)]
-        signals = Counter(step.counter for step in steps if isinstance(step, Signal))
-        waits = Counter(step.counter for step in steps if isinstance(step, Wait))
-        for step in steps:
-            if signals[step.counter] != waits[step.counter]:
+    def _read(self, slots: range, event: Event, call: int) -> list[_Symbol]:
+        symbols = []
+        for slot in slots:
+            symbols.append(symbol := self._memory.read(slot, event))
+            if symbol[0] != call:
+                age = "left over from an earlier" if symbol[0] < call else "already of a later"
                 raise CheckError(
-                    f"the counter of {step.where} drifts from call to call: in call {call + 1}, "
-                    f"its signals number {signals[step.counter]} and its waits {waits[step.counter]}"
+                    f"{self._order.describe(event)} may read {self._buffers.name(slot)} while it is {age} call: "
+                    + self._writer(slot)
                 )
+        return symbols
+
+    def _reduce(self, left: _Symbol, right: _Symbol, event: Event) -> _Symbol:
+        if left[1] != right[1]:
+            fault = f"reduces {self._tile_name(left[1])} with {self._tile_name(right[1])}"
+        elif twice := left[2] & right[2]:
+            fault = f"counts rank {twice.bit_length() - 1}'s contribution to {self._tile_name(left[1])} twice"
+        else:
+            return left[0], left[1], left[2] | right[2]
+        raise CheckError(f"wrong result: {self._order.describe(event)} {fault}")
+
+    def _writer(self, slot: int) -> str:
+        return f"it was written by {self._order.describe(self._memory.written[slot][0])}"
+
+    def _tile_name(self, tile: int) -> str:
+        chunk, part = divmod(tile, self._program.tiles)
+        return f"tile {part} of " * (self._program.tiles > 1) + f"chunk {chunk}"

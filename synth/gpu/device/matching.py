@@ -7,43 +7,40 @@ the same signals. A barrier, or a semaphore handed on in a fixed order, is like 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 from numpy.typing import NDArray
 
-
-class Moment(NamedTuple):
-    """A point in a strand, and the last epoch of each other strand that is known there to be over."""
-
-    clock: NDArray[Any]
-    strand: int
-    epoch: int
-
-    def follows(self, epochs: dict[int, int]) -> bool:
-        return all(strand == self.strand or self.clock[strand] >= epoch for strand, epoch in epochs.items())
+Event = tuple[int, int]  # a thread, and the position of one of its steps
+Moment = tuple[Event, NDArray[Any]]  # with its vector clock: how many steps of each other thread are over by then
 
 
-@dataclass
-class Rounds:
-    """Of one counter. Signals are held as the latest epoch by strand."""
+def _follows(moment: Moment, events: Iterable[Event]) -> bool:
+    (own, _), clock = moment
+    return all(thread == own or clock[thread] > position for thread, position in events)
 
-    forced: bool = True
-    _last_wait: dict[int, int] = field(default_factory=dict)
-    _continuation: tuple[int, int] | None = None  # the strand and position of a wait that would extend this round
-    _taken: dict[int, int] = field(default_factory=dict)
-    _taken_before: dict[int, int] = field(default_factory=dict)
 
-    def take(self, wait: Moment, position: int, signal: Moment | None) -> None:
+class Matching:
+    """Of one counter."""
+
+    def __init__(self) -> None:
+        self.is_forced = True
+        self._last_wait: list[Event] = []
+        self._taken: list[Event] = []  # the signals of this round
+        self._taken_before: list[Event] = []
+
+    def take(self, wait: Moment, signal: Moment | None) -> None:
         """`wait` is as it was before it returned. `signal` is None for one of the counter's first values."""
-        if (wait.strand, position) != self._continuation:
-            self.forced &= wait.follows(self._last_wait)
-            self._taken_before, self._taken = self._taken, {}
-        self._last_wait, self._continuation = {wait.strand: wait.epoch}, (wait.strand, position + 1)
+        thread, position = wait[0]
+        if self._last_wait != [(thread, position - 1)]:
+            self.is_forced &= _follows(wait, self._last_wait)
+            self._taken_before, self._taken = self._taken, []
+        self._last_wait = [wait[0]]
         if signal:
-            self.forced &= signal.follows(self._taken_before)
-            self._taken[signal.strand] = signal.epoch
+            self.is_forced &= _follows(signal, self._taken_before)
+            self._taken.append(signal[0])
 
     def leave(self, signal: Moment) -> None:
         """A signal that no wait took."""
-        self.forced &= signal.follows(self._taken)
+        self.is_forced &= _follows(signal, self._taken)

@@ -1,14 +1,16 @@
-"""An MSCCL XML file as it is written: ranks, thread blocks and steps."""
+"""An MSCCL XML file as the runtimes' loaders read it: ranks, thread blocks, and steps decoded to instructions."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from synth.errors import InputError
+from synth.gpu.msccl.runtimes import MAX_FUSED_REDUCTIONS
 from synth.io.documents import brief
 from synth.io.markup import parse_xml
 from synth.model.collective.standard import canonical_name
@@ -23,31 +25,39 @@ _COMMENT = re.compile(r'<!--.*?(?:-->|\Z)|(<[^<>"]*(?:"[^"]*"[^<>"]*)*>)', re.DO
 _INTEGER = re.compile(r" *([+-]?)(?:0[xX]([0-9a-fA-F]{1,16})|(0[0-7]{0,21})|([1-9][0-9]{0,18})) *")
 
 
-class Step(NamedTuple):
+class XmlStep(NamedTuple):
     number: int
-    kind: str
-    src_buffer: str
     src: int
-    dst_buffer: str
     dst: int
     length: int
     awaited_block: int
     awaited_step: int
     publishes: int
+    kind: str
+    src_buffer: str
+    dst_buffer: str
+    where: str
 
 
-class Block(NamedTuple):
+class XmlInstruction(NamedTuple):
+    steps: list[XmlStep]  # several only for fused `re` steps, of which the last gives the length
+    waits: list[tuple[int, int]]  # a block, and the number that it must have published
+
+
+class XmlBlock(NamedTuple):
     number: int
     send: int
     recv: int
     channel: int
-    steps: tuple[Step, ...]
+    steps: list[XmlStep]
+    instructions: list[XmlInstruction]
+    releases: list[int]  # for each number that is ever published: the first instruction that ends a wait for it
 
 
-class Gpu(NamedTuple):
+class XmlGpu(NamedTuple):
     rank: int
     chunks: Mapping[str, int]  # by buffer
-    blocks: tuple[Block, ...]
+    blocks: list[XmlBlock]
 
 
 @dataclass(frozen=True)
@@ -58,28 +68,23 @@ class Algo:
     chunks_per_loop: int
     settings: Mapping[str, int]  # the other numbers on <algo>, where given
     attributes: frozenset[str]
-    gpus: tuple[Gpu, ...]
+    gpus: list[XmlGpu]
 
     @property
     def collective(self) -> str:
         return canonical_name(self.spelling)
 
 
-def place(rank: int, block: int, step: Step) -> str:
-    return f"rank {rank} block {block} step {step.number} ({step.kind})"
-
-
 def parse_algo(text: str, origin: str) -> Algo:
     root, where = parse_xml(_as_the_runtimes_see(text), "algo", origin), f"{origin}: <algo>"
-    optional = ("nchannels", "inplace", "outofplace", "minBytes", "maxBytes", "nthreads")
+    given = [
+        key for key in ("nchannels", "inplace", "outofplace", "minBytes", "maxBytes", "nthreads") if key in root.attrib
+    ]
+    spelling, protocol = _words(root, where, "coll", "proto")
+    ranks, chunks, *settings = _numbers(root, where, "ngpus", "nchunksperloop", *given)
+    gpus = sorted((_gpu(gpu, origin) for gpu in root.findall("gpu")), key=lambda gpu: gpu.rank)
     return Algo(
-        _word(root, "coll", where),
-        _word(root, "proto", where),
-        _number(root, "ngpus", where),
-        _number(root, "nchunksperloop", where),
-        {key: _number(root, key, where) for key in optional if key in root.attrib},
-        frozenset(root.attrib),
-        tuple(sorted((_gpu(gpu, origin) for gpu in root.findall("gpu")), key=lambda gpu: gpu.rank)),
+        spelling, protocol, ranks, chunks, dict(zip(given, settings, strict=True)), frozenset(root.attrib), gpus
     )
 
 
@@ -90,41 +95,74 @@ def _as_the_runtimes_see(text: str) -> str:
     return text.replace("&", "&amp;")
 
 
-def _gpu(element: Element, origin: str) -> Gpu:
-    rank = _number(element, "id", f"{origin}: a <gpu>")
-    where = f"{origin}: rank {rank}"
-    chunks = {name: _number(element, f"{name}_chunks", where) for name in BUFFER_NAMES}
-    blocks = sorted((_block(block, where) for block in element.findall("tb")), key=lambda block: block.number)
-    return Gpu(rank, chunks, tuple(blocks))
+def _gpu(element: Element, origin: str) -> XmlGpu:
+    (rank,) = _numbers(element, f"{origin}: a <gpu>", "id")
+    chunks = _numbers(element, f"{origin}: rank {rank}", *(f"{name}_chunks" for name in BUFFER_NAMES))
+    blocks = sorted((_block(block, origin, rank) for block in element.findall("tb")), key=lambda block: block.number)
+    return XmlGpu(rank, dict(zip(BUFFER_NAMES, chunks, strict=True)), blocks)
 
 
-def _block(element: Element, within: str) -> Block:
-    number = _number(element, "id", f"{within}: a <tb>")
-    where = f"{within} block {number}"
-    send, recv, channel = (_number(element, key, where) for key in ("send", "recv", "chan"))
-    steps = (_step(step, f"{where} step {at}") for at, step in enumerate(element.findall("step")))
-    return Block(number, send, recv, channel, tuple(steps))
+def _block(element: Element, origin: str, rank: int) -> XmlBlock:
+    (number,) = _numbers(element, f"{origin}: rank {rank}: a <tb>", "id")
+    who, steps = f"rank {rank} block {number}", []
+    send, recv, channel = _numbers(element, f"{origin}: {who}", "send", "recv", "chan")
+    for at, step in enumerate(element.findall("step")):
+        where = f"{origin}: {who} step {at}"
+        numbers = _numbers(step, where, "s", "srcoff", "dstoff", "cnt", "depid", "deps", "hasdep")
+        words = _words(step, where, "type", "srcbuf", "dstbuf")
+        steps.append(XmlStep._make([*numbers, *words, f"{who} step {numbers[0]} ({words[0]})"]))
+    return XmlBlock(number, send, recv, channel, steps, *_decode(steps))
 
 
-def _step(element: Element, where: str) -> Step:
-    keys = ("s", "srcoff", "dstoff", "cnt", "depid", "deps", "hasdep")
-    number, src, dst, length, block, step, publishes = (_number(element, key, where) for key in keys)
-    kind, src_buffer, dst_buffer = (_word(element, key, where) for key in ("type", "srcbuf", "dstbuf"))
-    return Step(number, kind, src_buffer, src, dst_buffer, dst, length, block, step, publishes)
+def _decode(steps: list[XmlStep]) -> tuple[list[XmlInstruction], list[int]]:
+    """Nops become waits, and a run of `re` steps becomes one reduction. The kernel counts steps itself, not by `s`."""
+    instructions: list[XmlInstruction] = []
+    releases: list[int] = []
+    waits: list[tuple[int, int]] = []
+    number, reductions, open_run = -1, 0, None
+    for step in steps:
+        if step.awaited_block >= 0:
+            waits.append((step.awaited_block, step.awaited_step))
+        if step.kind == "nop":
+            continue
+        run = (step.dst_buffer, step.dst, step.src_buffer) if step.kind == "re" else None
+        if run and run == open_run and step.awaited_block == NONE:
+            number += 1
+            instructions[-1].steps.append(step)
+        else:
+            number += max(1, len(waits))
+            instructions.append(XmlInstruction([step], waits))
+            waits = []
+        if step.publishes:
+            releases += [len(instructions) - 1] * (number + 1 - len(releases))
+        reductions += run is not None
+        open_run = None if step.publishes or reductions == MAX_FUSED_REDUCTIONS else run
+    return instructions, releases
 
 
-def _word(element: Element, key: str, where: str) -> str:
-    value = element.get(key)
-    if value is None:
-        raise InputError(f"{where} has no `{key}` attribute, which every runtime needs: add it")
-    return value
+def _words(element: Element, where: str, *keys: str) -> list[str]:
+    try:
+        return list(map(element.attrib.__getitem__, keys))
+    except KeyError as error:
+        raise InputError(f"{where} has no `{error.args[0]}` attribute, which every runtime needs: add it") from None
 
 
-def _number(element: Element, key: str, where: str) -> int:
+def _numbers(element: Element, where: str, *keys: str) -> list[int]:
+    words = _words(element, where, *keys)
+    try:
+        return list(map(_integer, words))
+    except ValueError as error:
+        key, value = keys[words.index(error.args[0])], brief(error.args[0])
+        raise InputError(
+            f"{where}: `{key}` is {value}: write a whole number of up to 19 digits, no leading 0"
+        ) from None
+
+
+@lru_cache(1 << 16)
+def _integer(word: str) -> int:
     """As the runtimes read one: a leading 0 makes it octal, and 0x hexadecimal."""
-    value = _word(element, key, where)
-    match = _INTEGER.fullmatch(value)
+    match = _INTEGER.fullmatch(word)
     if match is None:
-        raise InputError(f"{where}: `{key}` is {brief(value)}: write a whole number of up to 19 digits, no leading 0")
+        raise ValueError(word)
     sign, hexadecimal, octal, decimal = match.groups()
     return int(sign + (hexadecimal or octal or decimal), 16 if hexadecimal else 8 if octal else 10)

@@ -15,12 +15,10 @@ from synth.gpu.msccl.algo import (
     USING_DST,
     USING_SRC,
     Algo,
-    Block,
-    Gpu,
-    Step,
-    place,
+    XmlBlock,
+    XmlGpu,
+    XmlStep,
 )
-from synth.gpu.msccl.instructions import decode, publisher
 from synth.gpu.targets import Target
 from synth.io.documents import brief
 from synth.model.collective.standard import NAMES
@@ -102,7 +100,7 @@ def common_faults(algo: Algo) -> Iterator[str]:
         yield from _gpu_faults(algo, gpu)
 
 
-def _gpu_faults(algo: Algo, gpu: Gpu) -> Iterator[str]:
+def _gpu_faults(algo: Algo, gpu: XmlGpu) -> Iterator[str]:
     who = f"rank {gpu.rank}"
     if [block.number for block in gpu.blocks] != list(range(len(gpu.blocks))):
         yield f"{who}: block ids must run from 0 with no gap or repeat: mend the `id` of each <tb>"
@@ -127,11 +125,12 @@ def _gpu_faults(algo: Algo, gpu: Gpu) -> Iterator[str]:
                 yield f"{who} has {count} blocks that {verb} peers on channel {channel}, and the limit is {most}"
     for block in gpu.blocks:
         for step in block.steps:
-            yield from (f"{place(gpu.rank, block.number, step)} {fault}" for fault in _step_faults(gpu, block, step))
+            for fault in _step_faults(gpu, block, step):
+                yield f"{step.where} {fault}"
     yield from _dependency_faults(gpu)
 
 
-def _step_faults(gpu: Gpu, block: Block, step: Step) -> Iterator[str]:
+def _step_faults(gpu: XmlGpu, block: XmlBlock, step: XmlStep) -> Iterator[str]:
     if step.kind not in _KINDS:
         yield f"has a `type` that no runtime carries out; these do: {', '.join(sorted(_KINDS))}"
     if step.src_buffer not in BUFFER_NAMES or step.dst_buffer not in BUFFER_NAMES:
@@ -161,18 +160,16 @@ def _step_faults(gpu: Gpu, block: Block, step: Step) -> Iterator[str]:
             yield f"uses chunk {offset} of `{buffer}` (`{key}`), but `{buffer}_chunks` is {gpu.chunks[buffer]}"
 
 
-def _dependency_faults(gpu: Gpu) -> Iterator[str]:
-    decoded = [decode(block) for block in gpu.blocks]
-    for number, instructions in enumerate(decoded):
-        for instruction in instructions:
-            where = place(gpu.rank, number, instruction.steps[0])
-            if instruction.waits and instruction.steps[0].awaited_block < 0:
-                yield f"{where} follows a nop that has a dependency, so it must have one itself"
-            if len(instruction.steps) > runtimes.MAX_FUSED_FOLDS:
-                yield f"{where} begins {len(instruction.steps)} fused folds, over {runtimes.MAX_FUSED_FOLDS}"
-            for block, step in instruction.waits:
-                if publisher(decoded[block], step) is None:
-                    yield f'{where} waits for ever: block {block} has no step from {step} (`deps`) on with hasdep="1"'
+def _dependency_faults(gpu: XmlGpu) -> Iterator[str]:
+    for steps, waits in (instruction for block in gpu.blocks for instruction in block.instructions):
+        where = steps[0].where
+        if waits and steps[0].awaited_block < 0:
+            yield f"{where} follows a nop that has a dependency, so it must have one itself"
+        if len(steps) > runtimes.MAX_FUSED_REDUCTIONS:
+            yield f"{where} begins {len(steps)} fused reductions, over {runtimes.MAX_FUSED_REDUCTIONS}"
+        for block, step in waits:
+            if step >= len(gpu.blocks[block].releases):
+                yield f'{where} waits for ever: block {block} has no step from {step} (`deps`) on with hasdep="1"'
 
 
 def target_faults(algo: Algo, target: Target) -> Iterator[str]:
@@ -201,7 +198,7 @@ def target_faults(algo: Algo, target: Target) -> Iterator[str]:
             yield from _block_faults(gpu.rank, block, settings["nchannels"], target)
 
 
-def _block_faults(rank: int, block: Block, channels: int, target: Target) -> Iterator[str]:
+def _block_faults(rank: int, block: XmlBlock, channels: int, target: Target) -> Iterator[str]:
     who, connected = f"rank {rank} block {block.number}", (block.send, block.recv) != (NONE, NONE)
     if not 0 <= block.channel < (channels if connected else target.channels):
         yield f"{who} is on channel {block.channel} (`chan`), but `nchannels` is {channels}"
@@ -209,9 +206,9 @@ def _block_faults(rank: int, block: Block, channels: int, target: Target) -> Ite
         yield f"{who} has {len(block.steps)} steps, and the limit is {target.steps_per_block}"
     for step in block.steps:
         if not 0 <= step.number < target.steps_per_block:
-            yield f"{place(rank, block.number, step)} has an `s` outside 0 to {target.steps_per_block - 1}"
+            yield f"{step.where} has an `s` outside 0 to {target.steps_per_block - 1}"
         if step.kind not in target.operations:
-            yield f"{place(rank, block.number, step)} is not one of its steps: {', '.join(sorted(target.operations))}"
+            yield f"{step.where} is not one of its steps: {', '.join(sorted(target.operations))}"
 
 
 def _classic_faults(algo: Algo) -> Iterator[str]:

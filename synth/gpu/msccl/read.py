@@ -2,130 +2,123 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 
-from synth.errors import CheckError, InputError
-from synth.gpu.device.program import DeviceProgram
+from synth.errors import CheckError
+from synth.gpu.device.program import SCRATCH, DeviceProgram
 from synth.gpu.loaded import RuntimeFile, SizeRange
-from synth.gpu.msccl.algo import Algo, parse_algo
-from synth.gpu.msccl.interpreter import Interpreter, slot_widths
+from synth.gpu.msccl.algo import XmlStep, parse_algo
+from synth.gpu.msccl.interpreter import interpret, message_faults
 from synth.gpu.msccl.limits import byte_range, common_faults, placements, syntax_faults, target_faults
 from synth.gpu.msccl.runtimes import XML_TARGETS, loops_per_buffer, tile_bytes, tiling
 from synth.gpu.targets import Target
+from synth.model.collective.collective import Collective
 from synth.model.collective.standard import ROOTED, standard
 
 _WIDEST_ELEMENT = 8
-_TELLING_TILES = 9  # one more than the deepest connection holds
 
 
-def read_msccl(text: str, origin: str, target: Target | None = None, root: int = 0) -> RuntimeFile:
-    """With no target, the file is judged as the first runtime that loads it would run it."""
-    if target is not None and target.format != "msccl":
-        names = ", ".join(each.name for each in XML_TARGETS)
-        raise InputError(f"{origin} is MSCCL XML, which {target.runtime} does not load: use one of {names}")
-    targets = XML_TARGETS if target is None else (target,)
-    return _XmlFile(origin, parse_algo(text, origin), next(syntax_faults(text), None), targets, root)
+class XmlFile(RuntimeFile):
+    """With no target, it is judged as the first runtime that loads it would run it."""
 
+    only_sums = False
+    calls_to_check = 1  # the interpreter says why
 
-@dataclass(frozen=True, eq=False)
-class _XmlFile:
-    origin: str
-    algo: Algo
-    syntax_fault: str | None
-    targets: tuple[Target, ...]
-    root: int
+    def __init__(self, text: str, origin: str, target: Target | None = None, root: int = 0) -> None:
+        self.origin, self._root, self._targets = origin, root, XML_TARGETS if target is None else (target,)
+        self._text, self._algo = text, parse_algo(text, origin)
+        self.rank_count = self._algo.rank_count
+        self._loops = loops_per_buffer(self._algo.collective, self.rank_count)
+        self._chunks = self._algo.chunks_per_loop * self._loops  # in the larger buffer
+        self._steps = [step for gpu in self._algo.gpus for block in gpu.blocks for step in block.steps]
+        self._longest = max([1, *(step.length for step in self._steps if step.kind != "nop")])
+        self._single_calls: dict[int, DeviceProgram] = {}  # by the most chunks in a message
 
-    @property
-    def rank_count(self) -> int:
-        return self.algo.rank_count
+    @cached_property
+    def runtime(self) -> Target:
+        return next((target for target, fault in self._faults.items() if fault is None), self._targets[0])
 
-    @property
-    def only_sums(self) -> bool:
-        return False
+    @cached_property
+    def collective(self) -> Collective:
+        self._refuse(self._common_fault)
+        return standard(self._algo.collective, self.rank_count, self._chunks, self._root)
 
-    @property
+    @cached_property
     def size_range(self) -> SizeRange:
-        least, most = byte_range(self.algo, self.runtime)
-        loops = loops_per_buffer(self.algo.collective, self.rank_count)
-        return SizeRange(least * loops, None if most is None else most * loops, self._chunks_per_buffer)
+        least, most = byte_range(self._algo, self.runtime)
+        return SizeRange(least * self._loops, None if most is None else most * self._loops, self._chunks)
 
-    def check_limits(self) -> tuple[str, ...]:
-        if self.syntax_fault:
-            raise CheckError(f"{self.origin}: {self.syntax_fault}")
+    def check_limits(self, spans_hosts: bool = False) -> tuple[str, ...]:
+        algo = self._algo
+        self._refuse(next(syntax_faults(self._text), None))
         remarks = [
             f"{target.runtime} ({target.name}) " + (f"cannot use it: {fault}" if fault else "loads it")
             for target, fault in self._faults.items()
         ]
         if all(self._faults.values()):
-            raise CheckError(f"{self.origin}: {'; '.join(remarks)}")
-        for most in {self._cut(size)[1] for size in self.telling_sizes()}:
-            try:
-                slot_widths(self.algo, most)
-            except CheckError as error:
-                raise CheckError(f"{self.origin}: {error}: compare `send`, `recv` and `cnt` at both ends") from None
-        blocks = max(len(gpu.blocks) for gpu in self.algo.gpus)
-        if blocks > self.runtime.blocks:
+            self._refuse("; ".join(remarks))
+        for fault in message_faults(algo, [self._cut(size)[1] for size in self.telling_sizes()]):
+            self._refuse(f"{fault}: compare `send`, `recv` and `cnt` at both ends")
+        if (blocks := max(len(gpu.blocks) for gpu in algo.gpus)) > self.runtime.blocks:
             remarks.append(f"a rank has {blocks} blocks, and may hang on a GPU that cannot hold them all at once")
-        if self.algo.collective in ROOTED:
-            remarks.append(f"checked for root {self.root}; the file names no root, and runs for calls with any")
+        if algo.collective in ROOTED:
+            remarks.append(f"checked for root {self._root}; the file names no root, and runs for calls with any")
+        if algo.collective in ("broadcast", "reduce") and algo.protocol == "Simple":
+            remarks.append(
+                f"across hosts, a {algo.collective} with the Simple protocol hangs, because the network proxy "
+                'expects one step per message and the kernel takes four: use proto="LL128" or "LL" there'
+            )
+            self._refuse(remarks[-1] if spans_hosts else None)
         return tuple(remarks)
 
     def telling_sizes(self) -> tuple[int, ...]:
-        chunks, tile = self.algo.chunks_per_loop, self._tile_bytes
-        least, most = byte_range(self.algo, self.runtime)
+        least, most = byte_range(self._algo, self.runtime)
+        chunks, tile = self._algo.chunks_per_loop, tile_bytes(self._algo.protocol, self.runtime)
         low = max(1, -(-least // chunks))
-        high = max(low, _TELLING_TILES * tile if most is None else most // chunks)
-        # The smallest chunk, those at which each length of step is first cut in two, and one of several tiles.
-        wanted = chain(
-            [_WIDEST_ELEMENT], (tile // (n - 1) for n in self._lengths if n > 1), [tile, _TELLING_TILES * tile]
-        )
-        by_cut: dict[tuple[int, int], int] = {}
-        for chunk in wanted:
+        high = max(low, tile if most is None else most // chunks)
+        lengths = sorted({step.length for step in self._steps if step.length > 1 and self._minds_cuts(step)})
+        by_cut: dict[int, int] = {}
+        # The smallest chunk, those at which each length of step is first cut in two, and one that fills a message.
+        for chunk in (_WIDEST_ELEMENT, *(tile // (length - 1) for length in lengths), tile):
             inside = min(max(chunk, low), high)
             rounded = inside - inside % _WIDEST_ELEMENT
-            size = (rounded if rounded >= low else inside) * self._chunks_per_buffer
-            by_cut.setdefault(self._cut(size), size)
+            size = (rounded if rounded >= low else inside) * self._chunks
+            by_cut.setdefault(min(self._cut(size)[1], max(lengths, default=1)), size)
         return tuple(sorted(by_cut.values()))
 
-    def programs(self, size: int, calls: int, most_tiles: int) -> tuple[DeviceProgram, ...]:
-        tiles, most = self._cut(size)
-        collective = standard(self.algo.collective, self.rank_count, size, self.root)
-        return tuple(
-            Interpreter(self.algo, collective, in_place, min(tiles, most_tiles), most).program(calls)
-            for in_place in placements(self.algo, self.runtime)
-        )
+    def programs(self, size: int, calls: int) -> tuple[DeviceProgram, ...]:
+        program = self.timed_program(size)[0]
+        if calls > 1:
+            program = interpret(self._algo, self.collective, self._cut(size)[1], calls)
+        return tuple(replace(program, in_place=in_place) for in_place in placements(self._algo, self.runtime))
 
     def timed_program(self, size: int) -> tuple[DeviceProgram, int]:
-        return self.programs(size, 1, 1)[0], self._cut(size)[0]
+        rounds, most = self._cut(size)
+        if most not in self._single_calls:
+            self._single_calls[most] = interpret(self._algo, self.collective, most, 1)
+        return self._single_calls[most], rounds
+
+    @cached_property
+    def _common_fault(self) -> str | None:
+        return next(common_faults(self._algo), None)
 
     @cached_property
     def _faults(self) -> dict[Target, str | None]:
-        if fault := next(common_faults(self.algo), None):
+        self._refuse(self._common_fault)
+        return {target: next(target_faults(self._algo, target), None) for target in self._targets}
+
+    def _refuse(self, fault: str | None) -> None:
+        if fault:
             raise CheckError(f"{self.origin}: {fault}")
-        return {target: next(target_faults(self.algo, target), None) for target in self.targets}
-
-    @cached_property
-    def runtime(self) -> Target:
-        return next((target for target, fault in self._faults.items() if fault is None), self.targets[0])
-
-    @cached_property
-    def _lengths(self) -> list[int]:
-        steps = (step for gpu in self.algo.gpus for block in gpu.blocks for step in block.steps)
-        return sorted({1, *(step.length for step in steps if step.kind != "nop")})
-
-    @property
-    def _tile_bytes(self) -> int:
-        runtime = self.runtime  # first, as it refuses an unknown protocol
-        return tile_bytes(self.algo.protocol, runtime)
-
-    @property
-    def _chunks_per_buffer(self) -> int:
-        return self.algo.chunks_per_loop * loops_per_buffer(self.algo.collective, self.rank_count)
 
     def _cut(self, size: int) -> tuple[int, int]:
         """The tiles of a chunk, and the most chunks in a message."""
-        runtime = self.runtime  # first, as it refuses an unknown protocol
-        tiles, most = tiling(size, self._chunks_per_buffer, self.algo.protocol, runtime)
-        return tiles, min(most, self._lengths[-1])
+        tiles, most = tiling(size, self._chunks, self._algo.protocol, self.runtime)
+        return tiles, min(most, self._longest)
+
+    def _minds_cuts(self, step: XmlStep) -> bool:
+        """A local step between buffers that cannot overlap does the same however it is cut."""
+        buffers = {step.src_buffer, step.dst_buffer}
+        apart = len(buffers) > 1 and (SCRATCH in buffers or not self._algo.settings.get("inplace"))
+        return step.kind != "nop" and not (step.kind in ("cpy", "re") and apart)

@@ -11,9 +11,10 @@ MAX_CHILDREN = 1024
 MAX_CLASSIC_FILES = 4
 MAX_OFFSET = 32767
 MAX_AWAITED_BLOCK = 127
-MAX_FUSED_FOLDS = 16
+MAX_FUSED_REDUCTIONS = 16
 BLOCKS_PER_CHANNEL = 32  # that send, and as many that receive
 _TILE_BYTES = {"Simple": 2 << 20, "LL": 32 << 10, "LL128": 576_000}
+_RCCL_TILE_BYTES = _TILE_BYTES | {"LL": 16 << 10, "LL128": 50_176}  # it has 256 threads, and LL128 lines of 64 bytes
 
 
 def is_classic(target: Target) -> bool:
@@ -26,7 +27,7 @@ def spelling(collective: str, target: Target) -> str:
 
 def tile_bytes(protocol: str, target: Target) -> int:
     """With the runtime's default buffer sizes."""
-    return 16 << 10 if (target.name, protocol) == ("rccl", "LL") else _TILE_BYTES[protocol]
+    return (_RCCL_TILE_BYTES if target.name == "rccl" else _TILE_BYTES)[protocol]
 
 
 def tiling(size: int, chunks: int, protocol: str, target: Target) -> tuple[int, int]:
@@ -43,8 +44,3 @@ def shards_per_loop(collective: str, rank_count: int) -> int:
 def loops_per_buffer(collective: str, rank_count: int) -> int:
     """A rank's largest buffer over the size that the runtime matches, which for these two is one shard."""
     return rank_count if collective in ("gather", "scatter") else 1
-
-
-def message_lengths(length: int, most: int) -> list[int]:
-    """The chunks in each message of a step, when a message holds at most `most`."""
-    return [min(most, length - first) for first in range(0, length, most)]

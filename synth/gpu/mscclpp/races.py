@@ -6,86 +6,82 @@ a signal, wait, semaphore operation or port put. Once this check passes, a block
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from synth.errors import CheckError
-from synth.gpu.device.program import SCRATCH
-from synth.gpu.mscclpp.operations import SIGNALS, WAITS, Operation, Place
+from synth.gpu.device.buffers import BufferMap
+from synth.gpu.device.program import Pointer
+from synth.gpu.mscclpp.operations import PACKETS, SIGNALS, WAITS, KernelOp
 
-Locate = Callable[[int, Place], tuple[str, int]]  # a rank's place as its allocation and the first chunk in that
+_ANNOUNCING = {*SIGNALS, "sem_release"}
+_WAITING = {*WAITS, "sem_acquire"}
 
 
-def check_block(operations: Sequence[Operation], locate: Locate, origin: str) -> None:
-    running: list[tuple[Operation, int | None]] = []
-    for later, turn in _two_passes(operations):
+def check_block(block: Sequence[KernelOp], buffers: BufferMap) -> None:
+    running: dict[Hashable, tuple[KernelOp, int | None]] = {}  # of waits, one with several entries and one without
+    for later, turn in _two_passes(block):
         if later.name in ("nop", "barrier") or (later.name == "rppkt" and later.by_proxy):
             running.clear()
-        for earlier, earlier_turn in running:
+        for earlier, earlier_turn in running.values() if later.name not in _WAITING else ():
             same_bytes = turn is None or earlier_turn is None or turn == earlier_turn
-            if reason := _hazard(earlier, later, same_bytes and _conflict(earlier, later, locate)):
-                raise CheckError(
-                    f"{origin}: race: {later.where} can overtake {earlier.where}, {reason}. Put a nop between them"
-                )
-        running.append((later, turn))
+            if reason := _hazard(earlier, later, buffers if same_bytes else None):
+                raise CheckError(f"race: {later.where} can overtake {earlier.where}, {reason}. Put a nop between them")
+        if later.entries or _waits(later):
+            running[(later, turn) if later.entries else _has_several(later)] = later, turn
 
 
-def _two_passes(operations: Sequence[Operation]) -> Iterator[tuple[Operation, int | None]]:
-    for operation in operations:
-        if operation.name == "pipeline":
-            yield from ((inner, turn) for turn in range(2) for inner in operation.body)
+def _two_passes(block: Sequence[KernelOp]) -> Iterator[tuple[KernelOp, int | None]]:
+    for op in block:
+        if op.name == "pipeline":
+            yield from ((inner, turn) for turn in range(2) for inner in op.body)
         else:
-            yield operation, None
+            yield op, None
 
 
-def _shared(operation: Operation) -> bool:
-    return bool(operation.flows) and not operation.by_proxy
+def _waits(op: KernelOp) -> bool:
+    return op.name in _WAITING or (op.name == "flush" and bool(op.raw.get("dst_buff")))
 
 
-def _announces(operation: Operation) -> bool:
-    return operation.name in (*SIGNALS, "sem_release") or (operation.by_proxy and operation.name in ("pws", "pwsf"))
+def _has_several(op: KernelOp) -> bool:
+    return len(op.entries or op.channels or op.raw.get("semaphore_ids", ())) > 1
 
 
-def _entries(operation: Operation) -> int:
-    return len(operation.flows or operation.channels or operation.raw.semaphore_ids)
-
-
-def _hazard(earlier: Operation, later: Operation, conflict: bool) -> str | None:
-    if _shared(earlier):
-        if _announces(later):
+def _hazard(earlier: KernelOp, later: KernelOp, buffers: BufferMap | None) -> str | None:
+    """`earlier` moves data or waits. There are no `buffers` if the two are in different passes of a pipeline."""
+    announces = later.name in _ANNOUNCING or (later.by_proxy and later.name in ("pws", "pwsf"))
+    if earlier.entries and not earlier.by_proxy:
+        if announces:
             return "whose data other threads of the block may still be moving"
-        return "which uses the same chunks" if conflict else None
-    waits = earlier.name in (*WAITS, "sem_acquire") or (earlier.name == "flush" and bool(earlier.raw.dst_buff))
-    flushes = earlier.by_proxy and earlier.name == "pwsf"
-    if _shared(later) and (waits or (flushes and conflict)):
+        return "which uses the same chunks" if buffers and _conflict(earlier, later, buffers) else None
+    waits, flushes = not earlier.entries, earlier.name == "pwsf"
+    if later.entries and not later.by_proxy and (waits or (flushes and buffers and _conflict(earlier, later, buffers))):
         return "at which only some threads of the block wait"
-    elsewhere = _entries(earlier) > 1 or _entries(later) > 1
-    if elsewhere and ((waits and (_announces(later) or later.by_proxy)) or (flushes and _announces(later))):
+    held_up = (announces and (waits or flushes)) or (waits and later.by_proxy)
+    if held_up and (_has_several(earlier) or _has_several(later)):
         return "at which another thread of the block waits"
-    if earlier.by_proxy and (_announces(later) or later.name == "flush"):
+    if earlier.by_proxy and (announces or later.name == "flush"):
         for thread, channel in enumerate(earlier.channels):
             if channel in later.channels and later.channels.index(channel) != thread:
                 return "which another thread of the block queues on the same channel"
     return None
 
 
-def _accesses(operation: Operation, locate: Locate) -> Iterator[tuple[tuple[int, str, bool], int, int, bool]]:
-    for flow in operation.flows:
-        for writes, places in ((False, flow.sources), (True, flow.targets)):
-            for place in places:
-                if place.packets and not writes and not operation.by_proxy:
-                    continue  # each packet is awaited
-                for rank in place.ranks:
-                    buffer, first = locate(rank, place)
-                    yield (rank, buffer, place.packets and buffer == SCRATCH), first, first + place.length, writes
+def _accesses(op: KernelOp, buffers: BufferMap) -> Iterator[tuple[range, bool]]:
+    for sources, targets, length in op.entries:
+        for writes, operands in ((False, sources), (True, targets)):
+            for rank, buffer, first, _ in operands:
+                if writes or buffer != PACKETS or op.by_proxy:  # or else each packet is awaited
+                    yield buffers.slots(Pointer(rank, buffer, first), length, op.where), writes
 
 
-def _conflict(earlier: Operation, later: Operation, locate: Locate) -> bool:
+def _conflict(earlier: KernelOp, later: KernelOp, buffers: BufferMap) -> bool:
     # Packet operations deal out a range alike, so from the same start each element stays with one thread.
-    alike = all(op.uses_packets and _shared(op) for op in (earlier, later))
-    alike = alike and earlier.raw.tbg_info == later.raw.tbg_info
-    before = list(_accesses(earlier, locate)) if later.flows else []
+    alike = all(op.uses_packets and not op.by_proxy for op in (earlier, later))
+    alike = alike and earlier.raw.get("tbg_info") == later.raw.get("tbg_info")
+    before = list(_accesses(earlier, buffers)) if later.entries else []
     return any(
-        buffer == other and first < stop and start < end and (writes or wrote) and not (alike and first == start)
-        for buffer, first, end, writes in _accesses(later, locate)
-        for other, start, stop, wrote in before
+        one.start < other.stop and other.start < one.stop and not (alike and one.start == other.start)
+        for one, writes in _accesses(later, buffers)
+        for other, wrote in before
+        if writes or wrote
     )

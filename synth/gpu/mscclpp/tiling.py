@@ -2,60 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection
 from math import gcd, lcm
 from typing import NamedTuple
 
-from synth.gpu.mscclpp.operations import Operation
+from synth.gpu.mscclpp.operations import KernelOp
+
+Pipeline = tuple[int, int]  # the bytes of a pass, and the chunks of the longest operand
 
 
-class Piece(NamedTuple):
-    offset: int  # chunks from the operand's start
-    length: int
-    tile: int | None
+def pipeline_of(op: KernelOp) -> Pipeline:
+    context, lengths = op.raw["iter_context"], (entry.length for inner in op.body for entry in inner.entries)
+    return context["unit_size"], max([context["num_chunks"], *lengths])
 
 
-def group_parts(operations: Sequence[Operation]) -> int:
-    return lcm(*{op.raw.tbg_info.tbg_size for op in operations if op.raw.tbg_info and op.flows})
+class ChunkTiling(NamedTuple):
+    tiles: int
+    per_pass: frozenset[tuple[Pipeline, int]]  # tiles, for each pipeline that takes more than one pass
 
-
-def _unit(pipeline: Operation, chunk_bytes: int) -> int | None:
-    """The bytes of a pass, or None if one pass covers everything."""
-    context = pipeline.raw.iter_context
-    if context is None:
-        return None
-    widest = max([context.num_chunks, *(place.length for op in pipeline.body for place in op.places())])
-    return context.unit_size if widest * chunk_bytes > context.unit_size else None
-
-
-class Tiling:
-    def __init__(self, operations: Sequence[Operation], chunk_bytes: int, most_tiles: int) -> None:
-        units = {unit for op in operations if (unit := _unit(op, chunk_bytes))}
-        self._real_bytes = chunk_bytes
-        if chunk_bytes // gcd(chunk_bytes, *units) > most_tiles and units:
+    @classmethod
+    def of(cls, pipelines: Collection[Pipeline], parts: int, chunk_bytes: int, most_tiles: int) -> ChunkTiling:
+        """Groups of blocks cut each tile into `parts` more."""
+        cut = {(unit, chunks): unit for unit, chunks in pipelines if chunks * chunk_bytes > unit}
+        if chunk_bytes // gcd(chunk_bytes, *cut.values()) > most_tiles:
             # Stand in a chunk of a few whole passes, which keeps the pipelines in step with each other.
-            whole = lcm(*units)
-            chunk_bytes = whole * min(-(-chunk_bytes // whole), max(1, most_tiles * gcd(*units) // whole))
-        self._chunk_bytes = chunk_bytes
-        self.tiles = chunk_bytes // gcd(chunk_bytes, *units) * group_parts(operations)
+            whole = lcm(*cut.values())
+            chunk_bytes = whole * min(-(-chunk_bytes // whole), max(1, most_tiles * gcd(*cut.values()) // whole))
+        tile = gcd(chunk_bytes, *cut.values())
+        return cls(chunk_bytes // tile * parts, frozenset((each, unit // tile * parts) for each, unit in cut.items()))
 
-    def passes(self, pipeline: Operation) -> list[range | None]:
-        """The tiles of its operands that each pass covers."""
-        unit, context = _unit(pipeline, self._real_bytes), pipeline.raw.iter_context
-        if unit is None or context is None:
-            return [None]
-        step = unit * self.tiles // self._chunk_bytes
-        return [range(start, start + step) for start in range(0, context.num_chunks * self.tiles, step)]
+    def passes(self, op: KernelOp) -> list[slice]:
+        """The tiles of its operands that each pass of a pipeline covers."""
+        step, stop = dict(self.per_pass).get(pipeline_of(op)), op.raw["iter_context"]["num_chunks"] * self.tiles
+        return [slice(start, start + step) for start in range(0, stop, step)] if step else [slice(None)]
 
-    def pieces(self, operation: Operation, length: int, window: range | None) -> Iterator[Piece]:
-        tiles, share = self.tiles, operation.raw.tbg_info
-        start, stop = 0, length * tiles
-        if share:
-            start, stop = (stop * part // share.tbg_size for part in (share.tb_id, share.tb_id + 1))
-        if window is not None and not operation.uses_packets:
-            start, stop = start + window.start, min(stop, start + window.stop)
-        while start < stop:
-            chunk, tile = divmod(start, tiles)
-            whole = 0 if tile else (stop - start) // tiles
-            yield Piece(chunk, whole or 1, None if whole else tile)
-            start += whole * tiles or 1
+    def part(self, op: KernelOp, chunks: int, window: slice) -> range:
+        """The tiles of an operand that a block moves in one pass."""
+        start, stop = 0, chunks * self.tiles
+        if group := op.raw.get("tbg_info"):
+            start, stop = (stop * part // group["tbg_size"] for part in (group["tb_id"], group["tb_id"] + 1))
+        return range(start, stop) if op.uses_packets else range(start, stop)[window]

@@ -28,7 +28,7 @@ def _rules(plan: Plan, process: int) -> Iterator[tuple[Ints, Bools, str]]:
     program, last = plan.programs[process], len(plan.programs) - 1
     steps, pieces = np.arange(len(program)), program.chunks.row_of_value
     yield steps, _outside(program.op, len(Op)), "the operation is unknown"
-    yield steps, program.lane < 0, '"lane" must not be negative'
+    yield steps, program.thread < 0, '"lane" must not be negative'
     yield steps, program.chunks.lengths == 0, '"chunks" must not be empty'
     connected = np.isin(program.op, CONNECTED)
     stranger = _outside(program.peer, last + 1) | (program.peer == process)
@@ -38,13 +38,13 @@ def _rules(plan: Plan, process: int) -> Iterator[tuple[Ints, Bools, str]]:
     yield waits.row_of_value, _outside(waits.values, len(program)), f'"after" must name steps 0 to {len(program) - 1}'
     unknown = _outside(program.chunks.values, plan.chunk_count)
     yield pieces, unknown, f'"chunks" must name chunks 0 to {plan.chunk_count - 1}'
-    counts = np.array([plan.cell_count(process, buffer) for buffer in range(BUFFERS)])
-    room = "the input has {} cells, the output {} and the scratch {}".format(*counts)
+    counts = np.array([plan.slot_count(process, buffer) for buffer in range(BUFFERS)])
+    room = "the input has {} slots, the output {} and the scratch {}".format(*counts)
     for column, ops in OPS_USING.items():
-        cells, used = getattr(program, column), np.isin(program.op[pieces], ops)
-        yield pieces, ~used & (cells != NO_SLOT), f'this operation takes no "{column}"'
-        missing = (cells < 0) | (cells // BUFFERS >= counts[cells % BUFFERS])
-        yield pieces, used & missing, f'"{column}" must name a cell that exists for each chunk: {room}'
+        slots, used = getattr(program, column), np.isin(program.op[pieces], ops)
+        yield pieces, ~used & (slots != NO_SLOT), f'this operation takes no "{column}"'
+        missing = (slots < 0) | (slots // BUFFERS >= counts[slots % BUFFERS])
+        yield pieces, used & missing, f'"{column}" must name a slot that exists for each chunk: {room}'
 
 
 def _outside(values: Ints, count: int) -> Bools:

@@ -7,9 +7,9 @@ from itertools import accumulate, chain, pairwise
 from synth.errors import CheckError
 from synth.program.graph import NO_PEER
 from synth.program.plan.plan import RECEIVES, Op, Plan
+from synth.verify.hazards import deadlock
 
 NO_STEP = -1
-_CYCLE_SHOWN = 8
 
 
 class StepGraph:
@@ -24,7 +24,7 @@ class StepGraph:
         self.first = [0, *accumulate(map(len, plan.programs))]  # by process
         self.process: list[int] = []
         self.op: list[int] = []
-        self.lane: list[int] = []  # known by its first step
+        self.thread: list[int] = []  # known by its first step
         self.waits: list[list[int]] = []
         for process in range(len(plan.programs)):
             self._add_program(process)
@@ -33,7 +33,7 @@ class StepGraph:
         self._place = [0] * len(self.op)
         for place, step in enumerate(self.sequence):
             self._place[step] = place
-        self._awaited: dict[tuple[int, int], int] = {}  # the last step of one lane known to precede another lane
+        self._awaited: dict[tuple[int, int], int] = {}  # the last step of one thread known to precede another thread
 
     def describe(self, step: int) -> str:
         process = self.process[step]
@@ -45,9 +45,9 @@ class StepGraph:
             self._note(earlier, step)
 
     def precedes(self, earlier: int, step: int) -> bool:
-        """Whether `earlier` is over, in every interleaving, before the step last entered touches a cell."""
-        lane = self.lane[earlier]
-        if lane == self.lane[step] or self._awaited.get((self.lane[step], lane), NO_STEP) >= earlier:
+        """Whether `earlier` is over, in every interleaving, before the step last entered touches a slot."""
+        thread = self.thread[earlier]
+        if thread == self.thread[step] or self._awaited.get((self.thread[step], thread), NO_STEP) >= earlier:
             return True
         found = self._search(earlier, step)  # never needed for a lowered plan
         if found:
@@ -55,15 +55,15 @@ class StepGraph:
         return found
 
     def _note(self, earlier: int, step: int) -> None:
-        lanes = self.lane[step], self.lane[earlier]
-        if self._awaited.get(lanes, NO_STEP) < earlier:
-            self._awaited[lanes] = earlier
+        threads = self.thread[step], self.thread[earlier]
+        if self._awaited.get(threads, NO_STEP) < earlier:
+            self._awaited[threads] = earlier
 
     def _search(self, earlier: int, step: int) -> bool:
         """Follow waits and messages backwards, no further than `earlier`. A send need not wait for its receive."""
         queue, seen = [step], {step}
         for current in queue:
-            if self.lane[current] == self.lane[earlier]:
+            if self.thread[current] == self.thread[earlier]:
                 return True
             sender = [self.partner[current]] if self.op[current] != Op.SEND else []
             for before in self.waits[current] + sender:
@@ -75,15 +75,15 @@ class StepGraph:
     def _add_program(self, process: int) -> None:
         program, first = self.plan.programs[process], self.first[process]
         waits = [[first + step for step in row] for row in program.after.tolist()]
-        lanes = [0] * len(program)
-        for steps in program.lanes.tolist():
+        threads = [0] * len(program)
+        for steps in program.threads.tolist():
             for step in steps:
-                lanes[step] = first + steps[0]
+                threads[step] = first + steps[0]
             for before, step in pairwise(steps):
                 waits[step].append(first + before)
         self.process += [process] * len(program)
         self.op += program.op.tolist()
-        self.lane += lanes
+        self.thread += threads
         self.waits += waits
 
     def _match(self) -> list[int]:
@@ -94,9 +94,9 @@ class StepGraph:
             if peer != NO_PEER:
                 sends = self.op[step] == Op.SEND
                 end = connections.setdefault((process, peer) if sends else (peer, process), ([], []))[not sends]
-                if end and self.lane[end[0]] != self.lane[step]:
+                if end and self.thread[end[0]] != self.thread[step]:
                     both = f"{self.describe(step)} and {self.describe(end[0])}"
-                    raise CheckError(f"race: {both} share a connection but not a lane")
+                    raise CheckError(f"race: {both} share a connection but not a thread (`lane`)")
                 end.append(step)
         partner = [NO_STEP] * len(self.op)
         for out, into in connections.values():
@@ -139,15 +139,8 @@ class StepGraph:
                 if not pending[follower]:
                     free(follower)
         if len(sequence) < len(pending):
-            raise CheckError(f"deadlock: {self._cycle(set(sequence))}")
+            stuck = set(range(len(pending))) - set(sequence)
+            raise deadlock(
+                min(stuck), lambda step: min(stuck & {*self.waits[step]}, default=self.partner[step]), self.describe
+            )
         return sequence
-
-    def _cycle(self, finished: set[int]) -> str:
-        step = next(step for step in range(len(self.op)) if step not in finished)
-        path: dict[int, int] = {}
-        while step not in path:
-            path[step] = len(path)
-            step = next((earlier for earlier in self.waits[step] if earlier not in finished), self.partner[step])
-        cycle = list(path)[path[step] :]
-        shown = ", which waits for ".join(map(self.describe, [*cycle, step][:_CYCLE_SHOWN]))
-        return shown if len(cycle) < _CYCLE_SHOWN else f"{shown}, and so on round a cycle of {len(cycle)} steps"

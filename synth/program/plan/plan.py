@@ -16,14 +16,14 @@ from synth.program.slots import SCRATCH
 class Op(IntEnum):
     SEND = 0  # message = src
     RECV = 1  # dst = message
-    RECV_REDUCE = 2  # dst = fold(src, message)
+    RECV_REDUCE = 2  # dst = reduce(src, message)
     COPY = 3  # dst = src
-    REDUCE = 4  # dst = fold(src, other)
+    REDUCE = 4  # dst = reduce(src, other)
 
 
 RECEIVES = (Op.RECV, Op.RECV_REDUCE)
 CONNECTED = (Op.SEND, *RECEIVES)
-# The operations that use each column of cells.
+# The operations that use each column of slots.
 OPS_USING = {
     "src": (Op.SEND, Op.RECV_REDUCE, Op.COPY, Op.REDUCE),
     "other": (Op.REDUCE,),
@@ -33,16 +33,16 @@ OPS_USING = {
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """One row a step. A lane takes its steps in order; different lanes run at the same time."""
+    """One row per step. A thread takes its steps in order; different threads run at the same time."""
 
     name: str
-    scratch: int  # cells in the scratch buffer
+    scratch: int  # slots in the scratch buffer
     op: Ints
-    lane: Ints
+    thread: Ints  # stored as "lane"
     peer: Ints  # the program at the other end, or NO_PEER
     after: Ragged  # steps of this program that must finish first
     chunks: Ragged
-    src: Ints  # beside each of `chunks.values`: a cell, or NO_SLOT
+    src: Ints  # beside each of `chunks.values`: a slot, or NO_SLOT
     other: Ints
     dst: Ints
 
@@ -50,15 +50,15 @@ class Program:
         return len(self.op)
 
     @cached_property
-    def lanes(self) -> Ragged:
-        """The steps of each lane that has any."""
-        numbers, dense = np.unique(self.lane, return_inverse=True)
+    def threads(self) -> Ragged:
+        """The steps of each thread that has any."""
+        numbers, dense = np.unique(self.thread, return_inverse=True)
         return Ragged.group(dense, len(numbers))
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The ranks' programs in rank order, then one for each switch that folds or multicasts."""
+    """The ranks' programs in rank order, then one for each switch that reduces or multicasts."""
 
     collective: Collective
     chunks_per_shard: int
@@ -82,11 +82,11 @@ class Plan:
         return self._shards[buffer][process]
 
     def chunks_at(self, process: int, buffer: int, indices: Ints) -> Ints:
-        """The chunk that belongs in each of these cells of a process's INPUT or OUTPUT."""
+        """The chunk that belongs in each of these slots of a process's INPUT or OUTPUT."""
         count = self.chunks_per_shard
         return self.shards_in(process, buffer)[indices // count] * count + indices % count
 
-    def cell_count(self, process: int, buffer: int) -> int:
+    def slot_count(self, process: int, buffer: int) -> int:
         if buffer == SCRATCH:
             return self.programs[process].scratch
         return len(self.shards_in(process, buffer)) * self.chunks_per_shard

@@ -1,4 +1,4 @@
-"""Plan files: JSON with one step a line."""
+"""Plan files: JSON with one step per line."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ from synth.program.plan.plan import CONNECTED, OPS_USING, Op, Plan, Program
 from synth.program.slots import BUFFER_LETTERS, NO_SLOT, slot_at, slot_name
 
 VERSION = 1
-MOST_CELLS = 1 << 24  # chunks a shard, scratch cells and lanes
+MOST_SLOTS = 1 << 24  # chunks per shard, scratch slots and threads
 _MOST_NUMBER = 1 << 60
-_CELL = re.compile(f"([{BUFFER_LETTERS}])([0-9]{{1,15}})")
+_SLOT = re.compile(f"([{BUFFER_LETTERS}])([0-9]{{1,15}})")
 _OPS = {op.name.lower(): op for op in Op}
 _COLUMNS = {op: [column for column, ops in OPS_USING.items() if op in ops] for op in Op}
 _KEYS = {op: {"op", "lane", "chunks", "after", *_COLUMNS[op], *["peer"] * (op in CONNECTED)} for op in Op}
@@ -49,15 +49,15 @@ def plan_text(plan: Plan) -> Iterator[str]:
 
 
 def _step_documents(program: Program) -> Iterator[dict[str, Any]]:
-    cells = {column: Ragged(program.chunks.offsets, getattr(program, column)).tolist() for column in OPS_USING}
-    columns = program.op, program.lane, program.peer, program.chunks, program.after
-    for row, (op, lane, peer, chunks, after) in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
-        step = {"op": Op(op).name.lower(), "lane": lane}
+    slots = {column: Ragged(program.chunks.offsets, getattr(program, column)).tolist() for column in OPS_USING}
+    columns = program.op, program.thread, program.peer, program.chunks, program.after
+    for row, (op, thread, peer, chunks, after) in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
+        step = {"op": Op(op).name.lower(), "lane": thread}
         if op in CONNECTED:
             step["peer"] = peer
         step["chunks"] = chunks
         for column in _COLUMNS[op]:
-            step[column] = list(map(slot_name, cells[column][row]))
+            step[column] = list(map(slot_name, slots[column][row]))
         if after:
             step["after"] = after
         yield step
@@ -68,7 +68,7 @@ def plan_from_document(document: object, origin: str) -> Plan:
     check_format(document, "plan", VERSION, origin)
     record = Record(document, origin)
     collective = collective_from_document(record.field("collective"), origin)
-    count = record.integer("chunks_per_shard", 1, MOST_CELLS)
+    count = record.integer("chunks_per_shard", 1, MOST_SLOTS)
     programs = [
         _read_program(Record(entry, origin, f"programs[{process}]"), f"programs[{process}]")
         for process, entry in enumerate(record.items("programs"))
@@ -80,22 +80,24 @@ def plan_from_document(document: object, origin: str) -> Plan:
 
 
 def _read_program(record: Record, place: str) -> Program:
-    name, scratch = record.text("name"), record.integer("scratch", 0, MOST_CELLS)
+    name, scratch = record.text("name"), record.integer("scratch", 0, MOST_SLOTS)
     heads, chunks, after = [], [], []
-    cells: dict[str, list[int]] = {column: [] for column in OPS_USING}
+    slots: dict[str, list[int]] = {column: [] for column in OPS_USING}
     for row, entry in enumerate(record.items("steps")):
         step = Record(entry, record.origin, f"{place}.steps[{row}]")
         op = _read_op(step)
         peer = step.integer("peer", 0, _MOST_NUMBER) if op in CONNECTED else NO_PEER
-        heads.append((op, step.integer("lane", 0, MOST_CELLS), peer))
+        heads.append((op, step.integer("lane", 0, MOST_SLOTS), peer))
         chunks.append(_read_numbers(step, "chunks"))
         after.append(_read_numbers(step, "after") if step.has("after") else [])
-        for column, listed in cells.items():
+        for column, listed in slots.items():
             count = len(chunks[-1])
-            listed += _read_cells(step, column, count) if column in _COLUMNS[op] else [NO_SLOT] * count
-    ops, lanes, peers = np.array(heads, np.int64).reshape(-1, 3).T
-    src, other, dst = (np.array(listed, np.int64) for listed in cells.values())
-    return Program(name, scratch, ops, lanes, peers, Ragged.from_rows(after), Ragged.from_rows(chunks), src, other, dst)
+            listed += _read_slots(step, column, count) if column in _COLUMNS[op] else [NO_SLOT] * count
+    ops, threads, peers = np.array(heads, np.int64).reshape(-1, 3).T
+    src, other, dst = (np.array(listed, np.int64) for listed in slots.values())
+    return Program(
+        name, scratch, ops, threads, peers, Ragged.from_rows(after), Ragged.from_rows(chunks), src, other, dst
+    )
 
 
 def _read_op(step: Record) -> Op:
@@ -116,17 +118,17 @@ def _read_numbers(step: Record, key: str) -> list[int]:
     return numbers
 
 
-def _read_cells(step: Record, column: str, count: int) -> list[int]:
+def _read_slots(step: Record, column: str, count: int) -> list[int]:
     names = step.items(column, count)
-    cells = [_parse_cell(name) if isinstance(name, str) else NO_SLOT for name in names]
-    if NO_SLOT in cells:
+    slots = [_parse_slot(name) if isinstance(name, str) else NO_SLOT for name in names]
+    if NO_SLOT in slots:
         raise step.error(
-            column, f'must hold cells such as "i0", "o3" or "s1", not {brief(names[cells.index(NO_SLOT)])}'
+            column, f'must hold slots such as "i0", "o3" or "s1", not {brief(names[slots.index(NO_SLOT)])}'
         )
-    return cells
+    return slots
 
 
 @lru_cache(1 << 16)
-def _parse_cell(name: str) -> int:
-    match = _CELL.fullmatch(name)
+def _parse_slot(name: str) -> int:
+    match = _SLOT.fullmatch(name)
     return slot_at(BUFFER_LETTERS.index(match[1]), int(match[2])) if match else NO_SLOT

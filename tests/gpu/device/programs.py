@@ -2,44 +2,43 @@
 
 from dataclasses import replace
 
-from synth.gpu.device.program import INPUT, OUTPUT, SCRATCH, DeviceProgram, Move, Signal, Span, Thread, Wait
+from synth.gpu.device.program import INPUT, OUTPUT, SCRATCH, DeviceProgram, DeviceThread, Move, Pointer, Signal, Wait
 from synth.model.collective.standard import standard
 
 
-def puts(ranks, *, in_place=False, calls=3, rounds=1):
+def puts(ranks, *, in_place=False):
     """An allgather with a thread for each peer: say ready, await ready, put, say done, await done."""
     threads = []
     for rank in range(ranks):
         for peer in range(ranks):
             at, out, back = f"rank {rank} block {peer}", 2 * (rank * ranks + peer), 2 * (peer * ranks + rank)
-            put = Move((Span(rank, INPUT, 0, 1),), (Span(peer, OUTPUT, rank, 1),), f"{at} put")
+            put = Move((Pointer(rank, INPUT, 0),), (Pointer(peer, OUTPUT, rank),), 1, f"{at} put")
             steps = Signal(out, f"{at} ready"), Wait(back, f"{at} await ready"), put
             steps += Signal(out + 1, f"{at} done"), Wait(back + 1, f"{at} await done")
-            threads.append(Thread(rank, steps * rounds if peer != rank else () if in_place else (put,)))
-    counters = (0,) * (2 * ranks * ranks)
-    return DeviceProgram(standard("allgather", ranks, 1024), 1, in_place, {}, counters, (tuple(threads),) * calls)
+            threads.append(DeviceThread(rank, steps if peer != rank else () if in_place else (put,)))
+    return DeviceProgram(standard("allgather", ranks, 1024), 1, in_place, {}, {}, (tuple(threads),) * 3)
 
 
 def slots(tiles=2, *, in_place=False):
-    """An allreduce of two ranks, a tile at a time through one slot a rank, with credits."""
-    collective, threads = standard("allreduce", 2, 1024), []
-    count = collective.shard_count
+    """An allreduce of two ranks, a tile at a time through one slot per rank, with credits."""
+    threads = []
     for rank, peer in ((0, 1), (1, 0)):
-        source, steps = Span(rank, INPUT, 0, count), []
+        steps = []
         for tile in range(tiles):
-            at = f"rank {rank} tile {tile}"
+            at, source = f"rank {rank} tile {tile}", Pointer(rank, INPUT, tile)
             steps += [
                 Wait(2 + peer, f"{at} await room"),
-                Move((source,), (Span(peer, "slot", 0, count),), f"{at} send", tile),
+                Move((source,), (Pointer(peer, "slot", 0),), 1, f"{at} send"),
                 Signal(peer, f"{at} sent"),
                 Wait(rank, f"{at} await data"),
-                Move((source, Span(rank, "slot", 0, count)), (Span(rank, OUTPUT, 0, count),), f"{at} fold", tile),
+                Move((source, Pointer(rank, "slot", 0)), (Pointer(rank, OUTPUT, tile),), 1, f"{at} reduce"),
                 Signal(2 + rank, f"{at} free"),
             ]
-        threads.append(Thread(rank, tuple(steps)))
-    buffers = {(rank, name): count for rank in (0, 1) for name in ("slot", SCRATCH)}
-    calls = (tuple(threads),) * 3
-    return DeviceProgram(collective, 1, in_place, buffers, (0, 0, 1, 1), calls, tiles, frozenset({"slot"}))
+        threads.append(DeviceThread(rank, tuple(steps)))
+    buffers = {(rank, name): 1 for rank in (0, 1) for name in ("slot", SCRATCH)}
+    return DeviceProgram(
+        standard("allreduce", 2, 1024), 1, in_place, buffers, {2: 1, 3: 1}, (tuple(threads),) * 3, tiles
+    )
 
 
 def rewritten(program, where, change, calls=(0, 1, 2)):

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from synth.errors import CheckError, InputError
-from synth.gpu.device.check import check_program, is_exhaustive
-from synth.gpu.device.program import INPUT, OUTPUT, SCRATCH, DeviceProgram, Move, Signal, Span, Thread, Wait
+from synth.gpu.device.check import check_program
+from synth.gpu.device.program import INPUT, OUTPUT, SCRATCH, DeviceProgram, DeviceThread, Move, Pointer, Signal, Wait
 from synth.model.collective.standard import standard
 from tests.gpu.device.programs import altered, puts, rewritten, slots, without
 
@@ -18,8 +18,7 @@ PUT = "rank 0 block 1 put"
 @pytest.mark.parametrize("in_place", [False, True])
 def test_right_programs_are_proved(in_place):
     for program in (puts(1, in_place=in_place), puts(4, in_place=in_place), slots(3, in_place=in_place)):
-        check_program(program)
-        assert is_exhaustive(program)
+        assert check_program(program)
 
 
 def through_scratch(move):
@@ -28,23 +27,22 @@ def through_scratch(move):
 
 
 FAULTS = {
-    r"block 1 put is out of bounds.*rank 1's output\[2:3\]": altered(puts(2), PUT, targets=(Span(1, OUTPUT, 2, 1),)),
-    "operands of 1 and of 2": altered(puts(2), PUT, targets=(Span(1, OUTPUT, 0, 2),)),
-    "input is read-only": altered(puts(2), PUT, targets=(Span(0, INPUT, 0, 1),)),
+    r"block 1 put is out of bounds.*rank 1's output\[2:3\]": altered(puts(2), PUT, targets=(Pointer(1, OUTPUT, 2),)),
+    "input is read-only": altered(puts(2), PUT, targets=(Pointer(0, INPUT, 0),)),
     "rank 1 block 0 await done in call 3 waits for a signal that never": without(puts(2), "0 block 1 done", calls=[2]),
-    "cycle: rank . tile 0 await room.*waits for rank . tile 0 free": replace(slots(), counters=(0,) * 4),
+    "rank . tile 0 await room in call 1, which waits for rank . tile 0 free": replace(slots(), first_values={}),
     "race on rank .'s output.*caller.*put": without(puts(2), "ready"),
-    "race on rank .'s slot.*fold in call 1.*send in call 2": without(slots(1), "room", "free"),
-    "may return before any step has written chunk 0 to rank 1's output": without(puts(2), PUT),
+    "race on rank .'s slot.*reduce in call 1.*send in call 2": without(slots(1), "room", "free"),
+    r"reading its output in call 1 may read rank 1's output\[0\] before it is written": without(puts(2), PUT),
     "holds chunk 0 in place of chunk 1": altered(
-        without(puts(2), "1 block 1 put"), PUT, targets=(Span(1, OUTPUT, 0, 1), Span(1, OUTPUT, 1, 1))
+        without(puts(2), "1 block 1 put"), PUT, targets=(Pointer(1, OUTPUT, 0), Pointer(1, OUTPUT, 1))
     ),
-    "without rank .'s contribution": rewritten(slots(), "fold", lambda m: [m._replace(sources=m.sources[:1])]),
-    "twice": rewritten(slots(), "fold", lambda m: [m._replace(sources=m.sources * 2)]),
-    "folds tile 1 of chunk 0 with tile 0": altered(slots(), "tile 1 send", tile=0),
+    "without rank .'s contribution": rewritten(slots(), "reduce", lambda m: [m._replace(sources=m.sources[:1])]),
+    "twice": rewritten(slots(), "reduce", lambda m: [m._replace(sources=m.sources * 2)]),
+    "reduces tile 1 of chunk 0 with tile 0": altered(slots(), "0 tile 1 send", sources=(Pointer(0, INPUT, 0),)),
     "scratch.* before it is written": without(rewritten(slots(), "send", through_scratch), "stage"),
     "left over from an earlier call": without(rewritten(slots(), "send", through_scratch), "stage", calls=[1]),
-    "drifts": replace(rewritten(puts(2), PUT, lambda m: [m, Wait(0, "extra")]), counters=(9,) + (0,) * 7),
+    "drifts": replace(rewritten(puts(2), PUT, lambda m: [m, Wait(0, "extra")]), first_values={0: 9}),
 }
 
 
@@ -63,39 +61,40 @@ def test_no_step_of_an_allgather_can_be_dropped(ranks, in_place, data):
         check_program(without(program, step.where, calls=[data.draw(st.integers(0, 2))]))
 
 
-COPY = Move((Span(0, INPUT, 0, 1),), (Span(0, OUTPUT, 0, 1),), "copy")
+COPY = Move((Pointer(0, INPUT, 0),), (Pointer(0, OUTPUT, 0),), 1, "copy")
 
 
 def alone(*threads):
-    return DeviceProgram(standard("allgather", 1, 8), 1, False, {(0, SCRATCH): 1}, (0,), (threads,))
+    return DeviceProgram(standard("allgather", 1, 8), 1, False, {(0, SCRATCH): 1}, {}, (threads,))
 
 
 def test_a_proxy_may_not_read_the_input_after_the_return():
-    late = Thread(0, (COPY._replace(targets=(Span(0, SCRATCH, 0, 1),), where="proxy"),))
-    check_program(alone(Thread(0, (COPY,)), late))
+    late = DeviceThread(0, (COPY._replace(targets=(Pointer(0, SCRATCH, 0),), where="proxy"),))
+    check_program(alone(DeviceThread(0, (COPY,)), late))
     with pytest.raises(CheckError, match=r"race on rank 0's input.*proxy"):
-        check_program(alone(Thread(0, (COPY,)), late._replace(detached=True)))
+        check_program(alone(DeviceThread(0, (COPY,)), late._replace(is_proxy=True)))
 
 
 def test_a_semaphore_is_tried_in_other_orders():
     stage, unstage = through_scratch(COPY)
     up, down = Signal(0, "up"), Wait(0, "down")
-    right = alone(Thread(0, (stage, up)), Thread(0, (up,)), Thread(0, (down, down, unstage)))
-    check_program(right)
-    assert is_exhaustive(right)
+    right = alone(DeviceThread(0, (stage, up)), DeviceThread(0, (up,)), DeviceThread(0, (down, down, unstage)))
+    assert check_program(right)
     with pytest.raises(CheckError, match="scratch"):
-        check_program(alone(Thread(0, (stage, up)), Thread(0, (up,)), Thread(0, (down, unstage, down))))
+        check_program(
+            alone(DeviceThread(0, (stage, up)), DeviceThread(0, (up,)), DeviceThread(0, (down, unstage, down)))
+        )
 
 
 def test_only_a_contended_lock_leaves_the_proof_open():
     locked = Wait(0, "lock"), COPY, Signal(0, "unlock")
-    contended = replace(alone(Thread(0, locked), Thread(0, locked)), counters=(1,))
+    contended = replace(alone(DeviceThread(0, locked), DeviceThread(0, locked)), first_values={0: 1})
     in_turn = replace(
-        alone(Thread(0, (*locked, Signal(1, "go"))), Thread(0, (Wait(1, "turn"), *locked))), counters=(1, 0)
+        alone(DeviceThread(0, (*locked, Signal(1, "go"))), DeviceThread(0, (Wait(1, "turn"), *locked))),
+        first_values={0: 1},
     )
     for program in (contended, in_turn):
-        check_program(program)
-        assert is_exhaustive(program) == (program is in_turn)
+        assert check_program(program) == (program is in_turn)
 
 
 def always_right(threads, counters):
@@ -127,13 +126,13 @@ def test_verdicts_agree_with_trying_every_interleaving():
             for step in (Signal(counter, "up"), Wait(counter, "down")):
                 steps = random.choice(threads)
                 steps.insert(random.randint(0, len(steps)), step)
-        program = replace(alone(*(Thread(0, tuple(steps)) for steps in threads)), counters=counters)
+        program = replace(
+            alone(*(DeviceThread(0, tuple(steps)) for steps in threads)), first_values=dict(enumerate(counters))
+        )
         try:
-            check_program(program)
+            verdict = "right" if check_program(program) else "open"
         except CheckError:
             verdict = "wrong"
-        else:
-            verdict = "right" if is_exhaustive(program) else "open"
         verdicts.add(verdict)
         assert verdict in ("open", "right" if always_right(threads, counters) else "wrong")
     assert verdicts == {"right", "wrong", "open"}
@@ -141,7 +140,7 @@ def test_verdicts_agree_with_trying_every_interleaving():
 
 @pytest.mark.parametrize(
     "fields",
-    [{"buffers": {(0, SCRATCH): 10**30}}, {"tiles": 10**30}, {"calls": ((Thread(0, ()),) * 20_000,)}],
+    [{"buffers": {(0, SCRATCH): 10**30}}, {"tiles": 10**30}, {"calls": ((DeviceThread(0, ()),) * 20_000,)}],
 )
 def test_limits(fields):
     with pytest.raises(InputError, match="the limit is"):

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from synth.errors import CheckError, InputError
-from synth.gpu.device.check import check_program, is_exhaustive
-from synth.gpu.device.program import INPUT, OUTPUT, DeviceProgram, Move, Signal, Span, Thread, Wait
+from synth.gpu.device.check import check_program
+from synth.gpu.device.program import INPUT, OUTPUT, DeviceProgram, DeviceThread, Move, Pointer, Signal, Wait
 from synth.gpu.device.run import run_program
 from synth.model.collective.standard import standard
 from tests.gpu.device.programs import altered, puts, rewritten, slots, without
@@ -27,23 +27,22 @@ def test_tiles_share_a_slot_at_any_size(dtype, op, size):
 def test_a_reducescatter_in_place_behind_a_counter_that_all_ranks_signal():
     ranks, threads = range(4), []
     for rank in ranks:
-        fold = Move(tuple(Span(peer, INPUT, rank, 1) for peer in ranks), (Span(rank, OUTPUT, 0, 1),), "fold")
+        reduce = Move(tuple(Pointer(peer, INPUT, rank) for peer in ranks), (Pointer(rank, OUTPUT, 0),), 1, "reduce")
         before, after = (
             [Signal(base + peer, "arrive") for peer in ranks] + [Wait(base + rank, "pass")] * 4 for base in (0, 4)
         )
-        threads.append(Thread(rank, (*before, fold, *after)))
-    program = DeviceProgram(standard("reducescatter", 4, 64), 1, True, {}, (0,) * 8, (tuple(threads),) * 50)
-    check_program(program)
-    assert is_exhaustive(program)
+        threads.append(DeviceThread(rank, (*before, reduce, *after)))
+    program = DeviceProgram(standard("reducescatter", 4, 64), 1, True, {}, {}, (tuple(threads),) * 50)
+    assert check_program(program)
     assert run_program(program, size=64).elements == 50 * 16
 
 
 FAULTS = {
     "rank 1 has a wrong result in chunk 0 of call 3": without(puts(2), "0 block 1 put", calls=[2]),
     "wrong result in chunk 0 of call 2": without(slots(1), "send", calls=[1]),
-    "wrong result in chunk 0 of call 1": rewritten(slots(), "fold", lambda m: [m._replace(sources=m.sources * 2)]),
-    "hangs.*rank 1 block 0 await done in call 3 waits": without(puts(2), "0 block 1 done", calls=[2]),
-    "input has been written": altered(slots(1), "0 tile 0 fold", targets=(Span(0, INPUT, 0, 1),)),
+    "wrong result in chunk 0 of call 1": rewritten(slots(), "reduce", lambda m: [m._replace(sources=m.sources * 2)]),
+    "deadlock: rank 1 block 0 await done in call 3 waits": without(puts(2), "0 block 1 done", calls=[2]),
+    "input has been written": altered(slots(1), "0 tile 0 reduce", targets=(Pointer(0, INPUT, 0),)),
     "out of bounds": replace(slots(), buffers={}),
 }
 
@@ -51,7 +50,7 @@ FAULTS = {
 @pytest.mark.parametrize("message", FAULTS)
 def test_a_run_finds_faults_by_itself(message):
     with pytest.raises(CheckError, match=message):
-        run_program(FAULTS[message], size=4096, timeout=0.7 if "hangs" in message else 10)
+        run_program(FAULTS[message], size=4096, timeout=10)
 
 
 def test_buffers_that_do_not_fit_in_memory():

@@ -1,9 +1,9 @@
 import pytest
 
 from synth.errors import CheckError, InputError
-from synth.gpu.device.check import check_program
-from synth.gpu.msccl.read import read_msccl
+from synth.gpu import files
 from synth.gpu.targets import TARGETS
+from tests.fabrics import full_mesh
 
 MIB = 1 << 20
 
@@ -40,12 +40,7 @@ EXCHANGE = two_ranks(
 
 
 def verify(text, target=None):
-    file = read_msccl(text, "a.xml", target and TARGETS[target])
-    remarks = file.check_limits()
-    for size in file.telling_sizes():
-        for program in file.programs(size, 2, 3):
-            check_program(program)
-    return remarks
+    return files.check(files.parse(text, "a.xml", target and TARGETS[target], 0))
 
 
 def test_the_remarks_say_which_runtimes_load_a_file():
@@ -67,7 +62,7 @@ def test_a_target_is_held_to_its_own_limits():
     verify(text, "msccl")
     with pytest.raises(CheckError, match=r"step 1 \(rrc\) is not one of its steps"):
         verify(text, "rccl")
-    with pytest.raises(InputError, match="is MSCCL XML"):
+    with pytest.raises(InputError, match="is in the msccl format"):
         verify(text, "mscclpp")
 
 
@@ -79,6 +74,34 @@ def test_a_file_can_pass_small_and_hang_large():
         verify(two_ranks(blocks, 3, most=3 * MIB + 24))
 
 
+def test_a_file_that_hangs_only_when_large_is_timed_below_that():
+    text = two_ranks([(True, True, [step("s", "i0", "o0", 3), step("rrc", "i0", "o0", 3)])], 3)
+    file, fabric = files.parse(text, "a.xml", None, 0), full_mesh(2)
+    assert 0 < files.times(file, fabric, 3 << 10).links_only < files.times(file, fabric, MIB).links_only
+    assert file.timed_program(3 << 10)[0].workload() is file.timed_program(MIB)[0].workload()
+    with pytest.raises(CheckError, match="deadlocks"):
+        files.times(file, fabric, 6 * MIB)
+
+
+@pytest.mark.parametrize(("target", "tile"), [("msccl", 576_000), ("rccl", 50_176)])
+def test_a_chunk_past_a_tile_takes_another_round(target, tile):
+    file = files.parse(EXCHANGE.replace("Simple", "LL128"), "a.xml", TARGETS[target], 0)
+    assert [file.timed_program(size)[1] for size in (tile, tile + 1)] == [1, 2]
+
+
+def test_a_copy_onto_itself_is_checked_in_pieces_too():
+    own = [step("cpy", "i0", "s0"), step("cpy", "i1", "s1"), step("cpy", "s0", "s1", 2)]
+    own += [step("cpy", "s1", "o0"), step("cpy", "s2", "o1")]
+    exchange = [step(kind, f"o{at}", f"o{at}") for at in range(2) for kind in ("s", "rrc")]
+
+    def text(most):
+        return two_ranks([(True, True, own + exchange)], 2, most=most).replace('s_chunks="2"', 's_chunks="3"')
+
+    verify(text(MIB))
+    with pytest.raises(CheckError, match="wrong result"):
+        verify(text(0))
+
+
 def test_every_placement_claimed_is_checked():
     steps = [step("s", "i0", "o0"), step("r", "i0", "o0"), step("re", "i0", "o0")]
     text = two_ranks([(True, True, steps)])
@@ -87,10 +110,10 @@ def test_every_placement_claimed_is_checked():
         verify(text.replace('inplace="0"', 'inplace="1"'))
 
 
-def test_fused_folds_all_take_the_last_length():
+def test_fused_reductions_all_take_the_last_length():
     def text(hasdep):
-        folds = [step("re", "s0", "o0", 2, hasdep=hasdep), step("re", "s0", "o0", 0)]
-        steps = [step("s", "i0", "s0", 2), step("r", "i0", "s0", 2), step("cpy", "i0", "o0", 2), *folds]
+        reductions = [step("re", "s0", "o0", 2, hasdep=hasdep), step("re", "s0", "o0", 0)]
+        steps = [step("s", "i0", "s0", 2), step("r", "i0", "s0", 2), step("cpy", "i0", "o0", 2), *reductions]
         return two_ranks([(True, True, steps)], 2)
 
     verify(text(1))
@@ -146,4 +169,4 @@ def test_comments_and_line_ends_change_nothing():
 )
 def test_what_is_not_of_the_format_is_bad_input(old, new, message):
     with pytest.raises(InputError, match=message):
-        read_msccl(EXCHANGE.replace(old, new), "a.xml")
+        verify(EXCHANGE.replace(old, new))

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from synth.gpu.device.check import check_program
-from synth.gpu.msccl.read import read_msccl
+from synth.gpu import files
 from synth.gpu.msccl.write import write_msccl
 from synth.gpu.targets import TARGETS, ExportOptions, LimitError, Variant
 from synth.model.collective.standard import standard
@@ -19,12 +18,8 @@ AZURE, CLASSIC, RCCL = (TARGETS[name] for name in ("msccl", "msccl-classic", "rc
 
 def checked(schedule, target=AZURE, **options):
     exported = write_msccl(schedule, target, ExportOptions(**options), Variant())
-    file = read_msccl(exported.text, "out.xml", target, schedule.collective.root or 0)
-    file.check_limits()
-    for size in file.telling_sizes():
-        (program,) = file.programs(size, 2, 3)
-        assert program.in_place == options.get("in_place", False)
-        check_program(program)
+    files.check(file := files.parse(exported.text, "out.xml", target, schedule.collective.root or 0))
+    assert [program.in_place for program in file.programs(1, 1)] == [options.get("in_place", False)]
     return exported
 
 

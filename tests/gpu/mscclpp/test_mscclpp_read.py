@@ -1,8 +1,7 @@
 import pytest
 
 from synth.errors import CheckError, InputError
-from synth.gpu.mscclpp.read import read_mscclpp
-from tests.gpu.mscclpp.verdicts import verify
+from tests.gpu.mscclpp.verdicts import read, verify
 
 NOP = {"name": "nop"}
 
@@ -156,7 +155,7 @@ def test_a_pipeline_moves_tiles_and_must_not_overrun():
         return plan(lambda rank: [fenced(pipeline(put(rank), chunks=chunks))], max_message_size=1 << 20)
 
     verify(piped(1))
-    assert read_mscclpp(piped(1), "plan.json").programs(1 << 20, 1, 4)[0].tiles == 4
+    assert read(piped(1)).programs(1 << 20, 1)[0].tiles == 3
     with pytest.raises(CheckError, match="overruns"):
         verify(piped(2))
 
@@ -174,9 +173,30 @@ def test_packets_need_double_scratch():
         return [[move("ppkt", [local("o", rank)], [remote(0)]), move("upkt", [local("s", 0)], [local("o", 1 - rank)])]]
 
     document = plan(blocks, reaches="s", chunks=(1, 2, 1), protocol="LL")
-    verify(document | {"use_double_scratch_buffer": True})
+    double = document | {"use_double_scratch_buffer": True}
+    verify(double)
     with pytest.raises(CheckError, match="race"):
         verify(document)
+    document["gpus"][1]["scratch_chunks"] = 2
+    with pytest.raises(CheckError, match="packets to rank 1, whose `scratch_chunks` differs"):
+        verify(double)
+    verify(double | {"reuse_resources": True, "max_message_size": 1 << 20})  # one size of scratch for all
+
+
+def test_a_race_with_the_next_call_is_caught():
+    def blocks(rank):
+        send, keep = move("put", [local("o", rank)], [remote(0)]), move("copy", [local("s", 0)], [local("o", 1 - rank)])
+        return [[send, NOP, sync("signal"), sync("wait"), NOP, keep]]
+
+    with pytest.raises(CheckError, match=r"race on rank .'s scratch.* in call 1 .* in call 2"):
+        verify(plan(blocks, reaches="s", chunks=(1, 2, 1)))
+
+
+def test_sizes_that_are_cut_alike_share_their_timed_program():
+    file = read(plan(lambda rank: [[pipeline(put(rank))]], max_message_size=1 << 20))  # it would not pass the check
+    small, whole, cut, large, larger = (file.timed_program(size)[0] for size in (32, 2048, 4096, 1 << 19, 1 << 20))
+    assert small is whole and large is larger
+    assert (whole.tiles, cut.tiles, large.tiles) == (1, 2, 16)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def slowdown(solved, exported):
 
 
 def runs(exported, size):
-    (program,) = files.read(exported.text, "plan.json").programs(size, 3, 3)
+    (program,) = files.read(exported.text, "plan.json").programs(size, 3)
     return run_program(program, size=4096, dtype="int32")
 
 

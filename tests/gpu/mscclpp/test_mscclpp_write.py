@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 
 from synth.errors import CheckError
 from synth.gpu.device.run import run_program
-from synth.gpu.mscclpp.read import read_mscclpp
 from synth.gpu.mscclpp.write import write_mscclpp
 from synth.gpu.targets import TARGETS, ExportOptions, LimitError, Variant
 from tests.fabrics import boxes, make, names, one_way_ring
-from tests.gpu.mscclpp.verdicts import operations, verify
+from tests.gpu.mscclpp.verdicts import operations, read, verify
 from tests.solving import solve
 
 TARGET = TARGETS["mscclpp"]
@@ -99,7 +98,7 @@ def test_every_dropped_wait_is_caught():
 
 
 def test_an_export_runs():
-    (program,) = read_mscclpp(export("hosts", "allreduce", in_place=True), "plan.json").programs(4096, 3, 4)
+    (program,) = read(export("hosts", "allreduce", in_place=True)).programs(4096, 3)
     assert run_program(program, size=4096, dtype="int32")
 
 

@@ -37,15 +37,15 @@ def both_send_first():
     return pair(*([step("send", peer=p, src="i0"), step("recv_reduce", peer=p, src="i0", dst="o0")] for p in (1, 0)))
 
 
-def lost_fold():
+def lost_reduction():
     document = document_of(ring_allreduce(3))
-    fold = steps(document, 1, "recv_reduce")[0]
-    fold["op"] = "recv"
-    del fold["src"]
+    reduction = steps(document, 1, "recv_reduce")[0]
+    reduction["op"] = "recv"
+    del reduction["src"]
     return document
 
 
-def doubled_fold():
+def doubled_reduction():
     document = document_of(ring_allreduce(3))
     rows = document["programs"][1]["steps"]
     rows.append(step("reduce", 9, src="o0", other="i0", dst="o0", after=list(range(len(rows)))))
@@ -75,7 +75,7 @@ def dropped_copy():
     return pair([step("send", peer=1, src="i0")], [step("recv", peer=0, dst="o0")], "broadcast")
 
 
-def swapped_cells():
+def swapped_slots():
     document = document_of(through_hubs(standard("allgather", 3, 8), 2))
     steps(document, 2, "recv")[0]["dst"].reverse()
     return document
@@ -108,7 +108,7 @@ def written_input():
     return document
 
 
-def other_fold_order():
+def other_reduction_order():
     """Ranks 0 and 1 make (0 + 1) + 2, and rank 2 makes (2 + 1) + 0."""
     document = document_of(all_pairs(3))
     for program, (first, second) in zip(document["programs"], [(1, 2), (0, 2), (1, 0)], strict=True):
@@ -138,18 +138,21 @@ def overwritten_while_sent():
 # takes steps in the order listed.
 MUTANTS = {
     both_send_first: ("deadlock: rank 0 step 0 .*waits for rank 1 step 1", "deadlock"),
-    lost_fold: ("rank . step .* without rank 1's contribution", "wrong result in chunk 0"),
-    doubled_fold: ("rank 1 step .* rank 1's contribution to chunk 0 twice", "rank 1 has a wrong result in chunk 0"),
-    dropped_wait: ("race on o0: nothing orders rank 1 step 1 .* step 0", None),
+    lost_reduction: ("rank . step .* without rank 1's contribution", "wrong result in chunk 0"),
+    doubled_reduction: (
+        "rank 1 step .* rank 1's contribution to chunk 0 twice",
+        "rank 1 has a wrong result in chunk 0",
+    ),
+    dropped_wait: ("race on o0: rank 1 step 0 .* rank 1 step 1 .* nothing orders", None),
     unwritten_read: ("rank 0 step 1 .* may read s0 before", "rank 0 step 1 .* reads s0, never written"),
     dropped_send: ("deadlock: rank 2 step 0 .* no partner", "deadlock"),
     dropped_copy: ("rank 0 ends without chunk 0", "rank 0 has a wrong result in chunk 0.*no step writes it"),
-    swapped_cells: ("rank 2 step .* the place of chunk", "rank 2 has a wrong result in chunk 0"),
+    swapped_slots: ("rank 2 step .* the place of chunk", "rank 2 has a wrong result in chunk 0"),
     reordered_message: ("rank 0 step .* other chunks by rank 1", "wrong result in chunk 2"),
     redirected_send: ("deadlock: .* no partner", "deadlock"),
     crossed_wait: ("deadlock: rank 0 step 0 .* which waits for", "deadlock"),
     written_input: ("rank 1 step 0 .* read-only", None),
-    other_fold_order: ("rank 2 step 3 .* another order", "rank 2 .* chunk 0.*another order"),
+    other_reduction_order: ("rank 2 step 3 .* another order", "rank 2 .* chunk 0.*another order"),
 }
 
 

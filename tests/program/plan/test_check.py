@@ -15,7 +15,7 @@ def test_broken_plans_are_refused(mutant):
 
 
 def test_a_write_may_not_overtake_a_read():
-    with pytest.raises(CheckError, match=r"race on o0: nothing orders rank . step [12] .* and rank . step [12]"):
+    with pytest.raises(CheckError, match=r"race on o0: rank . step [12] .* rank . step [12] .* nothing orders"):
         check_plan(load(overwritten_while_sent()))
 
 
@@ -29,7 +29,7 @@ def test_a_reply_orders_steps_across_ranks():
     check_plan(load(pair(first, second)))
 
 
-def test_waiting_for_a_later_step_of_a_lane_is_enough():
+def test_waiting_for_a_later_step_of_a_thread_is_enough():
     first = [step("send", peer=1, src="i0"), step("send", peer=1, src="i0"), step("copy", src="i0", dst="o0")]
     second = [step("recv", peer=0, dst="s0"), step("recv", peer=0, dst="s1"), step("copy", 1, src="s0", dst="o0")]
     second[2]["after"] = [1]
@@ -39,14 +39,14 @@ def test_waiting_for_a_later_step_of_a_lane_is_enough():
         check_plan(load(pair(first, second, "broadcast", 2)))
 
 
-def test_a_connection_belongs_to_one_lane():
+def test_a_connection_belongs_to_one_thread():
     document = document_of(ring_allreduce(3))
     steps(document, 0, "send")[-1]["lane"] = 9
     with pytest.raises(CheckError, match="share a connection"):
         check_plan(load(document))
 
 
-def test_one_step_may_not_use_a_cell_twice():
+def test_one_step_may_not_use_a_slot_twice():
     sender = [step("send", peer=1, chunks=[0, 0], src=["i0", "i0"]), step("copy", src="i0", dst="o0")]
     with pytest.raises(CheckError, match="o0 for two chunks at once"):
         check_plan(load(pair(sender, [step("recv", peer=0, chunks=[0, 0], dst=["o0", "o0"])], "broadcast")))
@@ -54,16 +54,16 @@ def test_one_step_may_not_use_a_cell_twice():
 
 @settings(max_examples=60)
 @given(random_schedules(), st.data())
-def test_a_sending_lane_cannot_lose_its_waits(schedule, data):
+def test_a_sending_thread_cannot_lose_its_waits(schedule, data):
     document = document_of(schedule)
-    lanes = [
+    threads = [
         [row for row in program["steps"] if row["lane"] == send["lane"]]
         for program in document["programs"]
         for send in program["steps"]
         if send["op"] == "send" and "after" in send
     ]
-    assume(lanes)
-    for row in data.draw(st.sampled_from(lanes)):
+    assume(threads)
+    for row in data.draw(st.sampled_from(threads)):
         row.pop("after", None)
-    with pytest.raises(CheckError, match=r"nothing orders|before anything has written|which holds chunk"):
+    with pytest.raises(CheckError, match=r"nothing orders|before it is written|which holds chunk"):
         check_plan(load(document))

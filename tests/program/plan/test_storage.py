@@ -30,8 +30,8 @@ def test_a_file_keeps_the_whole_plan(tmp_path, schedule):
         ({"after": [99]}, '"after" must name steps 0 to 7'),
         ({"chunks": [3]}, '"chunks" must name chunks 0 to 2'),
         ({"chunks": [], "src": []}, "must not be empty"),
-        ({"src": ["i3"]}, "the input has 3 cells"),
-        ({"src": ["x0"]}, "must hold cells such as"),
+        ({"src": ["i3"]}, "the input has 3 slots"),
+        ({"src": ["x0"]}, "must hold slots such as"),
         ({"src": []}, "src must have 1 entries"),
     ],
 )
