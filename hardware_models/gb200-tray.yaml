@@ -4,7 +4,7 @@
 # [2] docs.nvidia.com, Base Command Manager, "NVLink Switch Integration"
 format: synth-hardware
 version: 1
-description: "NVIDIA GB200 NVL72 by the tray: 4 GPUs a node, and 18 nodes to an NVLink domain"
+description: "NVIDIA GB200 NVL72 by the tray: 4 GPUs per node, and 18 nodes to an NVLink domain"
 nodes:
   # One NIC a GPU [1].
   - {type: gb200-nvl72, gpus: 4, nics: 4}

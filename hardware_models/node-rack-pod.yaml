@@ -1,8 +1,8 @@
-# DGX H100 nodes, 4 a rack and 8 racks a pod, oversubscribed 2 to 1 at each level.
+# DGX H100 nodes, 4 per rack and 8 racks per pod, oversubscribed 2 to 1 at each level.
 # Rates are peak, in each direction. (m) marks a figure from memory and unchecked, (e) an estimate.
 format: synth-hardware
 version: 1
-description: "DGX H100 nodes, 4 a rack and 8 racks a pod, oversubscribed 2 to 1 at each level"
+description: "DGX H100 nodes, 4 per rack and 8 racks per pod, oversubscribed 2 to 1 at each level"
 # The nodes' figures are their type's. The network's shape is a typical one (e), as are its delays.
 nodes:
   - {type: dgx-h100, count: 8}

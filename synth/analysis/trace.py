@@ -1,4 +1,4 @@
-"""Traces for Perfetto, in Chrome's JSON trace event format: a schedule's predicted times, or a run's measured ones.
+"""Traces for Perfetto, in Chrome's JSON trace event format: a schedule's link times, or a run's measured ones.
 
 Perfetto shows threads as tracks, grouped by process. It drops a slice that overlaps its neighbour, and it counts whole
 nanoseconds, so slices are rounded here, where that can be done without overlap.
@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from synth.analysis.pictures.schedule import caption
+from synth.analysis.pictures.fabric import caption
 from synth.arrays import Ragged
 from synth.io.text import write_atomically
+from synth.io.wording import first_few
 from synth.model.hardware.groups import NO_GROUP, group_nodes
 from synth.model.hardware.naming import link_name
 from synth.program.plan.plan import Op, Plan
@@ -26,7 +27,7 @@ from synth.schedule.schedule import Schedule
 
 VERSION = 1
 MOST_SLICES = 200_000
-_MOST_GROUPS, _MOST_CHUNKS_NAMED = 128, 4
+_MOST_GROUPS = 128
 
 Event = dict[str, Any]
 
@@ -43,7 +44,7 @@ def save_link_time_trace(schedule: Schedule, path: str | Path) -> None:
     groups = group_nodes(fabric, _MOST_GROUPS)
     tail, head = groups.of[fabric.link_src], groups.of[fabric.link_dst]
     group_of = np.where(tail != NO_GROUP, tail, np.where(head != NO_GROUP, head, len(groups.names)))
-    label = f"predicted, busiest {len(kept):,} of {len(used):,} links" if left_out else "predicted"
+    label = f"link time, busiest {len(kept):,} of {len(used):,} links" if left_out else "link time"
 
     def events() -> Iterator[Event]:
         for group in np.unique(group_of[kept]).tolist():
@@ -54,10 +55,7 @@ def save_link_time_trace(schedule: Schedule, path: str | Path) -> None:
             starts, ends = np.rint(held.start[rows] * 1e9), np.rint((held.start[rows] + held.seconds[rows]) * 1e9)
             ends = np.minimum(ends, np.append(starts[1:], np.inf))
             for step, start, end in zip(held.transfer[rows].tolist(), starts.tolist(), ends.tolist(), strict=True):
-                chunks = transfers.chunks[step]
-                listed = ", ".join(map(str, chunks[:_MOST_CHUNKS_NAMED].tolist()))
-                more = f" and {len(chunks) - _MOST_CHUNKS_NAMED} more" * (len(chunks) > _MOST_CHUNKS_NAMED)
-                name = f"{'reduce' if transfers.reduce[step] else 'copy'} {listed}{more}"
+                name = f"{'reduce' if transfers.reduce[step] else 'copy'} {first_few(transfers.chunks[step].tolist())}"
                 about = {"src": fabric.nodes[transfers.src[step]], "dst": fabric.nodes[transfers.dst[step]]}
                 yield _slice(pid, tid, name, "predicted", start, end, about | {"bytes": round(sizes[step])})
 

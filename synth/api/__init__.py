@@ -5,9 +5,9 @@ from synth.schedule.schedule import Schedule
 
 
 def _picture(subject: Fabric | Schedule) -> str:
-    from synth.analysis.pictures import fabric, schedule
+    from synth.analysis.pictures.fabric import load_picture, picture
 
-    return fabric.picture(subject) if isinstance(subject, Fabric) else schedule.load_picture(subject)
+    return picture(subject) if isinstance(subject, Fabric) else load_picture(subject)
 
 
 # A notebook shows these types as pictures, of which the types themselves know nothing.

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from synth.analysis.solves import finished
-from synth.analysis.tuning.sweep import STEP, Sweep, TunedPlan, ladder
+from synth.analysis.tuning.sweep import STEP, Sweep, TunedPlan
 from synth.analysis.tuning.target_sweep import TargetSweep
 from synth.api.hardware import load_hardware
 from synth.api.solving import synthesize
-from synth.errors import InputError
 from synth.gpu.targets import export_options, target_named
 from synth.io.arguments import amount, refuse_budgets
-from synth.io.units import parse_size
+from synth.io.units import parse_size, size_ladder
 from synth.model.collective.standard import standard
 from synth.model.hardware.fabric import Fabric
 from synth.schedule.schedule import Schedule
@@ -39,10 +38,7 @@ def tune(
     """Write plans for all sizes up to `max_size`, for `target` or else the communicator. Solved sizes are kept."""
     fabric, smallest, largest = load_hardware(hardware), parse_size(min_size), parse_size(max_size)
     name = standard(collective, fabric.rank_count, 1).name
-    if smallest > largest:
-        raise InputError("--min-size is above --max-size: swap them")
-
-    sizes = ladder(smallest, largest, STEP)
+    sizes = size_ladder(smallest, largest, STEP)
     budget = Budget(amount("the time limit", time_limit) * len(sizes))
 
     def announce(activity: str, seconds: float) -> None:

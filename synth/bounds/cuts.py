@@ -11,7 +11,7 @@ from synth.arrays import Bools, Floats, Ints
 from synth.bounds.clusters import coarsenings, plain_partitions
 from synth.bounds.demand import Demand
 from synth.bounds.load import Load
-from synth.bounds.wording import name_links, name_ranks
+from synth.model.hardware.naming import name_links, name_ranks
 
 _CANDIDATES = 4  # timed in full, of the ranks and of the hosts
 _FLOW_UNITS = 2.0**40  # the whole supply, in the integers of max-flow

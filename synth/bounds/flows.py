@@ -11,8 +11,8 @@ from synth.bounds.demand import Demand
 from synth.bounds.distances import distances_from
 from synth.bounds.lengths import best_lengths
 from synth.bounds.load import Load
-from synth.bounds.wording import name_links
 from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.naming import name_links
 
 _LONGEST = 10**6  # lengths are whole numbers, so that distances are exact
 

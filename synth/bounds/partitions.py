@@ -15,8 +15,8 @@ from synth.bounds.clusters import coarsenings, entering, plain_partitions
 from synth.bounds.colours import numbered
 from synth.bounds.demand import Demand
 from synth.bounds.load import Load
-from synth.bounds.wording import name_links
 from synth.model.hardware.fabric import NO_HOST
+from synth.model.hardware.naming import name_links
 
 _LINKS_PER_SECOND = 1e5
 

@@ -9,7 +9,7 @@ from synth.api.communicator import connect, launch
 from synth.cli.output import Report
 from synth.errors import CheckError, InputError
 from synth.io.arguments import unused
-from synth.io.units import parse_size
+from synth.io.units import parse_size, size_ladder
 from synth.model.collective.standard import standard
 from synth.runtime.comm.bench import bench
 from synth.runtime.launch import check_memory, checked_options
@@ -23,18 +23,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--min-size", default="8", metavar="BYTES", help="the first size (default 8); each is 8 times the last")
     add("--max-size", default="16MiB", metavar="BYTES", help="the last size (default 16MiB)")
     add("--dtype", default="float32", metavar="TYPE", help="the element type (default float32)")
-    add("--op", default="sum", metavar="OP", help="the reduction (default sum)")
+    add("--op", default="sum", metavar="OP", help="the reduction, as for `synth run` (default sum)")
     add("--shared", action="store_true", help="use arrays that the communicator allocates")
     add("--hardware", metavar="HARDWARE", help="the model to synthesize plans for")
     add("--plans", metavar="FOLDER", help="a folder from `synth tune`")
 
 
 def execute(arguments: Namespace) -> Report:
-    name, sizes = standard(arguments.collective, 1, 1).name, [parse_size(arguments.min_size)]
-    if sizes[0] > (largest := parse_size(arguments.max_size)):
-        raise InputError("--min-size is above --max-size: swap them")
-    while sizes[-1] < largest:
-        sizes.append(min(8 * sizes[-1], largest))
+    name, largest = standard(arguments.collective, 1, 1).name, parse_size(arguments.max_size)
+    sizes = size_ladder(parse_size(arguments.min_size), largest, 8)
     _, dtype, op = checked_options(1, None, arguments.dtype, arguments.op, 1.0)
     unused({"--op": op != "sum" and "reduce" not in name}, f"{name} reduces nothing")
     question = name, sizes, np.dtype(dtype), op, arguments.shared

@@ -7,13 +7,14 @@ import numpy as np
 
 from synth import resources
 from synth.cli import options
-from synth.cli.output import Report, table
+from synth.cli.output import Report
 from synth.cost.calibration.calibrate import Calibration
 from synth.cost.calibration.calibrate import calibrate as fit_model
 from synth.cost.calibration.readers import read_measurement
 from synth.errors import InputError
 from synth.io.text import write_atomically
 from synth.io.units import format_rate, format_time, parse_size
+from synth.io.wording import table
 from synth.model.hardware.flat import MAX_RANKS, flat_text
 from synth.model.hardware.load import load_hardware
 from synth.runtime.probe import probe_mpi, probe_shared_memory

@@ -11,7 +11,7 @@ from synth.cli.comparison import comparison_report, write_comparison_csv
 from synth.cli.output import Report, note
 from synth.errors import InputError
 from synth.io.text import write_atomically
-from synth.io.units import format_size, parse_size
+from synth.io.units import format_size, parse_size, size_ladder
 
 _STEP = 4  # from one size of a sweep to the next
 
@@ -23,16 +23,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--size", action="append", metavar="BYTES", help=f"{options.SIZE_HELP}; repeatable")
     add("--min-size", metavar="BYTES", help=f"sweep from here, in steps of {_STEP} times (default 1KiB)")
     add("--max-size", metavar="BYTES", help="sweep up to here (default 1GiB)")
-    add("--with", dest="files", action="append", default=[], metavar="FILE",
+    add("--with", dest="with_files", action="append", default=[], metavar="FILE",
         help="a schedule, a transfer list, MSCCL XML or MSCCL++ JSON; repeatable")  # fmt: skip
-    add("--no-solve", action="store_true", help="search for nothing: only choose among the algorithms")
-    add("--sketch", metavar="FILE", help="a sketch that ours and the baselines keep to")
+    add("--no-solve", action="store_true", help="skip synth's search, and compare only the others")
+    add("--sketch", metavar="FILE", help="a sketch that every algorithm must satisfy")
     add("--chunks", type=int, metavar="K", help="chunks per shard (default: each algorithm's best)")
     options.add_root(parser)
     options.add_target(parser)
     options.add_faults(parser)
     options.add_limits(parser, "each size", 10)
-    add("--csv", metavar="FILE", help="also write a row for each size and contender")
+    add("--csv", metavar="FILE", help="also write a row for each size and algorithm")
     add("--plot", metavar="FILE.svg", help="also draw bus bandwidth against size")
 
 
@@ -43,11 +43,10 @@ def execute(arguments: Namespace) -> Report:
     if csv and plot and Path(csv).resolve() == Path(plot).resolve():
         raise InputError(f"--csv and --plot both name {csv}: give each its own file")
     for output in filter(None, (csv, plot)):
-        options.check_output(output, arguments.hardware, arguments.collective, arguments.sketch, *arguments.files)
+        options.check_output(output, arguments.hardware, arguments.collective, arguments.sketch, *arguments.with_files)
     comparison = compare(
         load_hardware(arguments.hardware, faults=arguments.fault), arguments.collective, _sizes(arguments),
-        with_files=arguments.files, solve=not arguments.no_solve, sketch=arguments.sketch, chunks=arguments.chunks,
-        root=arguments.root, target=arguments.target, **options.limits(arguments),
+        **options.keywords(compare, arguments), solve=not arguments.no_solve,
         on_size=lambda size: note(f"comparing at {format_size(size)}"),
     )  # fmt: skip
     if csv:
@@ -65,10 +64,4 @@ def _sizes(arguments: Namespace) -> list[int] | None:
         raise InputError("--size names sizes, and --min-size and --max-size a sweep: give one or the other")
     size = parse_size("1KiB" if arguments.min_size is None else arguments.min_size)
     largest = parse_size("1GiB" if arguments.max_size is None else arguments.max_size)
-    if size > largest:
-        raise InputError("--min-size (default 1KiB) is above --max-size (default 1GiB): give both, the smaller first")
-    sizes = []
-    while size < largest:
-        sizes.append(size)
-        size *= _STEP
-    return [*sizes, largest]
+    return size_ladder(size, largest, _STEP)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from synth.analysis.compare.comparison import OURS, TIE, Comparison, SizeRow
-from synth.cli.output import Report, columns, counted
+from synth.analysis.compare.comparison import OURS, TIE, Comparison, SizeRow, label
+from synth.cli.output import Report
 from synth.io.csv_table import write_csv
 from synth.io.units import format_rate, format_size, format_time
+from synth.io.wording import columns, counted
 from synth.model.collective.standard import bus_factor
 
 _CSV_VERSION = 1
@@ -34,7 +35,7 @@ def comparison_report(comparison: Comparison) -> Report:
     sized = f" of {format_size(rows[0].size)}" * (len(rows) == 1)
     title = f"{collective.name}{sized} on {comparison.fabric.name} ({counted(collective.rank_count, 'rank')})"
     body = _one_size if len(rows) == 1 else _sweep
-    sections = [*body(comparison, f"{title}; every time is predicted"), "\n".join(comparison.notes)]
+    sections = [*body(comparison, f"{title}: link times, unless marked as simulated"), "\n".join(comparison.notes)]
     return Report(data, "\n\n".join(filter(None, sections)))
 
 
@@ -67,26 +68,26 @@ def _entries(row: SizeRow) -> list[_Entry]:
     for name, file in row.files.items():
         entries.append(_Entry("file", name, file.time, "self-timed" if file.self_timed else "clock", file.speedup))
         if file.self_timed and file.reference:
-            label = f"{OURS if row.ours else 'the best baseline'}, exported like {name}"
-            entries.append(_Entry("export", label, file.reference, "self-timed", 1.0))
+            like = f"{OURS if row.ours else 'the best baseline'}, exported like {name}"
+            entries.append(_Entry("export", like, file.reference, "self-timed", 1.0))
     return sorted(entries, key=lambda entry: float(f"{entry.time:.8e}"))
 
 
 def _one_size(comparison: Comparison, title: str) -> Iterator[str]:
     (row,), (choice,), moved = comparison.rows, comparison.choices, bus_factor(comparison.collective)
-    lines = [("", "time", "bus bandwidth", "times as long", "")]
+    lines = [("", "time", "busbw", "relative time", "")]
     for kind, name, time, timing, ratio in _entries(row):
-        remark = f"found by {row.found_by}" if kind == OURS else timing * (timing != "clock")
-        remark += "cut short" * (kind == "baseline" and name in row.cut_short)
+        remark = f"found by {row.found_by}" if kind == OURS else "simulated" * (timing != "clock")
+        remark += "may be faster: time ran out" * (kind == "baseline" and name in row.cut_short)
         lines.append(
-            (name, _time(time), format_rate(moved * row.size / time), f"{ratio:.3f}" if ratio else "-", remark)
+            (label(name), _time(time), format_rate(moved * row.size / time), f"{ratio:.3f}" if ratio else "-", remark)
         )
     yield columns(title, lines, "<>>><")
     rivals = {f"the best baseline ({choice})": row.speedup_over_best, "rings": row.speedup_over_ring}
     rivals |= {name: file.speedup for name, file in row.files.items()}
     gains = ", ".join(f"{_speedup(ratio)} over {name}" for name, ratio in rivals.items() if ratio)
     if gains:
-        yield f"speed-up of {OURS if row.ours else choice}: {gains}".replace("tie over", "a tie with")
+        yield f"speed-up of {'synth' if row.ours else choice}: {gains}".replace("tie over", "a tie with")
     if not choice:
         yield "No baseline is defined for this problem with these options."
 
@@ -95,33 +96,38 @@ def _sweep(comparison: Comparison, title: str) -> Iterator[str]:
     rows = comparison.rows
     cells = {
         "size": [format_size(row.size) for row in rows],
-        "bound": [_time(row.bound) for row in rows],
-        OURS: [_time(row.ours) for row in rows],
+        "lower bound": [_time(row.bound) for row in rows],
+        "synth": [_time(row.ours) for row in rows],
         "best baseline": [choice or "none" for choice in comparison.choices],
         "its time": [_time(row.best_time) for row in rows],
-        "over it": [_speedup(row.speedup_over_best) for row in rows],
+        "speed-up over it": [_speedup(row.speedup_over_best) for row in rows],
         "rings": [_time(row.ring_time) for row in rows],
         "over rings": [_speedup(row.speedup_over_ring) for row in rows],
     }
     if not rows[0].ours:
-        del cells[OURS], cells["over it"]
+        del cells["synth"], cells["speed-up over it"]
     alignment = "".join("<" if name == "best baseline" else ">" for name in cells)
     yield columns(title, [tuple(cells), *zip(*cells.values(), strict=True)], alignment)
-    leader = OURS if rows[0].ours else "best baseline"
+    leader = "synth" if rows[0].ours else "best baseline"
     for name in comparison.files:
         timed = [(row.size, row.files[name]) for row in rows if name in row.files]
         lines = [(format_size(size), _time(f.time), _time(f.reference), _speedup(f.speedup)) for size, f in timed]
         if timed:
-            how = "both self-timed" if timed[0][1].self_timed else "both by the clock"
-            yield columns(f"against {name}, {how}", [("size", "the file", leader, "over it"), *lines], ">>>>")
+            how = "both simulated" if timed[0][1].self_timed else "both in link time"
+            yield columns(f"against {name}, {how}", [("size", "the file", leader, "speed-up"), *lines], ">>>>")
     changes = [
         (
             f"between {format_size(each.low)} and {format_size(each.high)}",
-            f"{each.after} overtakes {each.before}" + f", by {_speedup(each.speedup)}" * bool(each.speedup),
+            f"{label(each.after)} overtakes {label(each.before)}"
+            + f", by {_speedup(each.speedup)}" * bool(each.speedup),
         )
         for each in comparison.crossovers
     ]
-    yield columns("crossovers", changes, "<<") if changes else "no crossover among these sizes"
+    yield (
+        columns("where the fastest changes", changes, "<<")
+        if changes
+        else "The fastest is the same at all these sizes."
+    )
 
 
 def _time(seconds: float | None) -> str:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from synth.cli.output import Report, counted, table
+from synth.cli.output import Report
 from synth.io.units import format_rate, format_size, format_time
+from synth.io.wording import counted, table
 from synth.model.collective.standard import bus_factor
 from synth.schedule.gap import bound_scope, format_gap, gap_percent
 from synth.schedule.schedule import Schedule
@@ -37,15 +38,17 @@ def schedule_report(schedule: Schedule, more_data: dict[str, Any], more_rows: di
         "chunks_per_shard": int(schedule.chunks_per_shard),
         "transfers": schedule.transfer_count,
     }
-    rows = {"predicted time": format_time(schedule.time)}
+    rows = {"link time": f"{format_time(schedule.time)}, worked out from the model's links and not measured"}
     if rate:
         rows["bandwidth"] = (
-            f"{format_rate(rate)} algorithm, {format_rate(rate * bus_factor(collective))} bus, predicted"
+            f"algbw {format_rate(rate)} and busbw {format_rate(rate * bus_factor(collective))}, at that time"
         )
-    uncertified = " (the solver's own proof, with no certificate)" * (bound.certificate is None and bound.seconds > 0)
+    uncertified = " (the solver's own proof, with no certificate)" * (bound.certificate is None)
+    cause = f", set by {bound.reason}{uncertified}" if bound.seconds else f": {bound.reason}"
+    above = f"{format_gap(gap)} above the bound, which holds for {scope}" if gap else "unknown"
     rows |= {
-        "lower bound": f"{format_time(bound.seconds)}: {bound.reason}{uncertified}",
-        "gap": f"none: optimal over {scope}" if gap == 0 else f"{format_gap(gap)}, over {scope}",
+        "lower bound": f"{format_time(bound.seconds)}{cause}",
+        "gap": f"none: optimal over {scope}" if gap == 0 else above,
         "found by": schedule.stage,
         "schedule": f"{counted(schedule.chunks_per_shard, 'chunk')} per shard, "
         f"{counted(schedule.transfer_count, 'transfer')}, verified",
@@ -59,7 +62,7 @@ def lowered_times(times: Times) -> tuple[dict[str, Any], dict[str, str]]:
     data = {f"self_timed_{name}": seconds for name, seconds in asdict(times).items()}
     costly, jittered = format_time(times.with_local_costs), format_time(times.with_jitter)
     rows = {
-        "self-timed": f"{format_time(times.links_only)} predicted, with free local work",
-        "with local costs": f"{costly} predicted, {jittered} under 10% jitter",
+        "simulated": f"{format_time(times.links_only)} for this file's steps, counting only the links",
+        "with GPU work": f"{costly} simulated with estimated copies and signals, and {jittered} with 10% jitter too",
     }
     return data, rows

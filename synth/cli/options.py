@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from synth.cli.output import Report
 from synth.errors import InputError
 from synth.interrupts import termination_as_interrupt
+from synth.io.text import check_writable
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
@@ -39,17 +40,13 @@ def add_root(parser: ArgumentParser) -> None:
 
 
 def add_target(parser: ArgumentParser) -> None:
-    parser.add_argument("--target", metavar="RUNTIME", help="msccl, msccl-classic, rccl or mscclpp")
+    parser.add_argument("--target", metavar="RUNTIME", help="a GPU runtime: msccl, msccl-classic, rccl or mscclpp")
 
 
-def add_budgets(parser: ArgumentParser) -> None:
+def add_target_limits(parser: ArgumentParser) -> None:
     parser.add_argument("--in-place", action="store_true", help="for calls whose input and output overlap")
     parser.add_argument("--max-blocks", type=int, metavar="N", help="the most thread blocks on a rank")
     parser.add_argument("--max-scratch", metavar="BYTES", help="the most scratch memory on a rank")
-
-
-def budgets(arguments: Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ("in_place", "max_blocks", "max_scratch")}
 
 
 def add_limits(parser: ArgumentParser, each: str, seconds: float, work: float | None = None) -> None:
@@ -57,25 +54,30 @@ def add_limits(parser: ArgumentParser, each: str, seconds: float, work: float | 
     add, default = parser.add_argument, "" if work is None else f" (default {work:g})"
     add("--time-limit", type=float, default=seconds, metavar="SECONDS", help=f"for {each} (default {seconds:g})")
     add("--work-limit", type=float, default=work, metavar="UNITS",
-        help=f"stop by counted work, about a second per unit, so that runs repeat{default}")  # fmt: skip
+        help=f"stop after this much work (a unit is about a second), so that runs repeat{default}")  # fmt: skip
     add("--seed", type=int, default=0, metavar="N", help="for the search's random choices (default 0)")
     add("--workers", type=int, metavar="N", help="the most threads to search on (default: one per usable core)")
     parser.set_defaults(execute=termination_as_interrupt()(parser.get_default("execute")))
 
 
-def limits(arguments: Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ("time_limit", "work_limit", "seed", "workers")}
+def keywords(function: Callable[..., object], arguments: Namespace) -> dict[str, Any]:
+    """The arguments that have the names of an API function's keywords."""
+    return {name: getattr(arguments, name) for name in function.__kwdefaults__ or () if name in arguments}
 
 
 def add_faults(parser: ArgumentParser) -> None:
     example = "'drop node1.nic3', 'slow node0.nvswitch to 50%%', 'keep 0-11'"
-    parser.add_argument("--fault", action="append", default=[], metavar="LINE", help=f"such as {example}; repeatable")
+    parser.add_argument(
+        "--fault",
+        action="append",
+        default=[],
+        metavar="LINE",
+        help=f"damage to the hardware, such as {example}; repeatable",
+    )
 
 
 def check_output(output: str, *inputs: str | None) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input."""
-    from synth.io.text import check_writable
-
     check_writable(output)
     for name in filter(None, inputs):
         try:

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -57,19 +57,3 @@ def logs_as_notes() -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
-
-
-def table(title: str, rows: dict[str, str]) -> str:
-    width = max(map(len, rows))
-    return "\n".join([title, *(f"  {label:{width}}  {value}" for label, value in rows.items())])
-
-
-def columns(title: str, rows: Sequence[Sequence[str]], alignment: str) -> str:
-    """`alignment` has a `<` or a `>` for each column."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    formats = [f"{side}{width}" for side, width in zip(alignment, widths, strict=True)]
-    return "\n".join([title, *("  ".join(["", *map(format, row, formats)]).rstrip() for row in rows)])
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -5,8 +5,9 @@ from argparse import ArgumentParser, Namespace
 from synth.api.files import load
 from synth.api.running import run
 from synth.cli import options
-from synth.cli.output import Report, counted, table
+from synth.cli.output import Report
 from synth.io.units import format_size, format_time
+from synth.io.wording import counted, table
 from synth.runtime.transports.engines import world_rank
 
 
@@ -20,9 +21,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--op",
         default="sum",
         metavar="OP",
-        help="the reduction: sum (default), prod, min, max, [lb]and, [lb]or, [lb]xor",
+        help="sum (default), prod, min, max, land, lor, lxor, band, bor or bxor",
     )
-    add("--timeout", type=float, default=10.0, metavar="SECONDS", help="without progress, before it fails (default 10)")
+    add(
+        "--timeout",
+        type=float,
+        default=10.0,
+        metavar="SECONDS",
+        help="fail after so long with no progress (default 10)",
+    )
     add("--backend", choices=("shm", "mpi", "torch"), default="shm", help="mpi under mpiexec, torch under torchrun")
     add("--trace", metavar="FILE", help="also write each rank's measured steps, for Perfetto (shm only)")
 
@@ -33,8 +40,7 @@ def execute(arguments: Namespace) -> Report:
         options.check_output(arguments.trace, arguments.file)
         arguments.output = arguments.trace  # it may be standard output
     subject = arguments.file if arguments.root is None else load(arguments.file, root=arguments.root)
-    given = {name: getattr(arguments, name) for name in ("size", "dtype", "op", "timeout", "backend", "trace")}
-    result = run(subject, **given)
+    result = run(subject, **options.keywords(run, arguments))
     data = {
         "correct": True,
         "backend": arguments.backend,
@@ -52,4 +58,4 @@ def execute(arguments: Namespace) -> Report:
         "data": f"{format_size(result.bytes)} of {result.dtype}, op {result.op}",
         "measured time": f"{format_time(result.seconds)} on {where}, not on the modelled hardware",
     }
-    return Report(data, table(f"{arguments.file} ran on {counted(result.ranks, 'rank')}, a process each", rows))
+    return Report(data, table(f"{arguments.file} ran on {counted(result.ranks, 'rank')}, one process per rank", rows))

@@ -1,5 +1,7 @@
 """`synth solve`."""
 
+import shutil
+import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from itertools import groupby
@@ -11,19 +13,21 @@ from synth.api.hardware import load_hardware
 from synth.api.solving import synthesize
 from synth.cli import options
 from synth.cli.figures import schedule_report
-from synth.cli.output import Report
-from synth.cli.progress import ProgressPrinter
+from synth.cli.output import Report, note
 from synth.io.units import format_time
+from synth.schedule.gap import format_gap, gap_percent
+from synth.solve.options import Progress
 
 _ENDINGS = {
-    "gap": "within --gap of the bound",
-    "proof": "CP-SAT searched its whole model",
+    "gap": "once it was within --gap of the lower bound",
+    "proof": "once the CP-SAT solver had tried all that it can",
     "time limit": "at the time limit",
     "work limit": "at the work limit",
-    "no gain": "no stage gained any more",
-    "algorithm": "--algorithm needs no search",
+    "no gain": "once it found no more improvements",
+    "algorithm": "at once: --algorithm needs no search",
     "interrupt": "interrupted: this is the best so far",
 }
+_LOG_INTERVAL = 1.0  # seconds between lines about one stage
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -38,9 +42,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--counts", metavar="FILE", help="a table of relative shard lengths, for an uneven collective")
     options.add_limits(parser, "the whole command", 30)
     add("--gap", type=float, default=1.0, metavar="PERCENT", help="stop this close to the lower bound (default 1)")
-    add("--algorithm", metavar="NAME", help="return this named algorithm as it is, such as ring")
+    add("--algorithm", metavar="NAME", help="build this textbook algorithm, such as ring, and do not search")
     options.add_target(parser)
-    options.add_budgets(parser)
+    options.add_target_limits(parser)
     options.add_faults(parser)
     add("--start-from", metavar="SCHEDULE", help="repair this schedule of the healthy cluster, and search on from it")
     options.add_output(parser, "SCHEDULE")
@@ -48,40 +52,25 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> Report:
     options.check_output(arguments.output, arguments.hardware, arguments.sketch, arguments.collective, arguments.counts)
-    limit = arguments.time_limit
+    if arguments.time_limit > 0:
+        arguments.time_limit = max(arguments.time_limit - (clock.now() - arguments.began), 0.0)
     with closing(ProgressPrinter()) as printer:
-        outcome = synthesize(
+        fabric, given = (
             load_hardware(arguments.hardware, faults=arguments.fault),
-            arguments.collective,
-            arguments.size,
-            sketch=arguments.sketch,
-            chunks=arguments.chunks,
-            root=arguments.root,
-            ranks=arguments.ranks,
-            counts=arguments.counts,
-            time_limit=max(limit - (clock.now() - arguments.began), 0.0) if limit > 0 else limit,
-            gap=arguments.gap,
-            seed=arguments.seed,
-            work_limit=arguments.work_limit,
-            algorithm=arguments.algorithm,
-            start_from=arguments.start_from,
-            target=arguments.target,
-            on_progress=printer,
-            workers=arguments.workers,
-            **options.budgets(arguments),
+            options.keywords(synthesize, arguments),
         )
+        outcome = synthesize(fabric, arguments.collective, arguments.size, **given, on_progress=printer)
     with interrupts.deferred(Event()):
         save(outcome.schedule, arguments.output)
     elapsed, rows = clock.now() - arguments.began, {}
     if outcome.ring_time and outcome.schedule.time:
         ratio = outcome.ring_time / outcome.schedule.time
-        rows["one ring"] = (
-            f"{format_time(outcome.ring_time)} predicted, {ratio:.2f} times as long; `synth compare` has more"
-        )
+        ring = f"{format_time(outcome.ring_time)} of link time, {ratio:.2f} times as long"
+        rows["a single ring"] = f"{ring}; `synth compare` shows other algorithms"
     rows["search ended"] = _ENDINGS[outcome.stopped_by]
     if outcome.skipped:
         by_reason = groupby(sorted(outcome.skipped, key=outcome.skipped.__getitem__), outcome.skipped.__getitem__)
-        rows["left out"] = "; ".join(f"{', '.join(stages)} ({reason})" for reason, stages in by_reason)
+        rows["skipped"] = "; ".join(f"{', '.join(stages)} ({reason})" for reason, stages in by_reason)
     rows["saved"] = f"{arguments.output}, after {elapsed:.1f} s"
     data = {
         "ring_time": outcome.ring_time,
@@ -93,3 +82,35 @@ def execute(arguments: Namespace) -> Report:
         "output": arguments.output,
     }
     return schedule_report(outcome.schedule, data, rows)
+
+
+class ProgressPrinter:
+    """Rewrites one line on a terminal; in a log, adds a line when there is news."""
+
+    def __init__(self) -> None:
+        self._terminal = sys.stderr.isatty()
+        self._last: Progress | None = None
+
+    def __call__(self, progress: Progress) -> None:
+        if not self._terminal and not self._is_news(progress):
+            return
+        self._last = progress
+        line = f"{progress.elapsed:5.1f} s  {progress.stage}"
+        if progress.time < float("inf"):
+            gap = format_gap(gap_percent(progress.time, progress.bound))
+            line += f": best {format_time(progress.time)}, lower bound {format_time(progress.bound)}, gap {gap}"
+        if self._terminal:
+            note(f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K", end="")
+        else:
+            note(line)
+
+    def _is_news(self, progress: Progress) -> bool:
+        last = self._last
+        if last is None or last.stage != progress.stage:
+            return True
+        changed = (last.time, last.bound) != (progress.time, progress.bound)
+        return changed and progress.elapsed - last.elapsed >= _LOG_INTERVAL
+
+    def close(self) -> None:
+        if self._terminal and self._last:
+            note("\r\x1b[K", end="")

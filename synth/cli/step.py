@@ -7,8 +7,9 @@ from synth.analysis.training_step.orders import CallTime, Order, TrainingStep
 from synth.api.analysing import training_step
 from synth.api.hardware import load_hardware
 from synth.cli import options
-from synth.cli.output import Report, columns, note
+from synth.cli.output import Report, note
 from synth.io.units import format_size, format_time
+from synth.io.wording import columns
 
 _MOST_ROWS = 24
 
@@ -22,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> Report:
     fabric = load_hardware(arguments.hardware, faults=arguments.fault)
-    step = training_step(fabric, arguments.step, on_status=note, **options.limits(arguments))
+    step = training_step(fabric, arguments.step, on_status=note, **options.keywords(training_step, arguments))
     return Report(asdict(step), _text(step, fabric.name))
 
 
@@ -30,9 +31,9 @@ def _text(step: TrainingStep, hardware: str) -> str:
     def times(of: Order | CallTime, count: int = 1) -> list[str]:
         return [format_time(count * time) for time in (of.time, of.ring_time, of.bound)]
 
-    best, written, heads = step.orders[0], step.written, ["synthesized", "rings", "bound"]
+    best, written, heads = step.orders[0], step.written, ["synth", "rings", "lower bound"]
     shown = [order for place, order in enumerate(step.orders) if place < _MOST_ROWS or order is written]
-    orders = [["order (the last axis on consecutive ranks)", *heads, "over the best", ""]] + [
+    orders = [["axis order (the last on neighbouring ranks)", *heads, "slower by", ""]] + [
         [", ".join(order.axes), *times(order), f"{order.time / best.time - 1:+.0%}", "as written" * (order is written)]
         for order in shown
     ]
@@ -45,13 +46,13 @@ def _text(step: TrainingStep, hardware: str) -> str:
         ]
         for call in best.calls
     ]
-    title = f"A step's predicted communication time on {hardware}: one call after another, no overlap with compute"
+    title = f"A step's link time on {hardware}, with one call after another and no overlap with compute"
     hidden = len(step.orders) - len(shown)
     return "\n\n".join(
         [
             columns(title, orders, "<>>>><") + f"\nand {hidden} slower orders, which --json lists" * bool(hidden),
             columns("In the best order found", calls, "<>>>><"),
             f"The best order found takes {format_time(best.time)}: {written.ring_time / best.time:.2f}x as fast as "
-            f"rings in the written order, and {best.ring_time / best.time:.2f}x as fast as rings in its own.",
+            f"rings in the written order, and {best.ring_time / best.time:.2f}x as fast as rings in that order.",
         ]
     )

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from synth.api.files import check, load
 from synth.api.hardware import load_hardware
 from synth.cli import options
-from synth.cli.output import Report, counted, table
+from synth.cli.output import Report
 from synth.errors import InputError
+from synth.io.wording import counted, table
 
 if TYPE_CHECKING:
     from synth.gpu.loaded import RuntimeFile

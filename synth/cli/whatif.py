@@ -6,10 +6,16 @@ from dataclasses import asdict
 from synth.analysis.what_if.findings import NOISE, RANK_LOST, ROOT_LOST, SOLVED, ChangeRow, WhatIf
 from synth.api.analysing import what_if
 from synth.cli import options
-from synth.cli.output import Report, columns, note
+from synth.cli.output import Report, note
 from synth.io.units import format_size, format_time, parse_size
+from synth.io.wording import columns
 
-_SCHEDULES = {"old": "old schedule", "ring": "one ring", "multi_ring": "multi-ring", "fresh": "fresh"}
+_SCHEDULES = {"old": "old schedule", "ring": "single ring", "multi_ring": "multi-ring", "fresh": "new schedule"}
+_KEY = (
+    "Percentages are changes from the first row. The old schedule is the first row's, kept as it is; the new one is\n"
+    "solved for the changed hardware. A change is proven if the lower bounds show that the best possible time moves.\n"
+    "An unproven one may be the search's luck."
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,7 +26,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_root(parser)
     options.add_faults(parser)
     add("--slow-to", type=float, default=50.0, metavar="PERCENT", help="the rate left to a slowed part (default 50)")
-    add("--by", choices=("old", "ring", "multi-ring", "fresh"), default="fresh", help="whose damage ranks the faults")
+    add(
+        "--by",
+        choices=("old", "ring", "multi-ring", "fresh"),
+        default="fresh",
+        help="rank faults by this time (default fresh)",
+    )
     options.add_limits(parser, "each solve", 30, 1)
     add("-o", "--output", metavar="FILE", help="also write the rows as CSV; run the command again to resume")
 
@@ -28,10 +39,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> Report:
     if arguments.output is not None:
         options.check_output(arguments.output, arguments.hardware)
+    given = options.keywords(what_if, arguments)
     study = what_if(
-        arguments.hardware, arguments.collective, arguments.size, faults=arguments.fault, root=arguments.root,
-        slow_to=arguments.slow_to, output=arguments.output, on_status=note, **options.limits(arguments),
-    ).by(arguments.by.replace("-", "_"))  # fmt: skip
+        arguments.hardware, arguments.collective, arguments.size, **given, faults=arguments.fault, on_status=note
+    )
+    study = study.by(arguments.by.replace("-", "_"))
     return Report(asdict(study), _text(study, arguments))
 
 
@@ -39,22 +51,21 @@ def _text(study: WhatIf, arguments: Namespace) -> str:
     start = study.start
     times = [getattr(start, name) for name in (*_SCHEDULES, "bound")]
     rows = [
-        ["", "alike", *_SCHEDULES.values(), "bound", ""],
-        ["as it is", "", *("-" if time is None else format_time(time) for time in times), ""],
+        ["", "such parts", *_SCHEDULES.values(), "lower bound", ""],
+        ["no change", "", *("-" if time is None else format_time(time) for time in times), ""],
     ]
     lost = [row for row in study.faults if row.status in (RANK_LOST, ROOT_LOST)]
     by = f" ({_SCHEDULES[arguments.by.replace('-', '_')]})" * (arguments.by != "fresh")
     sections = {
         f"Faults, the worst first{by}": [row for row in study.faults if row not in lost],
-        "Lost ranks: a smaller collective": lost,
+        "Lost ranks, which leave a smaller collective": lost,
         "Upgrades, the best first": study.upgrades,
     }
     for title, members in sections.items():
         rows += [[""] * 8, [title, *[""] * 7], *(_cells(row, start) for row in members)]
     size = format_size(parse_size(arguments.size))
-    title = f"{arguments.collective} of {size} on {', '.join([arguments.hardware, *arguments.fault])}: predicted times"
-    key = "Percentages are changes from the first row. An unproven one may be the search's luck."
-    return "\n".join([columns(title, rows, "<>>>>>><"), "", key, *_advice(study)])
+    title = f"{arguments.collective} of {size} on {', '.join([arguments.hardware, *arguments.fault])}: link times"
+    return "\n".join([columns(title, rows, "<>>>>>><"), "", _KEY, *_advice(study)])
 
 
 def _cells(row: ChangeRow, start: ChangeRow) -> list[str]:
@@ -87,7 +98,7 @@ def _advice(study: WhatIf) -> list[str]:
         lines = [f"No single upgrade is proven to gain. The best found: {saving(single)}."]
     wholes = [row for row in study.upgrades if row.action != "double" and row.proven]
     if whole := next((row for row in wholes if row.part != "all"), None):
-        return [*lines, f"A whole kind does: {saving(whole)}."]
+        return [*lines, f"Upgrading all parts of one kind does: {saving(whole)}."]
     if wholes:
-        return [*lines, f"Nor is one whole kind proven to. All together do: {saving(wholes[0])}."]
+        return [*lines, f"Only upgrading everything is proven to gain: {saving(wholes[0])}."]
     return lines

@@ -115,3 +115,12 @@ def format_rate(rate: float) -> str:
     if math.isinf(rate):
         return "unlimited"
     return _scaled(rate, 1000, ("B/s", "kB/s", "MB/s", "GB/s"))
+
+
+def size_ladder(smallest: int, largest: int, step: int) -> list[int]:
+    """Each size is `step` times the last, except the largest."""
+    if smallest > largest:
+        raise InputError(
+            f"--min-size ({format_size(smallest)}) is above --max-size ({format_size(largest)}): give the smaller first"
+        )
+    return [*(size for power in range(64) if (size := smallest * step**power) < largest), largest]

@@ -10,7 +10,7 @@ import numpy as np
 from synth.errors import CheckError
 from synth.program.graph import NO_TRANSFER, GraphOp, OpGraph, connect
 from synth.program.slots import INPUT, NO_SLOT, OUTPUT, slot_at
-from synth.schedule.arrivals import SLACK, arrival_times
+from synth.schedule.occupancy import SLACK, arrival_times
 from synth.schedule.schedule import Schedule
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from synth.schedule.arrivals import SLACK
+from synth.io.wording import counted
+from synth.schedule.occupancy import SLACK
 from synth.schedule.schedule import Schedule
 
 
@@ -21,5 +22,5 @@ def format_gap(gap: float | None) -> str:
 
 def bound_scope(schedule: Schedule) -> str:
     chunks = schedule.bound.chunks_per_shard or schedule.rules.chunks
-    with_chunks = f" with {chunks:,} chunk{'s' * (chunks != 1)} per shard" if chunks else ""
+    with_chunks = f" with {counted(chunks, 'chunk')} per shard" if chunks else ""
     return f"all schedules{with_chunks}{' that keep to the sketch' * (schedule.rules.document is not None)}"

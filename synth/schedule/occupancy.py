@@ -1,4 +1,4 @@
-"""When a schedule keeps each link busy."""
+"""When a valid schedule keeps each link busy, and when its transfers arrive. The verifier works this out itself."""
 
 from __future__ import annotations
 
@@ -7,8 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from synth.arrays import Floats, Ints, Ragged
-from synth.schedule.arrivals import links_used, transfer_bytes
 from synth.schedule.schedule import Schedule
+
+SLACK = 1e-9  # relative rounding allowed when an arrival is compared with a start
+
+
+def links_used(schedule: Schedule) -> Ragged:
+    """By transfer, the links of its route."""
+    transfers, via = schedule.transfers, schedule.transfers.via
+    tails = np.insert(via.values, via.offsets[:-1], transfers.src)
+    heads = np.insert(via.values, via.offsets[1:], transfers.dst)
+    return Ragged(via.offsets + np.arange(len(via.offsets)), schedule.fabric.links_between(tails, heads))
+
+
+def transfer_bytes(schedule: Schedule) -> Floats:
+    chunks, count = schedule.transfers.chunks, schedule.chunks_per_shard
+    each = schedule.collective.shard_bytes[chunks.values // count] / count
+    return np.bincount(chunks.row_of_value, each, len(chunks)).astype(float)
 
 
 class Occupancy(NamedTuple):
@@ -21,13 +36,6 @@ class Occupancy(NamedTuple):
     bytes: Floats
     routes: Ragged  # `link`, by transfer
 
-    @property
-    def ends(self) -> Floats:
-        """By transfer, when it has left all its links."""
-        ends = np.zeros(len(self.routes))
-        np.maximum.at(ends, self.transfer, self.start + self.seconds)
-        return ends
-
 
 def occupancy(schedule: Schedule) -> Occupancy:
     fabric, routes = schedule.fabric, links_used(schedule)
@@ -35,6 +43,12 @@ def occupancy(schedule: Schedule) -> Occupancy:
     carried = transfer_bytes(schedule)[transfer]
     seconds = fabric.overhead[link] + carried / fabric.bandwidth[link]
     return Occupancy(link, transfer, schedule.transfers.start[transfer], seconds, carried, routes)
+
+
+def arrival_times(schedule: Schedule) -> Floats:
+    held, ends = occupancy(schedule), np.zeros(schedule.transfer_count)
+    np.maximum.at(ends, held.transfer, held.start + held.seconds)
+    return ends + np.bincount(held.transfer, schedule.fabric.latency[held.link], len(ends))
 
 
 def link_loads(schedule: Schedule) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from synth.arrays import Floats
 from synth.model.hardware.fabric import Fabric
-from synth.schedule.arrivals import SLACK, arrival_times, links_used
+from synth.schedule.occupancy import SLACK, arrival_times, links_used
 from synth.schedule.schedule import Schedule
 from synth.schedule.timing import Connections, earliest_times, number_values
 

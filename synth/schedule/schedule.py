@@ -49,7 +49,7 @@ class Schedule:
     chunks_per_shard: int
     orbit: Transfers
     symmetry: Symmetry
-    time: float  # predicted seconds to the last arrival
+    time: float  # its link time: seconds to the last arrival
     bound: Bound
     stage: str  # what found it
     rules: Rules = field(default_factory=Rules)

@@ -60,7 +60,7 @@ class Options:
 class Progress:
     elapsed: float
     stage: str
-    time: float  # predicted seconds of the best schedule so far
+    time: float  # the link time of the best schedule so far
     bound: float
 
 
@@ -68,7 +68,7 @@ class Progress:
 class Outcome:
     schedule: Schedule  # not yet verified
     ring_time: float | None
-    stage_times: Mapping[str, float]  # the best predicted time once each stage had run
+    stage_times: Mapping[str, float]  # the best link time once each stage had run
     interrupted: bool
     stopped_by: str = "gap"  # or proof, time limit, work limit, no gain, algorithm or interrupt
     skipped: Mapping[str, str] = field(default_factory=dict)  # by stage, why it did not run in full

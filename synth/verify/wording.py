@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from synth.errors import CheckError
+from synth.io.wording import first_few
 from synth.schedule.schedule import Schedule
-
-_MOST_LISTED = 4
 
 
 def node_name(schedule: Schedule, node: int) -> str:
@@ -14,8 +13,7 @@ def node_name(schedule: Schedule, node: int) -> str:
 
 
 def listed(noun: str, numbers: list[int]) -> str:
-    more = f" and {len(numbers) - _MOST_LISTED} more" if len(numbers) > _MOST_LISTED else ""
-    return f"{noun}{'s' * (len(numbers) != 1)} {', '.join(map(str, numbers[:_MOST_LISTED]))}{more}"
+    return f"{noun}{'s' * (len(numbers) != 1)} {first_few(numbers)}"
 
 
 def step_name(schedule: Schedule, step: int) -> str:

@@ -27,7 +27,7 @@ def test_a_predicted_trace_has_a_track_for_each_link(tmp_path):
     synth.export(on_ring("allgather", 3), "trace", tmp_path / "t.json")
     about, groups, tracks = read(tmp_path / "t.json")
     assert (about["version"], about["times"], about["complete"]) == (1, "predicted", True)
-    assert groups == ["r0 (predicted)", "r1 (predicted)", "r2 (predicted)"]
+    assert groups == ["r0 (link time)", "r1 (link time)", "r2 (link time)"]
     assert [(s["name"], s["ts"], s["dur"]) for s in tracks["r1 -> r2"]] == [("copy 1", 0, 0.9), ("copy 0", 10, 0.9)]
 
 

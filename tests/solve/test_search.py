@@ -121,7 +121,7 @@ def test_no_chunk_is_under_a_byte_unless_asked_for(collective, size, most, algor
 
 def test_a_fault_that_breaks_a_sketchs_symmetry_is_named():
     sick = synth.load_hardware("dgx-a100:4", faults="drop node1.nic3")
-    with pytest.raises(InputError, match=r"node1\.gpu3 has no link to network \(a dead or missing NIC\)"):
+    with pytest.raises(InputError, match=r"since the NIC node1\.nic3 is down"):
         synth.synthesize(sick, "allgather", MIB, sketch="dgx-a100-rails")
 
 

@@ -1,7 +1,8 @@
-"""The result of a comparison. Every time is predicted, in seconds."""
+"""The result of a comparison. Times are in seconds: link times, except that a runtime's file is simulated."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,10 +16,15 @@ TIE = 1e-6  # times that differ by less than this fraction are equal
 OURS = "ours"
 
 
+def label(name: str) -> str:
+    """What tables and charts call an entry. JSON and CSV have the name."""
+    return "lower bound" if name == "bound" else re.sub(rf"^{OURS}(?=$|, exported)", "synth", name)
+
+
 @dataclass(frozen=True)
 class FileTime:
     time: float
-    self_timed: bool  # a runtime's file, which has no clock to follow
+    self_timed: bool  # simulated, since a runtime's file gives no start times
     # Ours, or with no solving the best baseline, timed as the file is. None where the file's runtime takes none.
     reference: float | None
 

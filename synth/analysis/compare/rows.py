@@ -19,7 +19,7 @@ from synth.io.units import format_size, format_time
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
 from synth.model.sketch.rules import Rules
-from synth.schedule.arrivals import SLACK
+from synth.schedule.occupancy import SLACK
 from synth.schedule.schedule import Schedule
 from synth.solve import search
 from synth.solve.budget import Budget
@@ -106,7 +106,7 @@ def _row(question: _Question, solve: bool, user_files: Sequence[UserFile], notes
             continue
         if file.runtime and file.runtime not in references:
             try:
-                references[file.runtime] = _self_timed(question, file.runtime, leader, solve)
+                references[file.runtime] = _simulated(question, file.runtime, leader, solve)
             except InputError as error:
                 references[file.runtime] = None
                 notes.append(f"At {format_size(size)} nothing could be exported for {file.runtime.name}: {error}")
@@ -116,7 +116,7 @@ def _row(question: _Question, solve: bool, user_files: Sequence[UserFile], notes
     return SizeRow(size, bound.seconds, ours, found_by, survey.times, timed, cut_short, untimed, search_time)
 
 
-def _self_timed(question: _Question, target: Target, leader: Schedule | None, solve: bool) -> float:
+def _simulated(question: _Question, target: Target, leader: Schedule | None, solve: bool) -> float:
     """What would run in a file's place: the faster export of the leader and of a schedule chosen for the runtime."""
     setting, seconds = question.setting, question.options.time_limit / 2
 
@@ -141,7 +141,7 @@ def _self_timed(question: _Question, target: Target, leader: Schedule | None, so
 def _caveats(rows: Sequence[SizeRow]) -> list[str]:
     notes = [
         f"At {format_size(row.size)} the search gave {format_time(row.search_time)}, behind {row.found_by}, "
-        "whose schedule therefore stands as ours."
+        "whose schedule is therefore shown as synth's."
         for row in rows
         if row.search_time
     ]

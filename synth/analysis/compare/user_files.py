@@ -20,7 +20,7 @@ from synth.io.text import read_text
 from synth.io.units import format_size
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
-from synth.schedule.arrivals import links_used, transfer_bytes
+from synth.schedule.occupancy import links_used, transfer_bytes
 from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
 from synth.schedule.storage import schedule_from_document
@@ -33,7 +33,7 @@ from synth.verify.schedule import verify_once
 class UserFile:
     name: str
     time_at: Callable[[int], float | None]  # None outside its range
-    runtime: Target | None  # what loads it, if it is self-timed
+    runtime: Target | None  # what loads it, if it is a runtime's file
     notes: tuple[str, ...]
 
 
@@ -81,13 +81,9 @@ def _check_collective(name: str, its: Collective, wanted: Collective) -> None:
         root = "" if collective.root is None else f" with root {collective.root}"
         return f"{collective.name}{root} on {collective.rank_count} ranks"
 
-    def shards(collective: Collective) -> list[Any]:
-        groups = collective.groups
-        return [groups.offsets, groups.values, collective.sources, collective.sinks, collective.weights]
-
     if described(its) != described(wanted):
         raise InputError(f"{name} is for {described(its)}, not {described(wanted)}: compare it on its own problem")
-    if not all(map(np.array_equal, shards(its), shards(wanted))):
+    if not its.has_shards_of(wanted):
         raise InputError(f"{name} is for other ranks or shard lengths: compare it on its own traffic")
 
 
@@ -146,8 +142,8 @@ def _runtime_file(
     files.check(file)
     runtime, taken = file.runtime, file.size_range
     notes = [
-        f"{name} is self-timed, as its runtime has no clock; schedules and baselines are timed by the clock. "
-        f"Its speed-up sets it against an export for {runtime.name}, self-timed in the same way."
+        f"{name} gives no start times, so its time is simulated. Its speed-up compares it with a schedule that is "
+        f"exported for {runtime.name} and simulated in the same way."
     ]
     if outside := [size for size in sizes if not taken.spans(size)]:
         notes.append(f"{name} is left out at {', '.join(map(format_size, outside))}: outside its size range.")

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from synth.arrays import Floats, Ints, Ragged
-from synth.schedule.arrivals import SLACK
+from synth.schedule.occupancy import SLACK
 from synth.schedule.schedule import Transfers
 
 

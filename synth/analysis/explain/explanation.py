@@ -13,21 +13,20 @@ from synth.analysis.explain.critical_path import PathStep, critical_path
 from synth.analysis.explain.link_use import LinkGroup, LinkUse, group_links
 from synth.arrays import Floats, Ragged
 from synth.model.hardware.naming import link_name
-from synth.schedule.arrivals import SLACK, arrival_times
-from synth.schedule.occupancy import occupancy
+from synth.schedule.occupancy import SLACK, arrival_times, occupancy
 from synth.schedule.schedule import Schedule
 
 _BANDWIDTH_PROOFS = ("cut", "partition", "flow")
 _ON_A_LINK = {
     "bytes": "carrying data",
-    "overheads": "the cost of each message",
-    "ramp": "before its first message",
+    "overheads": "the fixed cost of each message",
+    "ramp": "waiting for its first message",
     "idle": "gaps between its messages",
     "tail": "from its last message to the last arrival",
 }
 _ALONG_THE_PATH = {
     "latency": "on the wire",
-    "overheads": "the cost of each message",
+    "overheads": "the fixed cost of each message",
     "bytes": "carrying data",
     "queueing": "waiting for a link that another transfer holds",
     "idle": "starting later than data and links allow",

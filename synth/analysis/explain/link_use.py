@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from synth.arrays import Floats, Ints, Ragged
-from synth.bounds.wording import name_ranks
 from synth.io.units import format_rate
 from synth.model.hardware.fabric import Fabric
-from synth.model.hardware.naming import link_name, node_kinds
+from synth.model.hardware.naming import link_name, name_ranks, node_kinds
 
 _AS_BUSY = 0.98  # of the busiest link's time, from which a link is a bottleneck too
 

@@ -8,7 +8,7 @@ from html import escape
 from itertools import groupby
 from typing import NamedTuple
 
-from synth.analysis.compare.comparison import OURS, Comparison
+from synth.analysis.compare.comparison import OURS, Comparison, label
 from synth.analysis.solves import RINGS
 from synth.io.units import format_rate, format_size, format_time
 from synth.model.collective.standard import bus_factor
@@ -57,10 +57,10 @@ def bandwidth_chart(comparison: Comparison) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {_HEIGHT}" width="{_WIDTH}" role="img" '
         f'style="max-width:100%" font-family="sans-serif" font-size="12" fill="{_INK}" '
-        f'aria-label="Predicted bus bandwidth against size: {_plain(title)}">',
+        f'aria-label="Bus bandwidth against size: {_plain(title)}">',
         f'<rect width="{_WIDTH}" height="{_HEIGHT}" fill="#fff"/>',
         f'<text x="{_LEFT}" y="24" font-size="15" font-weight="bold">{_plain(title)}</text>',
-        _text(_LEFT, 42, "bus bandwidth, predicted"),
+        _text(_LEFT, 42, "bus bandwidth, from link time"),
         _text((_LEFT + _RIGHT) / 2, _BOTTOM + 38, "size", "middle"),
     ]
     for tick in ticks:
@@ -81,14 +81,14 @@ def bandwidth_chart(comparison: Comparison) -> str:
 
 def _series(comparison: Comparison) -> tuple[list[_Series], list[_Series]]:
     rows = comparison.rows
-    named = [_Series("bound", [row.bound for row in rows], _INK, 1.2, "6 4")]
+    named = [_Series(label("bound"), [row.bound for row in rows], _INK, 1.2, "6 4")]
     if any(row.ours for row in rows):
-        named.append(_Series(OURS, [row.ours for row in rows], _BLUE, 2.8))
+        named.append(_Series(label(OURS), [row.ours for row in rows], _BLUE, 2.8))
     curves: list[tuple[str, list[float | None], str]] = []
     for file in comparison.files:
         entries = [row.files.get(file) for row in rows]
-        label = file + " (self-timed)" * any(entry and entry.self_timed for entry in entries)
-        curves.append((label, [entry.time if entry else None for entry in entries], "2 3"))
+        name = file + " (simulated)" * any(entry and entry.self_timed for entry in entries)
+        curves.append((name, [entry.time if entry else None for entry in entries], "2 3"))
     others = []
     for name in dict.fromkeys(name for row in rows for name in row.baselines):
         times = [row.baselines.get(name) for row in rows]

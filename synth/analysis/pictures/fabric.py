@@ -1,4 +1,4 @@
-"""A fabric as an SVG picture, with its links coloured by their rates or by their loads."""
+"""A fabric as an SVG picture, with its links coloured by their rates or by a schedule's load on them."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ import numpy as np
 
 from synth.analysis.pictures.placement import HIDDEN, Placement, place
 from synth.arrays import Floats, Ints
-from synth.io.units import format_rate
+from synth.io.units import format_rate, format_size, format_time
+from synth.io.wording import counted
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.naming import link_name
+from synth.schedule.occupancy import link_loads
+from synth.schedule.schedule import Schedule
 
 # Evenly spaced from idle to always busy. Darker is busier, so it also reads without colour.
 LOAD_COLOURS = ((221, 226, 233), (240, 208, 122), (240, 150, 62), (214, 72, 54), (128, 20, 66))
@@ -24,7 +27,7 @@ def load_colour(load: float) -> str:
 
 
 def picture(fabric: Fabric) -> str:
-    return draw(fabric, place(fabric), f"{fabric.name}: {fabric.rank_count:,} rank{'s' * (fabric.rank_count > 1)}")
+    return draw(fabric, place(fabric), f"{fabric.name}: {counted(fabric.rank_count, 'rank')}")
 
 
 def draw(fabric: Fabric, placed: Placement, title: str = "", loads: Floats | None = None) -> str:
@@ -95,7 +98,7 @@ class _LoadPen:
         return f", busy {self.stress[link]:.0%} of the time"
 
     def legend(self) -> list[tuple[str, str]]:
-        words = ("idle", "25%", "50%", "75%", "always busy (predicted)")
+        words = ("idle", "25%", "50%", "75%", "always busy")
         return [(load_colour(step / 4), word) for step, word in enumerate(words)]
 
 
@@ -167,3 +170,12 @@ def _framed(shapes: list[str], corners: Floats, title: str, legend: list[tuple[s
     return "\n".join(
         [head, '<rect width="100%" height="100%" fill="white"/>', shift, *shapes, "</g>", *around, "</svg>\n"]
     )
+
+
+def caption(schedule: Schedule) -> str:
+    return f"{schedule.collective.name} of {format_size(schedule.collective.size)} on {schedule.fabric.name}"
+
+
+def load_picture(schedule: Schedule) -> str:
+    title = f"{caption(schedule)}: link time {format_time(schedule.time)}"
+    return draw(schedule.fabric, place(schedule.fabric), title, link_loads(schedule))

@@ -8,7 +8,7 @@ import numpy as np
 
 from synth.analysis.pictures.placement import HIDDEN, Placement
 from synth.arrays import Ints, Ragged
-from synth.schedule.arrivals import arrival_times, links_used
+from synth.schedule.occupancy import arrival_times, links_used
 from synth.schedule.schedule import Schedule
 
 _MOST_CHUNKS, _MOST_HOPS = 128, 8000

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
 from html import escape
 
+from synth.analysis.explain.tables import Cell, TitledTable
 from synth.analysis.pictures.fabric import load_colour
-
-Cell = str | float  # text, or a share from 0 to 1, which is drawn as a bar
 
 
 def paragraph(text: str) -> str:
@@ -19,10 +17,12 @@ def card(label: str, figure: str, remark: str) -> str:
     return f'<div class="card"><span>{escape(label)}</span><b>{escape(figure)}</b><span>{escape(remark)}</span></div>'
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
-    head = "".join(f"<th>{escape(heading)}</th>" for heading in headings)
+def table(titled: TitledTable) -> str:
+    title, (headings, *rows), _ = titled
+    head = "".join(f"<th>{_cell(heading)}</th>" for heading in headings)
     body = "".join(f"<tr>{''.join(f'<td>{_cell(cell)}</td>' for cell in row)}</tr>" for row in rows)
-    return f'<div class="scrolls"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    whole = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<h3>{escape(title)}</h3><div class="scrolls">{whole}</div>'
 
 
 def _cell(cell: Cell) -> str:

@@ -11,15 +11,15 @@ from string import Template
 import numpy as np
 
 from synth.analysis.explain.explanation import explanation_of
-from synth.analysis.pictures.fabric import LOAD_COLOURS, draw
+from synth.analysis.explain.tables import tables
+from synth.analysis.pictures.fabric import LOAD_COLOURS, caption, draw
 from synth.analysis.pictures.placement import Placement, place
-from synth.analysis.pictures.schedule import caption
 from synth.analysis.report.journeys import journeys
-from synth.analysis.report.markup import card, embedded_json
+from synth.analysis.report.markup import card, embedded_json, paragraph, table
 from synth.analysis.report.sizes import across_sizes
 from synth.analysis.report.timeline import timeline
-from synth.analysis.report.why import why
 from synth.io.units import format_rate, format_time
+from synth.io.wording import counted
 from synth.model.collective.standard import bus_factor
 from synth.schedule.gap import bound_scope, format_gap, gap_percent
 from synth.schedule.schedule import Schedule
@@ -30,13 +30,14 @@ VERSION = 1
 def report_page(schedule: Schedule) -> str:
     explanation, script = explanation_of(schedule), _asset("page.js")
     placed = place(schedule.fabric)
+    bound = f"The lower bound is {format_time(schedule.bound.seconds)}: {schedule.bound.reason}."
     return Template(_asset("page.html")).substitute(
         version=VERSION,
         title=escape(caption(schedule)),
         facts=escape(_facts(schedule)),
         cards=_cards(schedule),
         topology=draw(schedule.fabric, placed, loads=explanation.links.share),
-        why=why(explanation),
+        why=paragraph(bound if schedule.time else "Nothing has to move.") + "".join(map(table, tables(explanation))),
         sizes=across_sizes(schedule),
         data=embedded_json(_replay(schedule, placed)),
         style=_asset("page.css"),
@@ -51,19 +52,18 @@ def _asset(name: str) -> str:
 
 def _facts(schedule: Schedule) -> str:
     counts = {"rank": schedule.fabric.rank_count, "chunk": schedule.chunk_count, "transfer": schedule.transfer_count}
-    counted = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
-    return (
-        f"{counted}. Found by {schedule.stage}, and verified. Every time here is predicted by the model, not measured."
-    )
+    sizes = ", ".join(counted(count, noun) for noun, count in counts.items())
+    times = "Times are link times: worked out from the model's links, and not measured."
+    return f"{sizes}. Found by {schedule.stage}, and verified. {times}"
 
 
 def _cards(schedule: Schedule) -> str:
     time, bound = schedule.time, schedule.bound
-    cards = [card("Time", format_time(time), "predicted")]
+    cards = [card("Link time", format_time(time), "not measured")]
     if time:
         rate = schedule.collective.size / time
         bus = format_rate(rate * bus_factor(schedule.collective))
-        cards.append(card("Algorithm bandwidth", format_rate(rate), f"{bus} bus, predicted"))
+        cards.append(card("Algorithm bandwidth", format_rate(rate), f"bus bandwidth {bus}"))
     cards.append(card("Lower bound", format_time(bound.seconds), f"for {bound_scope(schedule)}"))
     if (gap := gap_percent(time, bound.seconds)) == 0:
         cards.append(card("Gap", "none", "it meets the bound"))

@@ -38,11 +38,12 @@ def across_sizes(schedule: Schedule) -> str:
     notes = [_verdict(rows[0])]
     if retimes and others:
         notes.append(
-            f"Ours is this one schedule, made for {format_size(own)} and retimed with its routes, messages and order "
-            "kept; each baseline is tuned for each size. The command synth compare solves at each size."
+            f"The line of synth is this one schedule, made for {format_size(own)} and retimed with its routes, "
+            "messages and order kept; each baseline is tuned for each size. "
+            "The command synth compare solves at each size."
         )
     if not retimes:
-        notes.append("Ours is one point, since this schedule is too large to retime at other sizes.")
+        notes.append("This schedule is one point, since it is too large to retime at other sizes.")
     if len(rows) < len(sizes):
         notes.append(f"There was time for {len(rows)} of {len(sizes)} sizes.")
     if hurried := dict.fromkeys(name for row in rows for name in row.cut_short + row.untimed):

@@ -20,7 +20,7 @@ from synth.solve.options import Options
 
 @dataclass(frozen=True)
 class CallTime:
-    """Predicted seconds for one call, made by all the axis's groups at once."""
+    """Seconds of link time for one call, made by all the axis's groups at once."""
 
     axis: str
     collective: str
@@ -34,7 +34,7 @@ class CallTime:
 
 @dataclass(frozen=True)
 class Order:
-    """Predicted seconds for the whole step."""
+    """Seconds of link time for the whole step."""
 
     axes: tuple[str, ...]  # the last changes fastest
     time: float

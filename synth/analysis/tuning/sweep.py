@@ -16,6 +16,7 @@ from synth.arrays import Floats
 from synth.errors import InputError
 from synth.io.documents import check_format, read_json
 from synth.io.text import write_atomically
+from synth.io.units import size_ladder
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.flat import to_flat
 from synth.runtime.tuning_table import VERSION, schedule_name
@@ -33,7 +34,7 @@ class TunedPlan:
     min_bytes: int
     max_bytes: int  # inclusive
     solved_for: int
-    predicted_times: dict[int, float]  # by size: the schedule's, by the clock
+    predicted_times: dict[int, float]  # by size: the schedule's link time
     notes: tuple[str, ...]  # how to load it, and when the runtime would not use it
 
 
@@ -53,8 +54,8 @@ class Sweep:
 
     def run(self) -> tuple[TunedPlan, ...]:
         self._claim_folder()
-        schedules = [self._solved(size) for size in ladder(self.smallest, self.largest, STEP)]
-        plans = self._plans(schedules, ladder(self.smallest, self.largest, 2))
+        schedules = [self._solved(size) for size in size_ladder(self.smallest, self.largest, STEP)]
+        plans = self._plans(schedules, size_ladder(self.smallest, self.largest, 2))
         self._write_table(plans)
         return tuple(plans)
 
@@ -63,9 +64,9 @@ class Sweep:
         stretches = cover(np.maximum(times, np.finfo(float).tiny))  # one rank takes no time
         notes = ("pass the folder as `plans` to synth.launch or synth.connect",)
         plans = []
-        for chosen, least, most, predicted in ranges(stretches, sizes, times):
+        for chosen, least, most, by_size in ranges(stretches, sizes, times):
             size = schedules[chosen].collective.size
-            plans.append(TunedPlan(schedule_name(size), least, most, size, predicted, notes))
+            plans.append(TunedPlan(schedule_name(size), least, most, size, by_size, notes))
         return plans
 
     def _question(self) -> dict[str, Any]:
@@ -119,9 +120,5 @@ def ranges(
 ) -> Iterator[tuple[int, int, int, dict[int, float]]]:
     """Each stretch's schedule, its least and most bytes, and its times by size."""
     for chosen, first, last in stretches:
-        predicted = {sizes[place]: float(times[chosen, place]) for place in range(first, last + 1)}
-        yield chosen, sizes[first - 1] + 1 if first else 0, sizes[last], predicted
-
-
-def ladder(smallest: int, largest: int, step: int) -> list[int]:
-    return [*(size for power in range(64) if (size := smallest * step**power) < largest), largest]
+        by_size = {sizes[place]: float(times[chosen, place]) for place in range(first, last + 1)}
+        yield chosen, sizes[first - 1] + 1 if first else 0, sizes[last], by_size

@@ -22,7 +22,7 @@ from synth.model.routes import plain_routes
 from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
 
-_FAR_BEHIND = 2.0  # of the best time by the clock: a schedule so slow is not worth simulating
+_FAR_BEHIND = 2.0  # of the best link time: a schedule so slow is not worth simulating
 _SECONDS_PER_TRANSFER = 6e-4  # to lower a plan, and to check it
 _ALIGNMENT = 16  # bytes, of a chunk
 _PLAN_NAME = re.compile(r"[a-z]+-\d+-\d+\.(xml|json)")
@@ -55,8 +55,8 @@ class TargetSweep(Sweep):
         costs[np.isfinite(costs) & (misfits.min(axis=0) > 1)] = 1.0  # sizes too small for any get no plan of their own
         most = MAX_CLASSIC_FILES if is_classic(self.target) else None
         texts, plans = [], []
-        for chosen, low, high, predicted in ranges(cover(costs, self._range_starts(sizes), most), sizes, times):
-            plan, text = self._export(schedules[chosen], low, high, predicted)
+        for chosen, low, high, by_size in ranges(cover(costs, self._range_starts(sizes), most), sizes, times):
+            plan, text = self._export(schedules[chosen], low, high, by_size)
             plans.append(plan)
             texts.append(text)
         # Only now, so that an interrupted export leaves the old plans whole. Old ones go first: a gap is harmless.
@@ -101,7 +101,7 @@ class TargetSweep(Sweep):
         )
 
     def _costs(self, schedule: Schedule, times: Floats, best: Floats, sizes: list[int]) -> Floats:
-        """Schedules that tie by the clock can be far apart once lowered, so it is the lowered plans that compete."""
+        """Schedules that tie in link time can be far apart once lowered, so it is the lowered plans that compete."""
         misfit = _misfit(schedule, sizes)
         costs = times * _FAR_BEHIND
         if len(near := np.flatnonzero(times * misfit <= best * _FAR_BEHIND)):
@@ -109,13 +109,13 @@ class TargetSweep(Sweep):
             costs[span] = self._lowered_times(schedule, sizes[span], sizes[int(np.isfinite(times).sum()) - 1])
         return np.maximum(costs, np.finfo(float).tiny) * misfit  # one rank takes no time
 
-    def _export(self, schedule: Schedule, least: int, most: int, predicted: dict[int, float]) -> tuple[TunedPlan, str]:
+    def _export(self, schedule: Schedule, least: int, most: int, by_size: dict[int, float]) -> tuple[TunedPlan, str]:
         name = f"{self.collective}-{least}-{most}"
         file = f"plans/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
         self.announce(f"lowering and checking {file}", _SECONDS_PER_TRANSFER * schedule.transfer_count)
         options = replace(self.options, min_bytes=least, max_bytes=most, name=name)
         exported, _ = exporting.write_checked(schedule, self.target, options, file)
-        return TunedPlan(file, least, most, schedule.collective.size, predicted, exported.notes), exported.text
+        return TunedPlan(file, least, most, schedule.collective.size, by_size, exported.notes), exported.text
 
 
 def _misfit(schedule: Schedule, sizes: list[int]) -> Floats:

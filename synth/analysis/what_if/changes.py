@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from synth.analysis.what_if.kinds import kinds_of
 from synth.arrays import Floats, Ints
 from synth.errors import InputError
 from synth.model.hardware.fabric import NO_HOST, Fabric
+from synth.model.hardware.faults import nics_of
 from synth.schedule.retiming import rates_on
 
 MOST_KINDS = 256
@@ -33,7 +33,9 @@ class Changes:
     def __init__(self, fabric: Fabric, with_fault: Callable[[str], Fabric], slow_percent: float) -> None:
         """`with_fault` reads the model again with one more line, so that a row is exactly what that line does."""
         self._fabric, self._with_fault, self._percent = fabric, with_fault, slow_percent
-        self._nics: dict[int, dict[int, list[str]]] = {}
+        self._nics = defaultdict[frozenset[str], list[str]](list)  # those that are up, by their link's ends
+        for name, nic in nics_of(fabric).items():
+            self._nics[frozenset(nic[:2])] += [name] * (nic.share > 0)
 
     def all(self, root: int | None) -> Iterator[Change]:
         fabric = self._fabric
@@ -94,23 +96,7 @@ class Changes:
         outside, host = (int(fabric.host_of[end]) for end in ends)
         if outside != NO_HOST or host == NO_HOST or ends[0] < fabric.rank_count:
             return []
-        if host not in self._nics:
-            self._nics[host] = self._nics_of(host)
-        return self._nics[host][link]
-
-    def _nics_of(self, host: int) -> dict[int, list[str]]:
-        """By link. A fabric does not keep its NICs, so each is found by what dropping it does."""
-        found = defaultdict(list)
-        for number in count():
-            name = f"{self._fabric.hosts[host]}.nic{number}"
-            try:
-                damaged = self._with_fault(f"drop {name}")
-            except InputError:
-                break
-            if damaged.node_count == self._fabric.node_count:
-                for link in np.flatnonzero(self._lost(damaged)).tolist():
-                    found[link].append(name)
-        return found
+        return self._nics[frozenset(fabric.nodes[end] for end in ends)]
 
     def _word(self, node: int) -> str:
         """A fault is split at spaces and arrows, for which a wildcard stands in."""

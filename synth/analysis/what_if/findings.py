@@ -24,7 +24,7 @@ _MOST_BYTES = 16 << 20
 
 @dataclass(frozen=True)
 class ChangeRow:
-    """Times are predicted seconds, or None where there is no such schedule."""
+    """Times are seconds of link time, or None where there is no such schedule."""
 
     change: str
     action: str

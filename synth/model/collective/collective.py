@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
@@ -47,6 +48,10 @@ class Collective:
 
     def sinks_of(self, shard: int) -> Ints:
         return self.groups[self.sinks[shard]]
+
+    def has_shards_of(self, other: Collective) -> bool:
+        columns = attrgetter("groups.offsets", "groups.values", "sources", "sinks", "weights")
+        return all(map(np.array_equal, columns(self), columns(other)))
 
     def shards_by_rank(self, side: Ints, rows: int = 0) -> Ragged:
         """The shards that each rank gives (`side` is `sources`) or needs (`sinks`). Any further `rows` are empty."""

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from synth.arrays import Ragged
 from synth.errors import InputError
 from synth.io.columns import Record
 from synth.model.collective.collective import Collective
@@ -58,14 +57,6 @@ def is_standard(collective: Collective) -> bool:
     if collective.name not in NAMES:
         return False
     named = standard(collective.name, collective.rank_count, collective.size, collective.root or 0)
-    return (
-        (named.root, named.rank_digits) == (collective.root, collective.rank_digits)
-        and _same_rows(named.groups, collective.groups)
-        and np.array_equal(named.sources, collective.sources)
-        and np.array_equal(named.sinks, collective.sinks)
-        and np.array_equal(named.weights, collective.weights)
+    return (named.root, named.rank_digits) == (collective.root, collective.rank_digits) and named.has_shards_of(
+        collective
     )
-
-
-def _same_rows(first: Ragged, second: Ragged) -> bool:
-    return np.array_equal(first.offsets, second.offsets) and np.array_equal(first.values, second.values)

@@ -4,47 +4,45 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-import networkx as nx
 import numpy as np
 
 from synth.io.units import format_rate, format_time
+from synth.io.wording import columns, counted, first_few
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.faults import nics_of
 from synth.model.hardware.naming import link_name, nic_name, node_kinds
 
-_MOST_ROWS, _MOST_NAMES = 20, 4
+_MOST_ROWS = 20
 
 
 def summary(fabric: Fabric) -> str:
     counts = [
-        _counted(fabric.rank_count, "rank", "ranks"),
-        _counted(len(fabric.hosts), "host", "hosts"),
-        _counted(fabric.node_count - fabric.rank_count, "switch", "switches"),
-        _counted(fabric.link_count, "directed link", "directed links"),
+        counted(fabric.rank_count, "rank"),
+        counted(len(fabric.hosts), "host"),
+        counted(fabric.node_count - fabric.rank_count, "switch", "switches"),
+        counted(fabric.link_count, "directed link"),
     ]
     lines = [f"{fabric.name}: {', '.join(counts)}"]
     for ability, able in (("multicast", fabric.can_multicast), ("reduce", fabric.can_reduce)):
         if count := int(able[fabric.rank_count :].sum()):
-            lines.append(f"{_counted(count, 'switch', 'switches')} can {ability}")
+            lines.append(f"{counted(count, 'switch', 'switches')} can {ability}")
     if fabric.link_count:
-        lines += ["", *_link_table(fabric)]
+        lines += _link_table(fabric)
     if down := [nic_name(name, nic) for name, nic in fabric.nics.items() if not nic.share]:
-        lines.append(f"Down: {_some(down)}")
+        lines.append(f"Down: {first_few(down)}")
     return "\n".join(lines)
 
 
 def cut_off(fabric: Fabric) -> str:
     """Names the ranks that links do not join to rank 0 in both directions, if there are any."""
+    import networkx as nx
+
     graph: nx.DiGraph[int] = nx.DiGraph()
     graph.add_node(0)
     graph.add_edges_from(zip(fabric.link_src.tolist(), fabric.link_dst.tolist(), strict=True))
     joined = nx.descendants(graph, 0) & nx.ancestors(graph, 0)
     lost = [fabric.nodes[rank] for rank in range(1, fabric.rank_count) if rank not in joined]
-    return f"Cut off from {fabric.nodes[0]}: {', '.join(lost[:16])}{', ...' * (len(lost) > 16)}" if lost else ""
-
-
-def _counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
+    return f"Cut off from {fabric.nodes[0]}: {first_few(lost, 16)}" if lost else ""
 
 
 def _link_table(fabric: Fabric) -> list[str]:
@@ -57,16 +55,15 @@ def _link_table(fabric: Fabric) -> list[str]:
     for link, (src, dst) in enumerate(zip(fabric.link_src.tolist(), fabric.link_dst.tolist(), strict=True)):
         if not duplex[link] or src < dst:
             groups[kinds[src], kinds[dst], duplex[link], *figures[link].tolist()].append(link)
-    rows = [("links", "count", "each way", "latency", "overhead", "")]
+    rows = [("links", "count", "bandwidth each way", "latency", "overhead per message", "")]
     for (near, far, both, rate, latency, overhead), links in list(groups.items())[:_MOST_ROWS]:
         faster = sum(len(some) for key, some in groups.items() if {*key[:2]} == {near, far} and key[3] > rate)
         # Direct links often differ by design, so a slow one must be rarer to stand out.
         stands_out = faster >= len(links) * (3 if near == far == "rank" else 1)
         cells = (f"{len(links):,}", format_rate(rate), format_time(latency), format_time(overhead))
-        remark = f"slower: {_some(_names(fabric, links))}" if stands_out else ""
+        remark = f"slower: {first_few(_names(fabric, links))}" if stands_out else ""
         rows.append((f"{near} {'<->' if both else '->'} {far}", *cells, remark))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = [columns("", rows, "<>>>><")]
     return lines + [f"and {len(groups) - _MOST_ROWS:,} more kinds of link"] * (len(groups) > _MOST_ROWS)
 
 
@@ -81,7 +78,3 @@ def _names(fabric: Fabric, links: list[int]) -> list[str]:
         slower = [name for share, name in nics if share < max(nics)[0]]
         names += slower or [name for _, name in nics] or [link_name(fabric, link).replace(" -> ", " to ")]
     return names
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMES]) + f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)

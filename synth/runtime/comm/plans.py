@@ -21,6 +21,7 @@ from synth.model.collective.standard import standard
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.faults import apply_faults
 from synth.model.hardware.flat import from_flat, to_flat
+from synth.model.hardware.summary import cut_off
 from synth.model.sketch.rules import Rules
 from synth.model.traffic.load import load_traffic
 from synth.program.plan.check import check_plan
@@ -68,7 +69,7 @@ class PlanSource:
             if self.fabric:
                 names = [self.fabric.nodes[member] for member in members]
                 kept = apply_faults(self.fabric, [("the group", "keep " + ",".join(map(str, sorted(members))))])
-                if _is_connected(kept):
+                if not cut_off(kept):
                     return PlanSource(len(members), from_flat(to_flat(kept) | {"ranks": names}, self.fabric.name))
         return PlanSource(len(members))
 
@@ -147,13 +148,6 @@ class PlanSource:
 def cache_folder() -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
     return Path(os.environ.get("SYNTH_CACHE") or Path(base, "synth"))
-
-
-def _is_connected(fabric: Fabric) -> bool:
-    import networkx as nx
-
-    graph = nx.DiGraph(list(zip(fabric.link_src.tolist(), fabric.link_dst.tolist(), strict=True)))
-    return any(part >= set(range(fabric.rank_count)) for part in nx.strongly_connected_components(graph))
 
 
 def _ends(collective: Collective) -> list[tuple[list[int], list[int]]]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from synth.arrays import Bools, Ints
 from synth.errors import InputError
+from synth.io.wording import first_few
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
 from synth.model.routes import Routes, find_routes
@@ -105,7 +106,6 @@ def _entries(rules: Rules) -> Iterator[tuple[str, str]]:
 
 
 def _describe(fabric: Fabric, stranded: _Stranded) -> str:
-    shown = ", ".join(fabric.nodes[rank] for rank in stranded.ranks[:16])
-    ranks = shown + (f" and {len(stranded.ranks) - 16} more" if len(stranded.ranks) > 16 else "")
+    ranks = first_few([fabric.nodes[rank] for rank in stranded.ranks], 16)
     root = fabric.nodes[stranded.root]
     return f"nothing from {root} reaches {ranks}" if stranded.outward else f"nothing from {ranks} reaches {root}"

@@ -12,7 +12,8 @@ import numpy as np
 from synth.arrays import Ints
 from synth.errors import InputError
 from synth.io.units import format_rate
-from synth.model.hardware.fabric import NO_HOST, Fabric
+from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.naming import nic_name
 from synth.model.routes import Routes
 from synth.model.sketch.rules import Rules
 from synth.schedule.symmetry import Symmetry
@@ -39,22 +40,16 @@ def required_symmetry(fabric: Fabric, routes: Routes, rules: Rules) -> Symmetry:
 
 def _odd_one_out(fabric: Fabric, ranks: Ints) -> str:
     """How some node differs from those that a renaming of the ranks would put in its place, if any does."""
-    count, intake = fabric.rank_count, np.bincount(fabric.link_dst, fabric.bandwidth, fabric.node_count)
-    nodes = np.arange(fabric.node_count)
-    nodes[:count] = ranks
-    for host in range(len(fabric.hosts)):  # a host's switches go with its ranks, where the two hosts are built alike
-        own, other = (
-            np.flatnonzero(fabric.host_of == each) for each in (host, fabric.host_of[ranks[fabric.ranks_of(host)[0]]])
-        )
-        if len(own) == len(other):
-            nodes[own[own >= count]] = other[own >= count]
-    for node in np.flatnonzero(intake < intake[nodes] * (1 - 1e-9))[:1]:
-        own, other = (fabric.link_dst[fabric.link_src == each] for each in (node, nodes[node]))
-        lost = [each for each in np.setdiff1d(other, own) if fabric.host_of[each] == NO_HOST and each >= count]
-        cause = f"no link to {fabric.nodes[lost[0]]} (a dead or missing NIC)" if lost else "a slower or missing link"
+    nodes, intake = _with_switches(fabric, ranks), np.bincount(fabric.link_dst, fabric.bandwidth, fabric.node_count)
+    images = ranks if nodes is None else nodes
+    poorer = np.flatnonzero(intake[: len(images)] < intake[images] * (1 - 1e-9))
+    down = [nic_name(name, nic) for name, nic in fabric.nics.items() if not nic.share]
+    if down and (nodes is None or len(poorer)):
+        return f"the NIC {down[0]} is down"
+    for node in poorer[:1]:
         return (
-            f"{fabric.nodes[node]} has {cause}: its links carry {format_rate(intake[node])}, "
-            f"and those of {fabric.nodes[nodes[node]]} {format_rate(intake[nodes[node]])}"
+            f"{fabric.nodes[node]} has a slower or missing link: its links carry {format_rate(intake[node])}, "
+            f"and those of {fabric.nodes[images[node]]} {format_rate(intake[images[node]])}"
         )
     return ""
 

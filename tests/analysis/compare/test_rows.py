@@ -73,7 +73,7 @@ def test_a_baseline_that_beats_the_search_stands_as_ours(monkeypatch):
     comparison = synth.compare(STAR, "allgather", 64, time_limit=60)
     (row,) = comparison.rows
     assert row.ours == row.best_time < row.search_time == pytest.approx(ring_time(64))
-    assert "stands as ours" in comparison.notes[0]
+    assert "shown as synth's" in comparison.notes[0]
 
 
 def test_baselines_with_no_time_are_named():
@@ -133,7 +133,7 @@ def test_the_command_writes_json_csv_and_a_plot(capsys):
     assert all(row["bound"] <= row["ours"] <= min(row["baselines"].values()) * (1 + 1e-9) for row in rows)
     lines = [line for line in csv.DictReader(Path("c.csv").read_text().splitlines()) if line["name"] == "ring"]
     assert [float(line["predicted_time"]) for line in lines] == pytest.approx([ring_time(r["size"]) for r in rows])
-    assert {"ours", "ring", "bound"} <= set(ElementTree.parse("p.svg").getroot().itertext())
+    assert {"synth", "ring", "lower bound"} <= set(ElementTree.parse("p.svg").getroot().itertext())
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_the_slider_follows_the_chosen_chunk(visit, tmp_path):
 
     page.click("#play")
     page.locator("#status", has_text="2 of 3").or_(page.locator("#status", has_text="3 of 3")).wait_for()
-    assert {"bound", "ours", "ring"} <= set(page.locator("#sizes svg text").all_text_contents())
+    assert {"lower bound", "synth", "ring"} <= set(page.locator("#sizes svg text").all_text_contents())
 
 
 def test_names_stay_text(visit, tmp_path):

@@ -12,7 +12,7 @@ def our_points(monkeypatch, **limits):
     for name, value in limits.items():
         monkeypatch.setattr(sizes, name, value)
     section = sizes.across_sizes(on_ring("allgather", 3))
-    return re.findall(r"<title>ours, (.*?), ", section), section
+    return re.findall(r"<title>synth, (.*?), ", section), section
 
 
 def test_the_schedule_is_retimed_at_other_sizes(monkeypatch):

@@ -58,7 +58,7 @@ def test_where_no_single_upgrade_gains_the_whole_kind_is_named(capsys):
     assert main(["whatif", "full-mesh:3", "alltoall", "--size", "64MiB", "--work-limit", "0.01"]) == 0
     text = capsys.readouterr().out
     assert "breaks" in text and "rank lost" in text and "No single upgrade" in text
-    assert "A whole kind does: double all like chip0 chip1, which saves 50%" in text
+    assert "all parts of one kind does: double all like chip0 chip1, which saves 50%" in text
 
 
 def test_a_lost_root_and_a_renumbered_one():
