@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from synth import clock
+from synth.analysis.compare.baselines import survey_baselines
 from synth.analysis.compare.comparison import Comparison, SizeRow
-from synth.analysis.compare.rows import compare_at_sizes
 from synth.analysis.pictures.chart import bandwidth_chart
 from synth.analysis.report.markup import paragraph
 from synth.errors import InputError
@@ -16,8 +16,12 @@ from synth.io.units import MAX_SIZE, format_size, format_time
 from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
 from synth.solve.options import Options
+from synth.solve.problem.setting import Setting
+from synth.solve.search import bound_within
 
-SECONDS = 8.0  # for the baselines and bounds of all sizes
+SECONDS = 4.0  # for the baselines and bounds of all sizes, on a small cluster
+_HALVED_AT = 256  # ranks, at which loading and verifying take the other half
+_BOUND_EFFORT = 1.0
 _MOST_RETIMED = 500_000  # chunks carried, over all transfers
 
 
@@ -46,8 +50,11 @@ def across_sizes(schedule: Schedule) -> str:
         notes.append("This schedule is one point, since it is too large to retime at other sizes.")
     if len(rows) < len(sizes):
         notes.append(f"There was time for {len(rows)} of {len(sizes)} sizes.")
-    if hurried := dict.fromkeys(name for row in rows for name in row.cut_short + row.untimed):
-        notes.append(f"Time ran out for {', '.join(hurried)}, which may be missing or faster than shown.")
+    if hurried := dict.fromkeys(name for row in rows for name in _hurried(row)):
+        notes.append(
+            f"Time ran out for {', '.join(hurried)}, which may be missing or faster than shown. From then on, a "
+            "baseline that could not be the fastest was left out. The command synth compare takes a --time-limit."
+        )
     return f'<div class="figure">{chart}</div>{"".join(map(paragraph, notes))}'
 
 
@@ -58,17 +65,23 @@ def _sizes(own: int) -> list[int]:
 
 
 def _surveyed(schedule: Schedule, sizes: list[int]) -> list[SizeRow]:
-    rows: list[SizeRow] = []
-    deadline = clock.now() + SECONDS
-    for place, size in enumerate(sizes):
-        if place and clock.now() >= deadline:
+    setting = Setting.prepare(schedule.fabric, schedule.collective, schedule.rules, None)
+    deadline, rows = clock.now() + SECONDS / (1 + schedule.fabric.rank_count / _HALVED_AT), list[SizeRow]()
+    for size in sizes:
+        if rows and clock.now() >= deadline:
             break
-        share = (deadline - clock.now()) / (len(sizes) - place) if place else SECONDS / 2
-        options = Options(schedule.rules.chunks, max(share, 0.0))
-        rows += compare_at_sizes(
-            schedule.fabric, schedule.collective, schedule.rules, options, [size], solve=False
-        ).rows
+        seconds = max(deadline - clock.now(), 0.0) / (len(sizes) - len(rows) if rows else 3)
+        at_size = replace(setting, collective=replace(setting.collective, size=size))
+        survey = survey_baselines(at_size, Options(setting.chunks, seconds), only_best=any(map(_hurried, rows)))
+        bound = bound_within(at_size, _BOUND_EFFORT) if rows or schedule.bound.chunks_per_shard else schedule.bound
+        rows.append(
+            SizeRow(size, bound.seconds, None, None, survey.times, {}, (*survey.cut_short,), (*survey.untimed,))
+        )
     return [_without_understated(row, rows) for row in rows]
+
+
+def _hurried(row: SizeRow) -> tuple[str, ...]:
+    return row.cut_short + row.untimed
 
 
 def _without_understated(row: SizeRow, rows: list[SizeRow]) -> SizeRow:

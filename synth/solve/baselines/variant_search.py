@@ -30,6 +30,7 @@ _BACKLOG = 4.0  # a pipeline keeps its busiest links fed before all else
 _MERGE_WHAT_WAITS = Policy(0.0, 1e9, 1e9)
 # Estimated seconds.
 _PER_CALL, _ROUTE_PER_HOP, _TIME_PER_HOP, _DISPATCH_PER_HOP = 4e-4, 1e-7, 4e-7, 8e-7
+_PER_WAKE, _CROWDED = 6e-8, 0.1
 
 
 @dataclass(eq=False)
@@ -122,6 +123,8 @@ class VariantSearch:
 
     def _dispatch(self, routed: RoutedSteps, flow: Flow) -> float:
         """Send each hop as soon as it can go, rather than in steps: alone, then with those that wait beside it."""
+        if (crowding := _crowding_time(flow)) > _CROWDED and not self.budget.affords(2 * crowding):
+            return math.inf
         dispatcher, time = Dispatcher(flow), math.inf
         busiest, waves = float(dispatcher.loads.max()), int(routed.wave.max()) + 1
         urgency = dispatcher.chain(backward=True) - routed.wave[flow.chunk] * (busiest / waves)
@@ -159,6 +162,14 @@ class VariantSearch:
 
     def _spend(self, per_hop: float, hops: int) -> None:
         self.budget.spend(_PER_CALL + per_hop * hops)
+
+
+def _crowding_time(flow: Flow) -> float:
+    """What dispatching takes where many connections share a link, since each message on it wakes them all."""
+    used, hops = np.unique(flow.connection, return_counts=True)
+    links = flow.problem.network.connections.resources[used] + 1
+    connections, messages = np.bincount(links.ravel()), np.bincount(links.ravel(), hops.repeat(links.shape[1]))
+    return _PER_WAKE * float(connections[1:] @ messages[1:])
 
 
 def _is_unchanged(pattern: Pattern, network: Network) -> bool:
