@@ -13,11 +13,11 @@ from synth.io.arguments import whole_number
 from synth.io.documents import brief
 from synth.model.hardware.fabric import Fabric
 from synth.runtime.comm.communicator import Communicator
-from synth.runtime.comm.launcher import run_ranks
 from synth.runtime.comm.mesh import Mesh
 from synth.runtime.comm.plans import PlanSource
 from synth.runtime.comm.reductions import Operation
 from synth.runtime.comm.reproducible import reproducible_sum
+from synth.runtime.launcher import run_ranks
 from synth.runtime.transport import Transport
 from synth.runtime.transports.engines import check_backend, check_timeout, open_engine
 from synth.runtime.transports.messages import MessageTransport

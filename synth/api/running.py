@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,8 +13,9 @@ from synth.io.text import check_writable
 from synth.io.units import parse_size
 from synth.program.plan.plan import Plan
 from synth.runtime.joined_run import run_joined
-from synth.runtime.run import RunResult, run_plan
-from synth.runtime.step_log import open_step_log
+from synth.runtime.run import run_plan
+from synth.runtime.run_options import RunResult
+from synth.runtime.step_log import StepLog
 from synth.runtime.transports.engines import check_backend, open_engine
 from synth.schedule.schedule import Schedule
 
@@ -55,11 +55,9 @@ def run(
         return files.run(subject, size, dtype, op, timeout)
     plan = plan_of(subject)
     unused({"--op": op != "sum" and plan.collective.source_counts.max() == 1}, "this collective reduces nothing")
-    start = partial(run_plan, plan, size=size, dtype=dtype, op=op, timeout=timeout, check=plan not in checked_plans)
-    if trace is None:
-        return start()
-    with open_step_log(len(plan.programs), traces.MOST_SLICES) as log:
-        result = start(log=log)
+    log = None if trace is None else StepLog(len(plan.programs), traces.MOST_SLICES)
+    result = run_plan(plan, size=size, dtype=dtype, op=op, timeout=timeout, check=plan not in checked_plans, log=log)
+    if trace is not None and log:
         traces.save_measured_trace(plan, log, trace)
     return result
 

@@ -12,7 +12,7 @@ from synth.io.arguments import unused
 from synth.io.units import parse_size, size_ladder
 from synth.model.collective.standard import standard
 from synth.runtime.comm.bench import bench
-from synth.runtime.launch import check_memory, checked_options
+from synth.runtime.run_options import check_memory, checked_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:

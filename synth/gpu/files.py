@@ -20,7 +20,7 @@ from synth.model.routes import plain_routes
 from synth.resources import without_collecting
 
 if TYPE_CHECKING:
-    from synth.runtime.launch import RunResult
+    from synth.runtime.run_options import RunResult
 
 CALLS = 3  # enough for a fast rank to be a call ahead, and for double buffers to come round
 JITTER = 0.1

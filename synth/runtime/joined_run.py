@@ -14,13 +14,11 @@ import numpy as np
 from synth.errors import CheckError, InputError, SynthError
 from synth.program.plan.plan import Plan
 from synth.program.plan.storage import plan_text
-from synth.program.slots import INPUT, OUTPUT
 from synth.runtime.interpreter import Interpreter
-from synth.runtime.launch import REFERENCE_BYTES, RunResult, check_memory, checked_options
-from synth.runtime.layout import ShardLayout
 from synth.runtime.operations import REDUCERS
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.reference import Reference, poison
+from synth.runtime.run_options import RunResult, checked_options
 from synth.runtime.transport import Call
 from synth.runtime.transports.messages import Engine, MessageTransport
 
@@ -48,7 +46,7 @@ def run_joined(
                 raise CheckError(f"ranks {model} and {rank} reduce shard {shard} in different orders, so bits differ")
     seconds, elements = max(report[0] for report in reports), sum(report[1] for report in reports)
     ranks = part.reference.collective.rank_count
-    return RunResult(seconds, ranks, engine.size, part.bytes, elements, part.dtype, part.op)
+    return RunResult(seconds, ranks, engine.size, part.reference.bytes, elements, part.dtype, part.op)
 
 
 def _together(transport: MessageTransport, work: Callable[[], T]) -> T:
@@ -79,17 +77,12 @@ class _RankRun:
                 f"start it with `mpiexec -n {count}`, or as many under torchrun"
             )
         elements, self.dtype, self.op = checked_options(1, size, dtype, op, timeout)
-        layout, kind = ShardLayout(plan, elements), np.dtype(self.dtype)
-        lengths = np.array([[layout.buffer_length(p, b) for b in (INPUT, OUTPUT)] for p in range(count)])
-        shards, self.bytes = layout.shard_lengths.astype(float), int(lengths.max()) * kind.itemsize
-        inputs = lengths[:, INPUT].sum(dtype=float) * kind.itemsize
-        check_memory(inputs + self.bytes + shards.sum() * 8 + shards.max() * REFERENCE_BYTES)
-        self.reference = Reference(layout, kind, self.op)
-        self.output = poison(np.empty(lengths[transport.rank, OUTPUT], kind))
+        self.reference = Reference(plan, elements, kind := np.dtype(self.dtype), self.op, all_ranks=False)
+        self.output = poison(np.empty(self.reference.output_lengths[transport.rank], kind))
         name = _digest("".join(plan_text(plan)).encode())[:8]
         self.call = Call.of(f"the plan {name} on {elements} elements of {self.dtype} by {self.op}")
         self.interpreter = Interpreter(
-            OrderedPlan(plan), transport, layout.shard_lengths.tolist(), kind, REDUCERS[self.op], self.call
+            OrderedPlan(plan), transport, self.reference.shard_lengths.tolist(), kind, REDUCERS[self.op], self.call
         )
 
     def check(self, rank: int) -> list[tuple[int, str]]:

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from synth.arrays import Ints
+from synth.arrays import Ints, offsets_of
 from synth.errors import CheckError
 from synth.model.collective.collective import Collective
+from synth.program.plan.plan import Plan
 from synth.program.slots import INPUT, OUTPUT, slot_at
-from synth.runtime.layout import ShardLayout
 from synth.runtime.operations import REDUCERS, kind_of
+from synth.runtime.run_options import REFERENCE_BYTES, check_memory
 from synth.runtime.transport import Array
+from synth.runtime.transports.shared_memory import STAGING_BYTES
 
 _HALF_EXACT = {"float16": 2048, "bfloat16": 256}  # each holds every whole number up to this
 _HALF_FACTORS = 12  # and the product of this many doublings or halvings
@@ -106,10 +108,24 @@ class Sample:
 class Reference(Sample):
     """A sample for a plan, whose ranks must also agree bit for bit."""
 
-    def __init__(self, layout: ShardLayout, dtype: np.dtype[Any], op: str) -> None:
-        self.layout, self.plan = layout, layout.plan
-        lengths = [layout.buffer_length(process, INPUT) for process in range(len(self.plan.programs))]
-        super().__init__(self.plan.collective, layout.shard_lengths, lengths, dtype, op)
+    def __init__(self, plan: Plan, elements: int, dtype: np.dtype[Any], op: str, *, all_ranks: bool = True) -> None:
+        """`elements` is the most in any rank's input or output. Shards are rounded down, but never to nothing.
+
+        With `all_ranks`, this machine also needs memory for every output and every staging buffer.
+        """
+        largest = int(plan.collective.largest_weight)
+        weights, kinds = np.unique(plan.collective.weights, return_inverse=True)
+        self.plan = plan
+        self.shard_lengths = np.array([max(1, elements * weight // largest) for weight in weights.tolist()])[kinds]
+        inputs, self.output_lengths = (
+            [int(self.shard_lengths[plan.shards_in(process, buffer)].sum()) for process in range(len(plan.programs))]
+            for buffer in (INPUT, OUTPUT)
+        )
+        self.bytes = max(*inputs, *self.output_lengths) * dtype.itemsize  # in the largest input or output
+        results = self.shard_lengths.sum(dtype=float) * 8 + float(self.shard_lengths.max()) * REFERENCE_BYTES
+        held = sum(self.output_lengths) * dtype.itemsize + len(inputs) * min(2 * STAGING_BYTES, 4 * self.bytes)
+        check_memory(sum(inputs) * dtype.itemsize + results + (held if all_ranks else self.bytes))
+        super().__init__(plan.collective, self.shard_lengths, inputs, dtype, op)
 
     def compare(self, outputs: list[Array]) -> int:
         """Raise CheckError at the first wrong element; return how many were compared."""
@@ -125,8 +141,9 @@ class Reference(Sample):
 
     def shards_of(self, rank: int, output: Array) -> Iterator[tuple[int, int, Array]]:
         """Each shard in a rank's output: its place there, its number and its elements."""
-        starts = self.layout.shard_starts(rank, OUTPUT).tolist()
-        for place, shard in enumerate(self.plan.shards_in(rank, OUTPUT).tolist()):
+        shards = self.plan.shards_in(rank, OUTPUT)
+        starts = offsets_of(self.shard_lengths[shards]).tolist()
+        for place, shard in enumerate(shards.tolist()):
             yield place, shard, output[starts[place] : starts[place + 1]]
 
     def check_shard(self, rank: int, place: int, shard: int, found: Array) -> None:
@@ -137,7 +154,7 @@ class Reference(Sample):
             return
         element, count = int(right.argmin()), self.plan.chunks_per_shard
         shard = int(self.plan.shards_in(rank, OUTPUT)[place])
-        starts = self.layout.chunk_starts(shard)
+        starts = offsets_of(len(found) // count + (np.arange(count) < len(found) % count))
         part = int(np.searchsorted(starts, element, side="right")) - 1
         program = self.plan.programs[rank]
         writers = program.chunks.row_of_value[program.dst == slot_at(OUTPUT, place * count + part)]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import os
+import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,15 +11,16 @@ from synth.errors import CheckError
 from synth.program.plan.check import check_plan
 from synth.program.plan.form import first_malformation
 from synth.program.plan.plan import Plan
-from synth.program.slots import INPUT, OUTPUT
-from synth.runtime.launch import DEFAULT_TIMEOUT, REFERENCE_BYTES, RunResult, check_memory, checked_options, launch
-from synth.runtime.layout import ShardLayout
-from synth.runtime.plan_job import PlanJob
-from synth.runtime.step_log import StepLog
-from synth.runtime.transports.segment import create_segment
-from synth.runtime.transports.shared_memory import STAGING_BYTES
-
-__all__ = ["RunResult", "run_plan"]
+from synth.runtime.interpreter import Interpreter
+from synth.runtime.launcher import open_segment, shared_array
+from synth.runtime.operations import REDUCERS
+from synth.runtime.ordered_plan import OrderedPlan
+from synth.runtime.reference import Reference, poison
+from synth.runtime.run_options import DEFAULT_TIMEOUT, RunResult, checked_options
+from synth.runtime.step_log import END, StepLog
+from synth.runtime.supervisor import OnStep, Supervisor
+from synth.runtime.transport import Call
+from synth.runtime.transports.shared_memory import join_world
 
 
 def run_plan(
@@ -36,21 +38,33 @@ def run_plan(
     `size` is in bytes, as for the collective. `check=False` leaves out the static check.
     """
     elements, dtype, op = checked_options(len(plan.programs), size, dtype, op, timeout)
-    item_bytes = np.dtype(dtype).itemsize
     if check:
         check_plan(plan)
     elif fault := first_malformation(plan):
         raise CheckError(fault)
-    layout = ShardLayout(plan, elements)
-    lengths = np.array([[layout.buffer_length(p, b) for b in (INPUT, OUTPUT)] for p in range(len(plan.programs))])
-    shards = layout.shard_lengths.astype(float)
-    staging = len(lengths) * min(2 * STAGING_BYTES, 4 * int(lengths.max()) * item_bytes)
-    check_memory(staging + lengths.sum(dtype=float) * item_bytes + shards.sum() * 8 + shards.max() * REFERENCE_BYTES)
-    segment = create_segment(len(lengths))
-    try:
-        inherited = (segment, log.descriptor) if log else (segment,)
-        seconds, compared = launch(PlanJob(layout, dtype, op, segment, log), timeout, inherited)
-    finally:
-        os.close(segment)
-    largest = int(lengths.max()) * item_bytes
-    return RunResult(seconds, plan.collective.rank_count, len(lengths), largest, compared, dtype, op)
+    reference, ordered, count = Reference(plan, elements, np.dtype(dtype), op), OrderedPlan(plan), len(plan.programs)
+    outputs = [shared_array(length, reference.dtype) for length in reference.output_lengths]
+
+    def describe(process: int, step: int | None) -> str:
+        return plan.describe(process, step if len(plan.programs[process]) else None)
+
+    def prepare(process: int, on_step: OnStep) -> Callable[[], None]:
+        # The supervisor sees every process, so it judges hangs.
+        transport = join_world(segment, process, math.inf, lambda: on_step(None), sleeps=True)
+        lengths, note = reference.shard_lengths.tolist(), log.writer(process) if log else lambda _: None
+        interpreter = Interpreter(ordered, transport, lengths, reference.dtype, REDUCERS[op], Call.of("the run"))
+        poison(outputs[process])
+
+        def observe(step: int) -> None:
+            note(step)
+            on_step(step)
+
+        def run() -> None:
+            interpreter.run(reference.inputs[process], outputs[process], observer=observe)
+            note(END)
+
+        return run
+
+    with open_segment(count) as segment:
+        seconds = Supervisor(count, describe, timeout).run(prepare)
+    return RunResult(seconds, plan.collective.rank_count, count, reference.bytes, reference.compare(outputs), dtype, op)

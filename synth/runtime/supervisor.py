@@ -1,129 +1,78 @@
-"""The process between a launcher and the ranks: it forks them, watches them and compares their outputs.
+"""Times a run's processes from a common start, and names the step at which one fails or hangs."""
 
-It is a fresh interpreter, so the ranks inherit none of the caller's threads or modules, and NumPy is imported once.
-"""
-
-from __future__ import annotations
-
-import json
+import gc
 import os
-import pickle
-import resource
-import select
-import signal
-import sys
 import time
+from collections.abc import Callable
+from typing import BinaryIO
 
 import numpy as np
 
 from synth.errors import CheckError
-from synth.runtime.children import fork
-from synth.runtime.inherited import shared_array
-from synth.runtime.job import Job, SharedState
-from synth.runtime.rank import DONE, LIFELINE, READY, RUNNING, STATUS, run_forked
+from synth.io.wording import first_few
+from synth.runtime.launcher import run_forked, shared_array
 
-_PATROL_SECONDS = 0.01
+_READY, _RUNNING, _DONE = 1, 2, 3
+_STATUS = np.dtype([("stage", np.int64), ("step", np.int64), ("moves", np.int64), ("seen", float), ("error", "S200")])
 _SILENT_SECONDS = 0.3  # a process that only waits is seen more often than this
-_MOST_SHOWN = 4
+
+OnStep = Callable[[int | None], None]  # told each step as work on it begins, and None often during a wait
 
 
 class Supervisor:
-    def __init__(self, job: Job, timeout: float) -> None:
-        self.job, self.timeout = job, timeout
-        self.board = shared_array(job.process_count, STATUS)
-        self.children: dict[int, int] = {}  # by process id
+    def __init__(self, count: int, describe: Callable[[int, int | None], str], timeout: float) -> None:
+        """`describe` names a process, or one of its steps. A run hangs once no process has moved for `timeout`."""
+        self._describe, self._timeout, self._status = describe, timeout, shared_array(count, _STATUS)
+        self._began, self._progress, self._moved = 0.0, -1, time.monotonic()
 
-    def run(self) -> dict[str, float]:
-        _allow_descriptors(2 * len(self.board) + 32)
-        shared = self.job.shared_state()
+    def run(self, prepare: Callable[[int, OnStep], Callable[[], None]]) -> float:
+        """Each process calls `prepare`, and then what that returns. The result is the seconds until the last ends."""
+        reading, writing = os.pipe()  # its closing starts them all
+        with os.fdopen(reading, "rb") as waiting, os.fdopen(writing, "wb") as start:
+
+            def work(process: int) -> float:
+                start.close()
+                return self._work(process, prepare, waiting)
+
+            return max(run_forked(work, len(self._status), self._where, lambda _: self._patrol(start))) - self._began
+
+    def _work(self, process: int, prepare: Callable[[int, OnStep], Callable[[], None]], waiting: BinaryIO) -> float:
+        gc.freeze()  # the caller's garbage may belong to its threads, which this process lacks
+        stage, steps, moves, seen, error = (self._status[name][process : process + 1] for name in _STATUS.names or ())
+
+        def on_step(step: int | None) -> None:
+            seen[0] = time.monotonic()
+            if step is not None:
+                steps[0], moves[0] = step, moves[0] + 1
+
         try:
-            start = self._fork(shared)
-            self._await(READY)
-            began = time.monotonic()
-            os.close(start)
-            self._await(DONE)
-        finally:
-            self._end_children()
-        return {"seconds": float(self.board["finished"].max() - began), "elements": shared.compare()}
+            run, stage[0] = prepare(process, on_step), _READY
+            waiting.read()
+            stage[0] = _RUNNING
+            with np.errstate(all="ignore"):  # a broken plan may reduce anything
+                run()
+            stage[0] = _DONE
+        except Exception as failure:
+            error[0] = (str(failure) or type(failure).__name__).encode()
+        return time.monotonic()
 
-    def _fork(self, shared: SharedState) -> int:
-        """Return the descriptor whose closing starts them all."""
-        waiting, start = os.pipe()
-        for process in range(len(self.board)):
-            try:
-                child = fork()
-            except OSError as error:
-                raise CheckError(f"{self.job.describe(process)} cannot be started: {error.strerror}") from None
-            if child == 0:
-                os.close(start)
-                os.close(sys.stdout.fileno())  # the launcher reads it until this supervisor ends
-                run_forked(shared, process, self.board[process : process + 1], waiting)
-            self.children[child] = process
-        return start
-
-    def _await(self, stage: int) -> None:
-        progress, moved = -1, time.monotonic()
-        while (self.board["stage"] < stage).any():
-            if select.select([LIFELINE], [], [], _PATROL_SECONDS)[0]:
-                raise CheckError("the launcher has gone")
-            self._reap()
-            if (latest := int(self.board["moves"].sum() + self.board["stage"].sum())) != progress:
-                progress, moved = latest, time.monotonic()
-            elif time.monotonic() - moved > self.timeout:
-                raise CheckError(f"the run hangs: nothing moved for {self.timeout:g} s. {self._stuck(stage)}")
-
-    def _reap(self) -> None:
-        while self.children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            process, code = self.children.pop(ended[0]), os.waitstatus_to_exitcode(ended[1])
-            if self.board["stage"][process] == DONE:
-                continue
-            if code < 0:
-                raise CheckError(f"{self._where(process)} was killed by signal {-code} ({signal.strsignal(-code)})")
-            raise CheckError(f"{self._where(process)} failed: {self.board['error'][process].decode(errors='replace')}")
-
-    def _stuck(self, stage: int) -> str:
-        """Name the processes that have stopped answering, ahead of those that wait."""
-        behind = np.flatnonzero(self.board["stage"] < stage).tolist()
-        silent = (time.monotonic() - self.board["seen"] > _SILENT_SECONDS).tolist()
-        behind.sort(key=lambda process: not silent[process])
-        notes = [f"{self._where(process)} {'does not answer' if silent[process] else 'waits'}" for process in behind]
-        more = f"; and {len(notes) - _MOST_SHOWN} more" if len(notes) > _MOST_SHOWN else ""
-        return "; ".join(notes[:_MOST_SHOWN]) + more
+    def _patrol(self, start: BinaryIO) -> None:
+        status, now = self._status, time.monotonic()
+        for process in np.flatnonzero(status["error"] != b"")[:1].tolist():
+            raise CheckError(f"{self._where(process)} failed: {status['error'][process].decode(errors='replace')}")
+        if not start.closed and (status["stage"] == _READY).all():
+            self._began = time.monotonic()
+            start.close()
+        if (progress := int(status["moves"].sum() + status["stage"].sum())) != self._progress:
+            self._progress, self._moved = progress, now
+        elif now - self._moved > self._timeout and (status["stage"] < _DONE).any():
+            silent = now - status["seen"] > _SILENT_SECONDS
+            behind = np.flatnonzero(status["stage"] < (_DONE if start.closed else _READY)).tolist()
+            behind.sort(key=lambda process: not silent[process])
+            notes = [f"{self._where(each)} {'does not answer' if silent[each] else 'waits'}" for each in behind]
+            raise CheckError(f"the run hangs: nothing moved for {self._timeout:g} s. {first_few(notes)}")
 
     def _where(self, process: int) -> str:
-        if self.board["stage"][process] < RUNNING:
-            return f"{self.job.describe(process)}, before step 0,"
-        return self.job.describe(process, int(self.board["step"][process]))
-
-    def _end_children(self) -> None:
-        for child in self.children:
-            os.kill(child, signal.SIGKILL)
-        for child in self.children:
-            os.waitpid(child, 0)
-
-
-def _allow_descriptors(count: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < count:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))
-
-
-def main() -> None:
-    """Take a job from the launcher's private pipe, and answer in JSON."""
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if the caller ignores it, no exit status would be kept
-    try:
-        job, timeout = pickle.load(sys.stdin.buffer)
-    except (EOFError, pickle.UnpicklingError):
-        return  # the launcher has gone
-    try:
-        answer = json.dumps(Supervisor(job, timeout).run())
-    except CheckError as error:
-        answer = json.dumps({"error": str(error)})
-    except (MemoryError, OSError) as error:
-        answer = json.dumps({"error": f"the run could not be set up: {error}"})
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly if nobody listens
-    print(answer, flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        if self._status["stage"][process] < _RUNNING:
+            return f"{self._describe(process, None)}, before step 0,"
+        return self._describe(process, int(self._status["step"][process]))

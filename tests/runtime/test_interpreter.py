@@ -9,8 +9,8 @@ from synth.model.collective.standard import NAMES, standard
 from synth.program.plan.lower import lower
 from synth.program.slots import INPUT, OUTPUT
 from synth.runtime import interpreter
-from synth.runtime.comm.launcher import run_ranks
 from synth.runtime.comm.routine import routine
+from synth.runtime.launcher import run_ranks
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.transport import Call
 from synth.runtime.transports.shared_memory import join_world

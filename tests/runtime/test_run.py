@@ -1,6 +1,7 @@
-import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -93,8 +94,12 @@ def test_the_limit_on_processes():
         run_plan(Plan(plan.collective, 2, plan.programs * 129))
 
 
-def test_ranks_import_nothing_heavy():
-    code = "import sys, synth.runtime.supervisor; print(*sys.modules)"
-    modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "numpy" in modules
-    assert not modules & {"ortools", "pydantic", "numba", "networkx", "yaml", "synth.solve"}
+def test_a_run_from_one_thread_among_busy_ones():
+    done = Event()
+    with ThreadPoolExecutor(3) as pool:
+        busy = [pool.submit(lambda: [np.ones(1000).sum() for _ in iter(lambda: done.wait(1e-4), True)]) for _ in (0, 1)]
+        try:
+            assert pool.submit(run_plan, lower(hand.ring_allreduce(3)), size=1200).result().elements == 900
+        finally:
+            done.set()
+    assert all(each.result() for each in busy)

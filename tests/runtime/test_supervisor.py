@@ -17,10 +17,11 @@ import signal, sys
 from synth.model.collective.standard import standard
 from synth.program.plan.lower import lower
 from synth.runtime import run
+from synth.runtime.transports.shared_memory import SharedMemoryTransport
 from tests.program.plan.schedules import through_hubs
-from tests.runtime.held import HeldJob
 signal.signal(signal.SIGINT, signal.default_int_handler)
-run.PlanJob = HeldJob
+real = SharedMemoryTransport.sender
+SharedMemoryTransport.sender = lambda self, peer, data: real(self, self.rank if peer == 2 else peer, data)
 run.run_plan(lower(through_hubs(standard("broadcast", 3, 8), 1)), size=64, timeout=float(sys.argv[1]))
 """
 
@@ -57,18 +58,17 @@ class Run:
         self.launcher = subprocess.Popen(
             command, env=environment, stderr=subprocess.PIPE, text=True, start_new_session=True
         )
-        (self.supervisor,) = eventually(lambda: children(self.launcher.pid))
         self.rank = eventually(self.waiting_rank)
 
     def waiting_rank(self):
         """The one left when the others have finished."""
         with suppress(OSError):
-            left = children(self.supervisor)
+            left = children(self.launcher.pid)
             return len(left) == 1 and naps(left[0]) > 3 and left[0]
 
     def outcome(self):
         errors = self.launcher.communicate(timeout=30)[1]
-        eventually(lambda: not status(self.supervisor) and not status(self.rank))
+        eventually(lambda: not status(self.rank))
         return errors
 
 
@@ -101,13 +101,7 @@ def test_a_killed_launcher_leaves_nothing_not_even_a_stopped_rank(start):
     assert run.outcome() == ""
 
 
-def test_a_killed_supervisor_takes_the_ranks_with_it(start):
-    run = start()
-    os.kill(run.supervisor, signal.SIGKILL)
-    assert "supervises the ranks ended early" in run.outcome()
-
-
-def test_ctrl_c_interrupts_only_the_caller(start):
+def test_ctrl_c_gives_one_traceback_and_leaves_nothing(start):
     run = start()
     os.killpg(run.launcher.pid, signal.SIGINT)
     errors = run.outcome()

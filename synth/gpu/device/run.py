@@ -6,8 +6,7 @@ interleaving, so none waits for a step of its own.
 
 from __future__ import annotations
 
-import select
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import reduce
 
@@ -17,10 +16,11 @@ from synth.errors import CheckError
 from synth.gpu.device.buffers import BufferMap
 from synth.gpu.device.interleaving import CallerStep, Interleaving
 from synth.gpu.device.program import INPUT, OUTPUT, DeviceProgram, DeviceStep, Move, Signal, Wait
-from synth.runtime.inherited import shared_array
-from synth.runtime.launch import DEFAULT_TIMEOUT, REFERENCE_BYTES, RunResult, check_memory, checked_options, launch
+from synth.runtime.launcher import shared_array
 from synth.runtime.operations import REDUCERS, element_type
 from synth.runtime.reference import Sample, poison
+from synth.runtime.run_options import DEFAULT_TIMEOUT, REFERENCE_BYTES, RunResult, check_memory, checked_options
+from synth.runtime.supervisor import OnStep, Supervisor
 from synth.runtime.transport import Array
 from synth.runtime.transports import semaphores
 
@@ -48,8 +48,9 @@ def run_program(
     job = _DeviceJob(program, buffers, [[] for _ in range(ranks)], slot_length, dtype, op)
     for (thread, position), step in order.steps():
         job.steps[order.ranks[thread]].append((order.calls[thread][position], step))
-    seconds, compared = launch(job, timeout)
-    return RunResult(seconds, ranks, ranks, max(lengths) * slot_length * item_bytes, compared, dtype, op)
+    shared = _DeviceState(job)
+    seconds = Supervisor(ranks, job.describe, timeout).run(lambda rank, on_step: _RankWorker(shared, rank, on_step).run)
+    return RunResult(seconds, ranks, ranks, max(lengths) * slot_length * item_bytes, shared.compare(), dtype, op)
 
 
 @dataclass(frozen=True)
@@ -61,25 +62,18 @@ class _DeviceJob:
     dtype: str
     op: str
 
-    @property
-    def process_count(self) -> int:
-        return len(self.steps)
-
-    def describe(self, process: int, step: int | None = None) -> str:
+    def describe(self, process: int, step: int | None) -> str:
         if step is None:
             return f"rank {process}"
         call, taken = self.steps[process][step]
         return f"{taken.where} in call {call + 1}"
-
-    def shared_state(self) -> _DeviceState:
-        return _DeviceState(self)
 
 
 class _DeviceState:
     def __init__(self, job: _DeviceJob) -> None:
         self.job, program, dtype = job, job.program, element_type(job.dtype)
         self._memory = poison(shared_array(job.buffers.count * job.slot_length, dtype))
-        ranks, calls = range(job.process_count), range(len(program.calls))
+        ranks, calls = range(len(job.steps)), range(len(program.calls))
         shards = np.full(program.collective.shard_count, job.buffers.per_shard * job.slot_length)
         inputs = [self.buffer(rank, INPUT).size for rank in ranks]
         self.samples = [Sample(program.collective, shards, inputs, dtype, job.op, seed=call) for call in calls]
@@ -98,9 +92,6 @@ class _DeviceState:
     def buffer(self, rank: int, buffer: str) -> Array:
         return self.view(self.job.buffers.of_caller(rank, buffer))
 
-    def worker(self, process: int, lifeline: int) -> _RankWorker:
-        return _RankWorker(self, process, lifeline)
-
     def compare(self) -> int:
         buffers, count = self.job.buffers, self.job.program.chunks_per_shard
         for call, (sample, outputs) in enumerate(zip(self.samples, self.returned, strict=True)):
@@ -117,21 +108,14 @@ class _DeviceState:
 
 
 class _RankWorker:
-    def __init__(self, shared: _DeviceState, rank: int, lifeline: int) -> None:
-        self._shared, self._job, self._rank, self._lifeline = shared, shared.job, rank, lifeline
-        self.step = self.moves = 0
+    def __init__(self, shared: _DeviceState, rank: int, on_step: OnStep) -> None:
+        self._shared, self._job, self._rank, self._on_step = shared, shared.job, rank, on_step
 
-    def run(self, watch: Callable[[], None]) -> None:
-        def after_nap(*_: object) -> None:
-            watch()
-            if select.select([self._lifeline], [], [], 0)[0]:
-                raise EOFError("its launcher has gone")
-
+    def run(self) -> None:
         first_values, addresses = dict(self._job.program.first_values), self._shared.addresses
-        for call, step in self._job.steps[self._rank]:
-            self.step = self.moves
+        for number, (call, step) in enumerate(self._job.steps[self._rank]):
+            self._on_step(number)
             if isinstance(step, Move):
-                watch()
                 self._move(step)
             elif isinstance(step, CallerStep):
                 (self._fill if step.fills else self._keep_output)(call)
@@ -140,8 +124,7 @@ class _RankWorker:
             elif first_values.get(step.counter):
                 first_values[step.counter] -= 1
             else:
-                semaphores.waiter(addresses[step.counter], semaphores.SLEEPING, after_nap)()
-            self.moves += 1
+                semaphores.waiter(addresses[step.counter], semaphores.SLEEPING, lambda *_: self._on_step(None))()
 
     def _move(self, move: Move) -> None:
         sources, targets = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any, NoReturn
@@ -255,3 +256,10 @@ def sum_foreign(comm: Communicator, flat: Any, kind: Any, add: Reducer, describe
 def _divided(total: Array, count: int) -> Array:
     np.divide(total, count, out=total, casting="unsafe")
     return total
+
+
+def require_agreement(comm: Communicator, call: str) -> None:
+    """Raise on every rank unless all describe their call alike."""
+    digests = comm.allgather(np.int64(zlib.crc32(call.encode())))
+    if len(others := np.flatnonzero(digests != digests[comm.rank])):
+        raise CheckError(f"ranks disagree: rank {comm.rank} called {call}, and rank {others[0]} something else")

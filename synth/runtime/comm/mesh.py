@@ -13,8 +13,7 @@ import numpy as np
 
 from synth.errors import InputError
 from synth.io.documents import brief, suggestion
-from synth.runtime.comm.agreement import require_agreement
-from synth.runtime.comm.communicator import Communicator
+from synth.runtime.comm.communicator import Communicator, require_agreement
 from synth.runtime.operations import kind_of
 from synth.runtime.transport import Array
 

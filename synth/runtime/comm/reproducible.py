@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from synth.errors import InputError
-from synth.runtime.comm.agreement import require_agreement
-from synth.runtime.comm.communicator import Communicator
+from synth.runtime.comm.communicator import Communicator, require_agreement
 from synth.runtime.transport import Array
 
 _PRECISION = {"float16": 11, "bfloat16": 8, "float32": 24, "float64": 53}  # significant bits

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from synth.errors import InputError
+
 BYTES = 64  # a cache line each
 _SPINS = 50  # about 10 us: the peer may be waiting for this very core
 _YIELDS = 200
@@ -21,7 +23,7 @@ _quick, _blocking = ctypes.PyDLL(None), ctypes.CDLL(None)
 
 def initialise(address: int) -> None:
     if _quick.sem_init(ctypes.c_void_p(address), 1, 0):
-        raise OSError("this system has no semaphores that processes can share")
+        raise InputError("running over shared memory needs Linux, whose processes can share semaphores")
 
 
 def poster(address: int) -> Callable[[], object]:

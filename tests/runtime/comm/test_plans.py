@@ -3,8 +3,8 @@ import time
 import pytest
 
 import synth
-from synth.runtime.comm.launcher import run_ranks
 from synth.runtime.comm.plans import PlanSource, Request
+from synth.runtime.launcher import run_ranks
 
 
 @pytest.fixture
