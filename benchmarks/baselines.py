@@ -5,8 +5,6 @@ CASES.json is a list of objects with `hardware` (a catalogue name, a model file 
 nothing but its `label` and is not solved again. Files are found beside the list. Exit 1 if a baseline beats ours.
 """
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections import Counter

@@ -1,7 +1,5 @@
 """Remakes the table of times after lowering in docs/benchmarks.md: `python -m benchmarks.lowering`."""
 
-from __future__ import annotations
-
 import tempfile
 from pathlib import Path
 

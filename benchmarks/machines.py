@@ -1,7 +1,5 @@
 """The benchmark's machines, as flat models."""
 
-from __future__ import annotations
-
 from itertools import product
 from typing import Any
 

@@ -4,8 +4,6 @@ The same processes use each library in turn, many times over, so that all meet t
 noise. Times are medians over the turns, and ratios are the medians of each turn's ratio.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 import tempfile

@@ -1,7 +1,5 @@
 """Remakes the tables of docs/benchmarks.md: `python -m benchmarks.solve [TABLE ...]`, on a quiet machine."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

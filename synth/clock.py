@@ -1,7 +1,5 @@
 """The clock that time limits are held to. It stands still while kernels compile."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

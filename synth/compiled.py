@@ -1,7 +1,5 @@
 """Inner loops that numba compiles for their annotated types: all at once after an install, and then cached on disk."""
 
-from __future__ import annotations
-
 import fcntl
 import functools
 import hashlib

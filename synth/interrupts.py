@@ -1,7 +1,5 @@
 """Ctrl-C and SIGTERM, where there is work to save."""
 
-from __future__ import annotations
-
 import signal
 import threading
 from collections.abc import Callable, Iterator

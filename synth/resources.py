@@ -1,7 +1,5 @@
 """The cores and the memory that this process may really use: its affinity, its control groups and its limits."""
 
-from __future__ import annotations
-
 import gc
 import math
 import os

@@ -4,8 +4,6 @@ Perfetto shows threads as tracks, grouped by process. It drops a slice that over
 nanoseconds, so slices are rounded here, where that can be done without overlap.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator
 from itertools import pairwise

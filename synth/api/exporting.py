@@ -1,7 +1,5 @@
 """Writes a schedule in other formats."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Makes schedules: by search, or from a transfer list."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The best of all the bounds."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import chain
 

@@ -1,7 +1,5 @@
 """Ever coarser partitions of a fabric, made by merging the parts that are best connected."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Colour refinement by hashing. Colours only guide a search: a collision can weaken a bound, never break it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

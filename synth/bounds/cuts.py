@@ -1,7 +1,5 @@
 """Cuts: a shard with a source outside a set of nodes and a sink inside it enters the set at least once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """Shortest paths from many origins at once."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from synth.arrays import Floats, Ints, Ragged

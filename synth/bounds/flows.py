@@ -1,7 +1,5 @@
 """Flows: give each link a length; a shard with one source and one sink travels at least their distance."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

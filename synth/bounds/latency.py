@@ -1,7 +1,5 @@
 """Bounds for small messages: the quickest way between two ranks, and how fast a chunk's holders can multiply."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterator
 

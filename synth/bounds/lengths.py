@@ -6,8 +6,6 @@
 Variables that symmetry or colour refinement cannot tell apart are one variable.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from synth.arrays import Floats, Ints

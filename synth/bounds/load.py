@@ -1,7 +1,5 @@
 """The form that cuts, partitions and flows share: traffic that some links must carry between them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

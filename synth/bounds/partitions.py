@@ -4,8 +4,6 @@ That is the count for gossip by one-way messages. Passes are counted where they 
 reduce adds nothing to what goes through it, so it may lie in no part; backwards in time, the same holds of multicast.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Which links a sketch and the rule on routes leave. A link is kept unless it provably carries nothing."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from synth.arrays import Bools, Floats, Ints

@@ -10,7 +10,7 @@ from synth.bounds.best import lower_bound
 from synth.cli import calibrate, options
 from synth.cli.output import Report
 from synth.errors import InputError
-from synth.io.json_schema import json_schema
+from synth.io.schema import json_schema
 from synth.io.text import write_atomically
 from synth.io.units import format_rate
 from synth.io.wording import table

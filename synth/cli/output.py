@@ -1,7 +1,5 @@
 """Results go to standard output, as text or JSON; everything else goes to standard error."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os

@@ -1,4 +1,4 @@
-"""Writes a schedule as a runtime's file, in the variant that is predicted to be fastest."""
+"""Writes a schedule as a runtime's file, in the variant that is fastest in simulation."""
 
 from __future__ import annotations
 
@@ -70,6 +70,6 @@ def write_checked(
 
 def save(schedule: Schedule, target: Target, options: ExportOptions, path: str | Path) -> Written:
     exported, file = write_checked(schedule, target, options, str(path))
-    predicted = times(file, schedule.fabric, schedule.collective.size)
+    simulated = times(file, schedule.fabric, schedule.collective.size)
     write_atomically(path, exported.text)
-    return Written(exported.blocks, exported.scratch_bytes, exported.notes, schedule.time, predicted)
+    return Written(exported.blocks, exported.scratch_bytes, exported.notes, schedule.time, simulated)

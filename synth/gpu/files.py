@@ -28,7 +28,7 @@ JITTER = 0.1
 
 @dataclass(frozen=True)
 class Times:
-    """Predicted seconds of a lowered plan that no clock guides."""
+    """Simulated seconds of a lowered plan, which has no start times."""
 
     links_only: float
     with_local_costs: float

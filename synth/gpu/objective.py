@@ -1,7 +1,5 @@
 """What the solver needs to know of a target."""
 
-from __future__ import annotations
-
 from synth.gpu.exporting import write, write_fastest
 from synth.gpu.targets import ExportOptions, Target, Variant
 from synth.model.hardware.fabric import NO_HOST, Fabric

@@ -1,7 +1,5 @@
 """Checks the numbers and options that callers pass."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Mapping

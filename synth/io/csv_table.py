@@ -1,7 +1,5 @@
 """Tables out, for spreadsheets and scripts."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections.abc import Iterable, Sequence

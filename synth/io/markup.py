@@ -1,7 +1,5 @@
 """XML from a file that may hold other text around it, or may be hostile."""
 
-from __future__ import annotations
-
 import re
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 

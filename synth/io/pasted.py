@@ -1,7 +1,5 @@
 """Text that came through a terminal, a chat or a launcher, without what those added to it."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from itertools import groupby

@@ -1,15 +1,15 @@
-"""The pieces from which the schemas of hand-written files are built."""
-
-from __future__ import annotations
+"""The pieces from which the schemas of hand-written files are built, and those schemas as editors read them."""
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
 
 from synth.io.documents import brief
 from synth.io.units import parse_bandwidth, parse_size, parse_time
 
 MAX_NAME_LENGTH = 200
+_SCALAR: dict[str, Any] = {"type": ["string", "number"]}
 
 
 class Section(BaseModel):
@@ -51,3 +51,25 @@ Bandwidth = Annotated[float, BeforeValidator(parse_bandwidth)]
 Seconds = Annotated[float, BeforeValidator(parse_time)]
 # Marks a list that may be written as its only item.
 OneOrMore = BeforeValidator(_listed)
+
+
+class _AsWritten(GenerateJsonSchema):
+    """A validator that runs first widens what may be written: a unit, a lone item for a list, a word for a section."""
+
+    def function_before_schema(self, schema: Any) -> dict[str, Any]:
+        inner = self.generate_inner(schema["schema"])
+        if schema["function"]["function"].__name__ == "_not_boolean":
+            return inner
+        if schema["function"]["function"].__name__ == "_listed":
+            return {"anyOf": [inner, inner.get("items", {})]}
+        return (
+            {"anyOf": [inner, _SCALAR]} if inner.get("type") not in ("string", "number", "integer") else dict(_SCALAR)
+        )
+
+    def function_plain_schema(self, schema: Any) -> dict[str, Any]:
+        return dict(_SCALAR)
+
+
+def json_schema(kind: Any, title: str) -> dict[str, Any]:
+    schema = TypeAdapter(kind).json_schema(schema_generator=_AsWritten)
+    return {"$schema": GenerateJsonSchema.schema_dialect, **schema, "title": title}

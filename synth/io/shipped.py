@@ -1,7 +1,5 @@
 """The data files that come with synth, which a user names in place of a path."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from synth.io.documents import read_document

@@ -1,7 +1,5 @@
 """Text in, however it was saved; text out, whole or not at all."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import stat

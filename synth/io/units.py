@@ -1,7 +1,5 @@
 """Sizes, bandwidths and times: from text with a unit to bytes and seconds, and back."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

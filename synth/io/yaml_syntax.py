@@ -1,7 +1,5 @@
 """YAML as plain JSON-like data: keys are strings, and `no`, `010` and `1:30` stay as typed."""
 
-from __future__ import annotations
-
 import re
 from typing import Any, ClassVar
 

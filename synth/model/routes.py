@@ -1,7 +1,5 @@
 """The one route that each ordered pair of endpoints uses."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 

@@ -1,7 +1,5 @@
 """The passes that give values their slots. Whoever overwrites a slot is made to wait for those that read it."""
 
-from __future__ import annotations
-
 import heapq
 from collections import defaultdict
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The first pass: replace a schedule's clock by the values that each transfer reads and makes."""
 
-from __future__ import annotations
-
 import heapq
 from collections import defaultdict
 

@@ -1,7 +1,5 @@
 """Passes that join operations, so that data passes through memory less often. Operands keep their order."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import pairwise
 

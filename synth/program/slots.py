@@ -1,7 +1,5 @@
 """Buffer slots. A slot is room for one chunk, and its number is `index * BUFFERS + buffer`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 

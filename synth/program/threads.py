@@ -1,7 +1,5 @@
 """The passes that deal operations to threads, order sends that share a link, and drop needless waits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 
 import numpy as np

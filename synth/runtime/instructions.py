@@ -1,7 +1,5 @@
 """One process's steps for one shape of tile, as copies, reductions and messages on stretches of memory."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from enum import Enum, auto

@@ -1,7 +1,5 @@
 """Runs one process's part of a plan over any transport."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Run a plan on the ranks that mpiexec or torchrun started. Each checks its own output, and all reach one verdict."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import time

@@ -1,7 +1,5 @@
 """Forks ranks on this Linux machine, and ends them all as soon as one fails."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import mmap

@@ -1,7 +1,5 @@
 """The named operations of a reduction, and the element types that each takes."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any
 

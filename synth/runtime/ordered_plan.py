@@ -3,8 +3,6 @@
 With nothing overwritten, a peer may read a value where it lies, and a receive can wait until its value is needed.
 """
 
-from __future__ import annotations
-
 from functools import reduce
 from operator import attrgetter, or_
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Inputs that expose a misplaced, lost or doubled chunk, and the outputs that NumPy gives for them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

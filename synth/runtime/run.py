@@ -1,7 +1,5 @@
 """Run a plan on one process per rank, and compare the outputs with NumPy's."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

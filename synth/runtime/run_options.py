@@ -1,7 +1,5 @@
 """The options that every run takes, and its result."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

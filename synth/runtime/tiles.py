@@ -4,8 +4,6 @@ A tile is a stretch of every shard, and the whole plan runs once for each. A pro
 staging buffer: the tile's input, then its output, then its scratch.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate
 

@@ -1,7 +1,5 @@
 """Reads tuned folders, for programs that run their schedules."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path

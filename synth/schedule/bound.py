@@ -1,7 +1,5 @@
 """What is proven about every schedule of a problem."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """How far a schedule is from its bound, and for which schedules the bound holds."""
 
-from __future__ import annotations
-
 from synth.io.wording import counted
 from synth.schedule.occupancy import SLACK
 from synth.schedule.schedule import Schedule

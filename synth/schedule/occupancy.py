@@ -1,7 +1,5 @@
 """When a valid schedule keeps each link busy, and when its transfers arrive. The verifier works this out itself."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

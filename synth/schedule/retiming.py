@@ -1,7 +1,5 @@
 """A schedule's time at other sizes or link rates, with its routes, messages and order kept."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Schedule files: self-contained JSON, with the orbit in columns."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import asdict

@@ -1,7 +1,5 @@
 """The one function that gives messages their link times, from the order in which they take links and values."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The transfer list: one JSON object per transfer, the form in which schedules pass to and from other tools."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass

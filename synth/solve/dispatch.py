@@ -1,7 +1,5 @@
 """Orders a flow's hops by simulation: whenever a connection is free, send the most urgent chunks that wait for it."""
 
-from __future__ import annotations
-
 import heapq
 from typing import NamedTuple
 

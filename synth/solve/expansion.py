@@ -1,7 +1,5 @@
 """Writes a candidate out in more detail: with less symmetry, or with more chunks."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

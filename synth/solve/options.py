@@ -1,7 +1,5 @@
 """What a caller tells the search, and what it hears back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """The stages that run the constructions: raise the chunk count, and then vary the parameters that did best."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The best candidates so far, and the bound that they are measured against."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """When, and for how long, the search turns to CP-SAT."""
 
-from __future__ import annotations
-
 from synth.schedule.bound import Bound
 from synth.solve.candidate import Candidate
 from synth.solve.cpsat.window import whole_size

@@ -1,7 +1,5 @@
 """Starts the search from the schedule of a healthier cluster."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

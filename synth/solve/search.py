@@ -1,7 +1,5 @@
 """A solve: the lower bound, and then a list of stages over one pool of candidates."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Whether a flow keeps the sketch's limits on single chunks. Its routes already keep those on pairs and links."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from synth.solve.candidate import Flow

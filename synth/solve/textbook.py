@@ -1,7 +1,5 @@
 """The stages that offer the textbook algorithms."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

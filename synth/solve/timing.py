@@ -1,7 +1,5 @@
 """The times of a candidate's messages: how early each can start, and how long the rest then takes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from synth.arrays import Floats, Ints, Ragged

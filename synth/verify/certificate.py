@@ -1,7 +1,5 @@
 """Recompute a schedule's lower bound from its certificate, with none of the code that found it."""
 
-from __future__ import annotations
-
 import heapq
 from collections import defaultdict
 from collections.abc import Mapping

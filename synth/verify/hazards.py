@@ -1,7 +1,5 @@
 """Races, unwritten reads and deadlocks, as the checks of plans and of runtimes' files find and report them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from itertools import groupby

@@ -4,8 +4,6 @@ A rank's own contribution counts as a write before time begins, and its need as 
 meet, so the history is built for a few at a time, which bounds its memory.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """When each transfer holds each link and when it arrives; no two may hold a link at once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The links that a bound's proof must count: all but those that no allowed route can take."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 

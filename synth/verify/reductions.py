@@ -1,7 +1,5 @@
 """Every rank that needs a chunk ends with each contribution once, reduced in the same tree."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from synth.errors import CheckError

@@ -1,7 +1,5 @@
 """A pair of nodes keeps to one route, and it is one that a runtime's connection would take."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from synth.arrays import Bools, Ints, Ragged

@@ -1,7 +1,5 @@
 """The whole check of a schedule, made on every one of its transfers whatever symmetry it claims."""
 
-from __future__ import annotations
-
 import math
 from weakref import WeakSet
 

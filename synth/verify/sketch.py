@@ -1,7 +1,5 @@
 """A schedule keeps to its sketch."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How a failed check points at a place in a schedule."""
 
-from __future__ import annotations
-
 from synth.errors import CheckError
 from synth.io.wording import first_few
 from synth.schedule.schedule import Schedule

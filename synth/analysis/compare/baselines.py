@@ -1,7 +1,5 @@
 """Every textbook algorithm on one problem, within a time limit."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """The result of a comparison. Times are in seconds: link times, except that a runtime's file is simulated."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """A user's own files in a comparison: read, verified, and timed at each size that they take."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The chain of transfers, each held up by the one before, that ends with the last arrival."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """A schedule's use of links, its critical path, and the parts of its gap to the bound. All are in link time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

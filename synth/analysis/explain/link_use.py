@@ -1,7 +1,5 @@
 """How much each link is used, and the links grouped in the user's terms."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

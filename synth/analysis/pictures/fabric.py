@@ -1,7 +1,5 @@
 """A fabric as an SVG picture, with its links coloured by their rates or by a schedule's load on them."""
 
-from __future__ import annotations
-
 from html import escape
 
 import numpy as np

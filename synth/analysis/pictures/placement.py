@@ -1,7 +1,5 @@
 """Where a picture puts a fabric: on a grid, on a circle, or in a row under tiers of switches."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

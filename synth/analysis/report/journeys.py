@@ -1,7 +1,5 @@
 """The paths of a sample of chunks, for the page to replay."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Pieces of HTML. Every string that goes in is text, and is escaped here."""
 
-from __future__ import annotations
-
 import json
 from html import escape
 

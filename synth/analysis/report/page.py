@@ -1,7 +1,5 @@
 """Puts the page together."""
 
-from __future__ import annotations
-
 from base64 import b64encode
 from hashlib import sha256
 from html import escape

@@ -1,7 +1,5 @@
 """How busy the links are over time, in rows and bins whose number does not grow with the schedule."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

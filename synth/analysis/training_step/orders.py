@@ -1,7 +1,5 @@
 """A training step's communication time, for each order in which its mesh's axes can lie on the ranks."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The keys of a training step's file."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any

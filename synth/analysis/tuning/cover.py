@@ -1,7 +1,5 @@
 """Chooses few schedules that between them are nearly the fastest at every size."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The faults and upgrades that a what-if study tries: one part of each kind in turn."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator

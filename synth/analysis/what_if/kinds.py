@@ -1,7 +1,5 @@
 """Which ranks and links of a fabric are alike, from its graph and figures alone."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from synth.arrays import Ints, Ragged

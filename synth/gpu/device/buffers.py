@@ -1,7 +1,5 @@
 """All of a program's buffers as one row of numbered slots."""
 
-from __future__ import annotations
-
 from synth.errors import CheckError, InputError
 from synth.gpu.device.program import INPUT, OUTPUT, SCRATCH, DeviceProgram, Pointer
 

@@ -5,8 +5,6 @@ between steps is the same in all interleavings, and if it covers every two steps
 compute the same thing. So one pass, with vector clocks and with symbols in place of numbers, speaks for them all.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """One order in which a program's steps could run, and what precedes each step in every order."""
 
-from __future__ import annotations
-
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple

@@ -5,8 +5,6 @@ ended, and each signal that it takes follows all that the round before took, the
 the same signals. A barrier, or a semaphore handed on in a fixed order, is like that. A contended lock is not.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

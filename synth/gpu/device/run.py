@@ -4,8 +4,6 @@ The processes share all buffers, and a semaphore for each counter. Each takes it
 interleaving, so none waits for a step of its own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import reduce

@@ -1,7 +1,5 @@
 """An MSCCL XML file as the runtimes' loaders read it: ranks, thread blocks, and steps decoded to instructions."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Passes for MSCCL XML, whose thread blocks have few steps, and one peer to send to and one to receive from."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections import Counter

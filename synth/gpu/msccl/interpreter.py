@@ -4,8 +4,6 @@ One round of one call speaks for all. A step touches only its own rank's buffers
 chunk, and a round leaves every connection empty. So the next round, or call, is the same program on other data.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import cycle, zip_longest

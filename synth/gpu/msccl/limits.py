@@ -1,7 +1,5 @@
 """Why a runtime would reject or misread a file. Each function yields its reasons, the most basic first."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """What a user must know to have an exported file loaded and chosen."""
 
-from __future__ import annotations
-
 from synth.gpu.msccl.runtimes import is_classic, loops_per_buffer
 from synth.gpu.targets import ExportOptions, Target
 from synth.model.collective.collective import Collective

@@ -1,7 +1,5 @@
 """What the XML runtimes share, and how they cut a call of some size into tiles and messages."""
 
-from __future__ import annotations
-
 from synth.gpu.targets import TARGETS, Target
 
 XML_TARGETS = tuple(target for target in TARGETS.values() if target.format == "msccl")

@@ -1,7 +1,5 @@
 """Export a schedule as MSCCL XML."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A block's instructions, with the nops that its threads need, and the blocks that continue a full one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 

@@ -4,8 +4,6 @@ With signals, each receiver tells its senders at the start of a call that its bu
 neither signals nor that leave.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field

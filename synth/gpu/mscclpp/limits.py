@@ -1,7 +1,5 @@
 """What the executor would reject or misread, beyond the faults found while looking numbers up."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """How to load an export, and when the runtime would not use it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from synth.gpu.mscclpp.switched import uses_switches

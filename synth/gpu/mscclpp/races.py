@@ -4,8 +4,6 @@ Operations do not synchronise a block. All its threads share a data operation, w
 a signal, wait, semaphore operation or port put. Once this check passes, a block may be treated as one thread.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 
 from synth.errors import CheckError

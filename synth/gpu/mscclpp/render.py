@@ -1,7 +1,5 @@
 """Export, last step: number the channels and buffers, and repeat the blocks for each instance."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeVar

@@ -3,8 +3,6 @@
 The runtime's switch operations act on the same chunks of every rank at once, so they are written from the collective.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from synth.cost.workload import Work, Workload

@@ -163,8 +163,8 @@ def _scratch_chunks(rank: RankBlocks, instances: int, packets: bool) -> int:
     """With packets, the runtime doubles what a file asks for, and double scratch doubles it again."""
     if not packets:
         return rank.scratch * instances
-    cells = rank.packets * instances + -(-rank.scratch * instances // 2)
-    return -(-cells // 8) * 8  # so that the second half is aligned, whatever the size of the allocation
+    slots = rank.packets * instances + -(-rank.scratch * instances // 2)
+    return -(-slots // 8) * 8  # so that the second half is aligned, whatever the size of the allocation
 
 
 def _text(collective: str, gpus: list[Json], packets: bool, largest: int, options: ExportOptions) -> str:

@@ -1,7 +1,5 @@
 """A collective as plain data, for the files that carry one."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

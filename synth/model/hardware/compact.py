@@ -1,7 +1,5 @@
 """From the compact form to a fabric, by way of the flat form."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise

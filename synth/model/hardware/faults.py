@@ -1,7 +1,5 @@
 """What is wrong with a cluster, a line each: `drop node1.nic3`, `slow node0.gpu0 node0.gpu1 to 50%`."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """A fabric's nodes in groups that a person can take in: hosts, blocks of a lattice, or runs of ranks."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

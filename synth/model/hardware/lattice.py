@@ -1,7 +1,5 @@
 """Fabrics with a coordinate in each of several dimensions: rings, meshes, tori, Dragonflies and their products."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from itertools import combinations

@@ -1,7 +1,5 @@
 """How people name a fabric's parts: links, kinds of node, and sets of ranks by number, range or host."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

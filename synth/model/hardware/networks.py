@@ -1,7 +1,5 @@
 """The switches between a compact model's nodes. Parallel uplinks and spines are one link and one switch."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter

@@ -1,7 +1,5 @@
 """ASTRA-sim's analytical network: a shape, a size, a rate and a latency for each dimension."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Which hosts NVLink joins, as it does the trays of an NVL72 rack."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from itertools import accumulate, cycle, pairwise, takewhile
 

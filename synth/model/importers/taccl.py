@@ -1,7 +1,5 @@
 """TACCL's topology files. A beta there is the microseconds for one chunk of the size in the file's name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any

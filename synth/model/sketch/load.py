@@ -1,7 +1,5 @@
 """From a sketch, in a file or shipped with synth, to the rules that it sets on one fabric."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
@@ -41,17 +39,15 @@ def resolve_sketch(document: Any, fabric: Fabric, origin: str) -> Rules:
     check_format(document, "sketch", VERSION, origin, required=False)
     sketch = validate(Sketch, document, origin)
     _check_size(sketch, fabric, origin)
-    rank_roles = RankRoles(fabric, origin)
-    banned_pairs, banned_links, wanted = _connections(sketch, rank_roles)
-    pinned = {f"pin[{n}]": pinned_paths(pin, rank_roles, f"pin[{n}]") for n, pin in enumerate(sketch.pin)}
-    images = {
-        f"symmetry[{n}]": permutation(turn, rank_roles, f"symmetry[{n}]") for n, turn in enumerate(sketch.symmetry)
-    }
+    roles = RankRoles(fabric, origin)
+    banned_pairs, banned_links, wanted = _connections(sketch, roles)
+    pinned = {f"pin[{n}]": pinned_paths(pin, roles, f"pin[{n}]") for n, pin in enumerate(sketch.pin)}
+    images = {f"symmetry[{n}]": permutation(turn, roles, f"symmetry[{n}]") for n, turn in enumerate(sketch.symmetry)}
     header = {"format": sketch.format, "version": sketch.version}
     rules = Rules(
         banned_pairs={entry: pairs for entry, pairs in banned_pairs.items() if pairs.any()},
         banned_links=banned_links,
-        exits=connections.exits(sketch.relays, rank_roles),
+        exits=connections.exits(sketch.relays, roles),
         max_hops=sketch.longest_path,
         pinned={entry: paths for entry, paths in pinned.items() if paths},
         symmetry={entry: image for entry, image in images.items() if (image != np.arange(len(image))).any()},
@@ -60,7 +56,7 @@ def resolve_sketch(document: Any, fabric: Fabric, origin: str) -> Rules:
         document=header | sketch.model_dump(mode="json", by_alias=True, exclude_unset=True),
         origin=origin,
     )
-    check_conflicts(rules, wanted, rank_roles)
+    check_conflicts(rules, wanted, roles)
     return rules
 
 
@@ -74,28 +70,28 @@ def _check_size(sketch: Sketch, fabric: Fabric, origin: str) -> None:
         )
 
 
-def _connections(sketch: Sketch, rank_roles: RankRoles) -> tuple[dict[str, Bools], dict[str, Ints], dict[str, Bools]]:
+def _connections(sketch: Sketch, roles: RankRoles) -> tuple[dict[str, Bools], dict[str, Ints], dict[str, Bools]]:
     """By entry: the banned pairs, the banned links, and the pairs that it asks to use."""
     banned: dict[str, Bools] = {}
     links: dict[str, Ints] = {}
     wanted: dict[str, Bools] = {}
-    kept, narrowed, relayed = rank_roles.no_pairs(), rank_roles.no_pairs(), rank_roles.no_pairs()
+    kept, narrowed, relayed = roles.no_pairs(), roles.no_pairs(), roles.no_pairs()
     for number, keep in enumerate(sketch.keep):
         entry = f"keep[{number}]"
-        wanted[entry] = connections.selected_pairs(keep, rank_roles, entry)
+        wanted[entry] = connections.selected_pairs(keep, roles, entry)
         kept |= wanted[entry]
-        narrowed |= connections.scope_of(keep, rank_roles)
+        narrowed |= connections.scope_of(keep, roles)
     banned["keep"] = narrowed & ~kept
     for number, forbid in enumerate(sketch.forbid):
         entry = f"forbid[{number}]"
         if forbid.link is None:
-            banned[entry] = connections.selected_pairs(forbid, rank_roles, entry)
+            banned[entry] = connections.selected_pairs(forbid, roles, entry)
         else:
-            links[entry] = connections.forbidden_links(forbid, rank_roles, entry)
+            links[entry] = connections.forbidden_links(forbid, roles, entry)
     for number, relay in enumerate(sketch.relays):
         entry = f"relays[{number}]"
-        wanted[entry] = connections.relayed_pairs(relay, rank_roles, entry)
+        wanted[entry] = connections.relayed_pairs(relay, roles, entry)
         relayed |= wanted[entry]
     if sketch.relays:
-        banned["relays"] = ~rank_roles.same_host & ~relayed
-    return banned | connections.switch_bans(sketch, rank_roles), links, wanted
+        banned["relays"] = ~roles.same_host & ~relayed
+    return banned | connections.switch_bans(sketch, roles), links, wanted

@@ -1,7 +1,5 @@
 """Which ranks and switches of a fabric a sketch's roles stand for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NoReturn

@@ -1,7 +1,5 @@
 """A sketch applied to one fabric: plain data, which the solver satisfies and the verifier checks."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """A TACCL sketch in this project's terms."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """Reads a table of counts, as a spreadsheet, NumPy or a person writes one."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Sequence

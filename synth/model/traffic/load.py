@@ -1,7 +1,5 @@
 """From a collective's name, or a traffic file, to one `Collective`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Turns one entry of a traffic file into collectives on a fabric's ranks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path

@@ -4,8 +4,6 @@ If every two steps that conflict on a slot are ordered, all interleavings comput
 one possible order, with reduction trees in place of numbers, speaks for them all.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from synth.errors import CheckError

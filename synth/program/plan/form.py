@@ -1,7 +1,5 @@
 """Whether everything that a plan refers to exists."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The plan as a back end of the program graph, and the graph of a plan that was read from a file."""
 
-from __future__ import annotations
-
 from itertools import chain
 
 import numpy as np

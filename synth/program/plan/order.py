@@ -1,7 +1,5 @@
 """The order that a plan imposes on its steps, and the proof that it cannot deadlock."""
 
-from __future__ import annotations
-
 from itertools import accumulate, chain, pairwise
 
 from synth.errors import CheckError

@@ -1,7 +1,5 @@
 """The second central type: a program for each process, with dependencies and no clock."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property

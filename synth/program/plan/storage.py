@@ -1,7 +1,5 @@
 """Plan files: JSON with one step per line."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

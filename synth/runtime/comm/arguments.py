@@ -1,7 +1,5 @@
 """Checks a call's arguments, and works out its shards."""
 
-from __future__ import annotations
-
 import math
 import operator
 import zlib

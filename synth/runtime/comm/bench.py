@@ -1,7 +1,5 @@
 """Times a collective at a ladder of sizes and counts wrong elements, as nccl-tests does."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """A group's plans. Its first rank finds each plan and sends it to the others, so that all use the same."""
 
-from __future__ import annotations
-
 import json
 import zlib
 from collections.abc import Sequence

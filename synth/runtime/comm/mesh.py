@@ -1,7 +1,5 @@
 """Collectives over named axes, with the arguments and meaning of `jax.lax`'s."""
 
-from __future__ import annotations
-
 import copy
 import math
 import operator

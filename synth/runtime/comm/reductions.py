@@ -1,7 +1,5 @@
 """What a reduction computes: a named operation, or a user's function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple

@@ -3,8 +3,6 @@
 Each element's terms are added as one long integer, in limbs that span just the exponents that occur in it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """One prepared call, between the caller's arrays and the interpreter's flat ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

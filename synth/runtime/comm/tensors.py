@@ -1,7 +1,5 @@
 """The interpreter on torch tensors, where they lie."""
 
-from __future__ import annotations
-
 import ml_dtypes
 import torch
 

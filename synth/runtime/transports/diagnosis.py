@@ -1,7 +1,5 @@
 """Finds out why a round in shared memory cannot end, and says it in the words of both sides."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from typing import NoReturn

@@ -1,7 +1,5 @@
 """The backends by name. An engine's library is an optional extra, and is imported on first use."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from numbers import Real
 from typing import Any

@@ -1,7 +1,5 @@
 """An engine on mpi4py's sends and receives."""
 
-from __future__ import annotations
-
 import atexit
 import math
 import os

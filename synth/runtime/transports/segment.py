@@ -1,7 +1,5 @@
 """The memory that the processes of one machine share: a file with no name, which ends with its last user."""
 
-from __future__ import annotations
-
 import bisect
 import mmap
 import os

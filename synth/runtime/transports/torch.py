@@ -3,8 +3,6 @@
 Host memory goes over gloo, and a device's over the default group's backend. That half has never run on a GPU.
 """
 
-from __future__ import annotations
-
 import atexit
 import ctypes
 import os

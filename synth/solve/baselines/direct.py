@@ -1,7 +1,5 @@
 """Algorithms in which a chunk goes straight to where it is needed, or through one hub."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

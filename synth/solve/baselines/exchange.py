@@ -1,7 +1,5 @@
 """Allreduces in which ranks swap partial sums, so that no tree describes them."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

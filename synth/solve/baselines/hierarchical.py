@@ -1,7 +1,5 @@
 """Level by level, with each level split into the axes that a model of overheads and bytes finds best."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterator, Sequence

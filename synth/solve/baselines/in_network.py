@@ -1,7 +1,5 @@
 """Algorithms in which a switch reduces or multicasts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

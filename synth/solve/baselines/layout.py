@@ -1,7 +1,5 @@
 """What the algorithms know of a fabric: who reaches whom, at what cost, and how the ranks nest."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Algorithms whose depth is the logarithm of the rank count."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

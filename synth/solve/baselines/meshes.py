@@ -1,7 +1,5 @@
 """Dimension by dimension, on a fabric whose direct links form a mesh or a torus."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rings and chains, embedded so that they share as few links as they can."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 

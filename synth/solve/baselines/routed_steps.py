@@ -1,7 +1,5 @@
 """Turns a pattern into hops: relays where a pair has no route, and drops the branches that a chunk does not need."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Finds the fastest of an algorithm's variants, each with its best symmetry, chunk count and messages."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The routes that a tree may grow along, seen from its root."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

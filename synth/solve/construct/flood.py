@@ -4,8 +4,6 @@ A chunk helps by how much its arrival shortens the summed distance from its near
 Reducing is the same on the reversed fabric, backwards in time.
 """
 
-from __future__ import annotations
-
 import heapq
 from typing import Annotated, NamedTuple
 

@@ -1,7 +1,5 @@
 """The trees of an earlier schedule that still stand on today's fabric."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

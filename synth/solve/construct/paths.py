@@ -3,8 +3,6 @@
 Unlike trees, a source's chunks share one shortest-path search until its prices have gone stale.
 """
 
-from __future__ import annotations
-
 import heapq
 
 import numpy as np

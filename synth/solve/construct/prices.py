@@ -1,7 +1,5 @@
 """Link prices that rise steeply with load, so that the cheapest routes also level the busiest links."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Gives each chunk a tree to reduce up and a tree to spread down, re-growing one at a time under link prices."""
 
-from __future__ import annotations
-
 import heapq
 from typing import Annotated, NamedTuple
 

@@ -1,7 +1,5 @@
 """Runs CP-SAT on a candidate: whole where it is small enough, otherwise a few windows at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The CP-SAT model of a window: each chunk's route, the order on each link, and which chunks share a message."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise

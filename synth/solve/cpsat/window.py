@@ -1,7 +1,5 @@
 """The part of a schedule that CP-SAT may rearrange: all of it, or a stretch of its messages."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

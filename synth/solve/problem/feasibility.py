@@ -1,7 +1,5 @@
 """Refuses a problem in which some chunk cannot arrive, and says why."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple

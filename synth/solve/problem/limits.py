@@ -1,7 +1,5 @@
 """A sketch's limits on single chunks, as the arrays that routing reads."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

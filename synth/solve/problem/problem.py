@@ -1,7 +1,5 @@
 """Everything that is fixed before the search chooses routes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -3,8 +3,6 @@
 Only groups that move every link are of use: a link's whole orbit can then be scheduled as one resource.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np
