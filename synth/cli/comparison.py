@@ -14,7 +14,7 @@ from synth.model.collective.standard import bus_factor
 _CSV_VERSION = 1
 
 
-class _Line(NamedTuple):
+class _ShownTime(NamedTuple):
     kind: str
     name: str
     time: float
@@ -59,17 +59,17 @@ def _row_data(row: SizeRow, choice: str | None) -> dict[str, Any]:
     }
 
 
-def _entries(row: SizeRow) -> list[_Line]:
+def _entries(row: SizeRow) -> list[_ShownTime]:
     """Fastest first."""
     leader = row.ours or row.best_time
     clocked = [("bound", "bound", row.bound), (OURS, OURS, row.ours)]
     clocked += [("baseline", name, time) for name, time in row.baselines.items()]
-    entries = [_Line(kind, name, time, "clock", leader and time / leader) for kind, name, time in clocked if time]
+    entries = [_ShownTime(kind, name, time, "clock", leader and time / leader) for kind, name, time in clocked if time]
     for name, file in row.files.items():
-        entries.append(_Line("file", name, file.time, "self-timed" if file.self_timed else "clock", file.speedup))
+        entries.append(_ShownTime("file", name, file.time, "self-timed" if file.self_timed else "clock", file.speedup))
         if file.self_timed and file.reference:
             like = f"{OURS if row.ours else 'the best baseline'}, exported like {name}"
-            entries.append(_Line("export", like, file.reference, "self-timed", 1.0))
+            entries.append(_ShownTime("export", like, file.reference, "self-timed", 1.0))
     return sorted(entries, key=lambda entry: float(f"{entry.time:.8e}"))
 
 
