@@ -10,7 +10,7 @@ import pytest
 
 import synth
 from synth import clock, resources
-from synth.cli import main, progress
+from synth.cli import main, solve
 from synth.solve.budget import Budget
 
 STEP = {
@@ -121,7 +121,7 @@ def test_workers_cap_the_threads(workers, threads, monkeypatch):
 def test_a_signal_saves_the_best_schedule(number, tmp_path, monkeypatch, capsys):
     signals = [number] * (2 if number == signal.SIGTERM else 1)
     monkeypatch.setattr(
-        progress.ProgressPrinter, "__call__", lambda *_: signals and os.kill(os.getpid(), signals.pop())
+        solve.ProgressPrinter, "__call__", lambda *_: signals and os.kill(os.getpid(), signals.pop())
     )
     assert main(["solve", *SICK, "--gap", "0", "--time-limit", "300", "--json", "-o", str(tmp_path / "s.json")]) == 0
     assert json.loads(capsys.readouterr().out)["stopped_by"] == "interrupt"
