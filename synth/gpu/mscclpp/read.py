@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 from math import lcm
@@ -55,13 +56,13 @@ class JsonFile(RuntimeFile):
         self._kind = canonical_name(plan.collective)
         self.only_sums = self._kind in ("allreduce", "reducescatter", "reduce")
         self._scratch = max(gpu.scratch_chunks for gpu in plan.gpus)
-        self._first_values: dict[Any, int] = {
+        self._first_values: dict[Hashable, int] = {
             (rank, number): each.init_value
             for rank, gpu in enumerate(plan.gpus)
             for number, each in enumerate(gpu.semaphores)
             if each.init_value
         }
-        self._timed: dict[ChunkTiling, DeviceProgram] = {}
+        self._programs: dict[tuple[ChunkTiling, int], DeviceProgram] = {}  # by their tiles and calls
         # If each call is ordered after the one before, it is after all. A third shows double scratch come round,
         # and a semaphore's first value run out.
         self.calls_to_check = 3 if plan.use_double_scratch_buffer or self._first_values else 2
@@ -119,9 +120,7 @@ class JsonFile(RuntimeFile):
         return (self._program(self._tiling(size, _TILES_CHECKED), calls),)
 
     def timed_program(self, size: int) -> tuple[DeviceProgram, int]:
-        if (tiling := self._tiling(size, _TILES_TIMED)) not in self._timed:
-            self._timed[tiling] = self._program(tiling, 1)
-        return self._timed[tiling], 1
+        return self._program(self._tiling(size, _TILES_TIMED), 1), 1
 
     def _tiling(self, size: int, most_tiles: int) -> ChunkTiling:
         tiling = ChunkTiling.of(self._pipelines, self._parts, max(1, -(-size // self._chunks)), most_tiles)
@@ -133,11 +132,17 @@ class JsonFile(RuntimeFile):
         return tiling
 
     def _program(self, tiling: ChunkTiling, count: int) -> DeviceProgram:
-        double = self._plan.use_double_scratch_buffer
-        kernel = JsonKernel(self._operations, tiling, double)
-        differ = double or any(op.uses_packets for op in self._operations if op.entries)
-        calls = tuple(tuple(kernel.threads(self._blocks, call)) for call in range(count if differ else 1))
-        return replace(self._layout, calls=calls if differ else calls * count, tiles=tiling.tiles)
+        if count > 1 and not self._calls_differ:
+            return replace(self._program(tiling, 1), calls=self._program(tiling, 1).calls * count)
+        if (tiling, count) not in self._programs:
+            kernel = JsonKernel(self._operations, tiling, self._plan.use_double_scratch_buffer)
+            calls = tuple(tuple(kernel.threads(self._blocks, call)) for call in range(count))
+            self._programs[tiling, count] = replace(self._layout, calls=calls, tiles=tiling.tiles)
+        return self._programs[tiling, count]
+
+    @property
+    def _calls_differ(self) -> bool:
+        return self._plan.use_double_scratch_buffer or any(op.uses_packets for op in self._operations if op.entries)
 
     @cached_property
     def _layout(self) -> DeviceProgram:
