@@ -120,9 +120,7 @@ def test_workers_cap_the_threads(workers, threads, monkeypatch):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_the_best_schedule(number, tmp_path, monkeypatch, capsys):
     signals = [number] * (2 if number == signal.SIGTERM else 1)
-    monkeypatch.setattr(
-        solve.ProgressPrinter, "__call__", lambda *_: signals and os.kill(os.getpid(), signals.pop())
-    )
+    monkeypatch.setattr(solve.ProgressPrinter, "__call__", lambda *_: signals and os.kill(os.getpid(), signals.pop()))
     assert main(["solve", *SICK, "--gap", "0", "--time-limit", "300", "--json", "-o", str(tmp_path / "s.json")]) == 0
     assert json.loads(capsys.readouterr().out)["stopped_by"] == "interrupt"
     synth.check(tmp_path / "s.json")

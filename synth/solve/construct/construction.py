@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 import numpy as np
@@ -26,7 +26,6 @@ _PACKING_SECONDS, _DISPATCH_SECONDS, _FLOOD_SECONDS = 4e-8, 1e-6, 0.8e-8  # for 
 
 @dataclass(frozen=True)
 class Ordering:
-    wave: float = 0.0  # how far earlier chunks go before later ones: 0 is by depth alone, 1 a strict pipeline
     policy: Policy = Policy()  # noqa: RUF009
     passes: int = 1  # of dispatching backwards and then forwards
 
@@ -37,8 +36,7 @@ class Ordering:
         if rng.random() < 0.5:
             tail = rng.choice([0.0, 0.01, 0.03, 0.1, 0.2, 0.4, _MERGE_ALL])
             head = rng.choice([tail, tail, 0.1, _MERGE_ALL])
-        wave = rng.choice([0.0, 0.01, 0.05, 0.15, 0.4, 1.0]) if rng.random() < 0.4 else self.wave
-        return Ordering(float(wave), Policy(float(backlog), float(head), float(tail)), int(rng.integers(4)))
+        return Ordering(Policy(float(backlog), float(head), float(tail)), int(rng.integers(4)))
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,6 @@ class Parameters:
     sharpness: float = 150.0
     sweeps: int = 6
     repeats: int = 1  # chunks that follow each packed route
-    spares_slow_ports: bool = True
     head: float = _MERGE_ALL
     tail: float = 0.0
     ordering: Ordering | None = None
@@ -66,22 +63,11 @@ class Parameters:
             sharpness=float(rng.choice([10, 40, 150, 400, 1000])),
             sweeps=int(rng.choice([3, 6, 12, 24])),
             repeats=int(rng.choice([1, 1, 2, 4, 8])),
-            spares_slow_ports=bool(rng.integers(2)),
             head=float(rng.choice([0.1, 0.3, _MERGE_ALL])),
             tail=float(rng.choice([0.0, 0.02, 0.05, 0.1, 0.2, 0.4, _MERGE_ALL])),
         )  # fmt: skip
-        fields = (
-            "depth_weight",
-            "connection_fee",
-            "later_overhead",
-            "sharpness",
-            "sweeps",
-            "repeats",
-            "spares_slow_ports",
-            "head",
-            "tail",
-        )
-        return replace(self, **{name: getattr(other, name) for name in fields if rng.random() < 0.3})
+        varying = [field.name for field in fields(self)][3:-1]
+        return replace(self, **{name: getattr(other, name) for name in varying if rng.random() < 0.3})
 
 
 def work_of(parameters: Parameters, hops: int, ranks: int) -> float:
@@ -103,9 +89,7 @@ def construct(
         best = flood(
             problem,
             rng,
-            FloodParameters(
-                parameters.spares_slow_ports, parameters.head, parameters.tail, _spread_time(problem, bound, to_beat)
-            ),
+            FloodParameters(parameters.head, parameters.tail, _spread_time(problem, bound, to_beat)),
         )
         flow = best.flow if best else None
         budget.spend(_FLOOD_SECONDS * (problem.fabric.rank_count + 100) * len(problem.size) * problem.fabric.rank_count)
@@ -119,8 +103,8 @@ def construct(
     if parameters.ordering:
         orderings = [parameters.ordering, parameters.ordering.varied(rng), parameters.ordering.varied(rng)]
     else:
-        merging = [Ordering(0.0, Policy(0.0, share, share), 0) for share in (0.15, _MERGE_ALL)]
-        orderings = [Ordering(0.0, Policy(), 1), *merging] + ([] if best else [Ordering(0.3, Policy(), 1)])
+        merging = [Ordering(Policy(0.0, share, share), 0) for share in (0.15, _MERGE_ALL)]
+        orderings = [Ordering(Policy(), 1), *merging]
     for ordering in orderings:
         if best is None or (
             best.time > good_enough
@@ -184,7 +168,6 @@ class _Orderer:
     def __init__(self, flow: Flow, timed: Candidate | None, budget: Budget, rng: np.random.Generator) -> None:
         self._dispatcher, self._timed, self._budget, self._rng = Dispatcher(flow), timed, budget, rng
         self._chain = self._dispatcher.chain(backward=True)
-        self._waves: Floats | None = None
         network = flow.problem.network
         wire = network.loads(flow.connection, flow.size) - network.loads(flow.connection, 0 * flow.size)
         self.floor = float(max(wire.max(), self._chain.max()))  # no order of this flow is faster
@@ -194,7 +177,7 @@ class _Orderer:
 
     def order(self, ordering: Ordering) -> Candidate:
         dispatcher, policy = self._dispatcher, ordering.policy
-        best = latest = dispatcher.forward(self._first_urgency(ordering.wave), policy, self._horizon)
+        best = latest = dispatcher.forward(self._first_urgency(), policy, self._horizon)
         for _ in range(ordering.passes):
             horizon = min(best.time, self._horizon)
             urgency = dispatcher.backward(latest.by_hop(latest.arrival), policy, horizon)
@@ -203,10 +186,7 @@ class _Orderer:
         self._budget.spend(self.work * (1 + 2 * ordering.passes))
         return best
 
-    def _first_urgency(self, wave: float) -> Floats:
+    def _first_urgency(self) -> Floats:
         if self._timed:
             return self._timed.time - self._timed.by_hop(self._timed.start)
-        urgency = self._chain * (1 + 1e-4 * self._rng.random(len(self._chain)))
-        if wave and self._waves is None:
-            self._waves = self._dispatcher.waves()
-        return urgency if self._waves is None else urgency + wave * self._horizon * self._waves
+        return self._chain * (1 + 1e-4 * self._rng.random(len(self._chain)))

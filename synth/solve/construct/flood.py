@@ -26,7 +26,6 @@ _WORD = 62  # chunks in a word of a bit set
 
 
 class FloodParameters(NamedTuple):
-    spares_slow_ports: bool  # keep a chunk off a slow port when a holder is much closer
     # Chunks share a message while it lasts less than these shares of the time gone and of the time left.
     head: float
     tail: float
@@ -187,13 +186,11 @@ def _flood(
         np.full((ranks, words), 0), np.full((chunks, ranks), _FAR, np.int32), np.full((ranks, chunks), np.inf),
         np.full((ranks, chunks), -1), np.full(chunks, 0), weight,
     )  # fmt: skip
-    offered, lacking, intake = np.full(words, 0), np.full(ranks, chunks), np.zeros(ranks)
+    offered, lacking = np.full(words, 0), np.full(ranks, chunks)
     for chunk in range(chunks):
         _promise(spread, distance, chunk, home[chunk])
         lacking[home[chunk]] -= 1
     has = spread.due.copy()
-    for port in range(len(ports.link)):
-        intake[far[ports.arcs[ports.start[port]]]] += 1 / ports.time[port]
     free, partner = np.zeros(resource_count), np.full(len(ports.link), -1)
     sent_chunk, sent_arc, message = np.full(chunks * ranks, 0), np.full(chunks * ranks, 0), np.full(chunks * ranks, 0)
     sent, events, idle = 0, [(0.0, -1)], [(0.0, 0)]
@@ -219,9 +216,7 @@ def _flood(
                 if _is_free(costs, arc, free, soon):
                     for word in range(words):
                         offered[word] |= has[near[arc], word]
-            # Near the end, the other ports would bring all that is lacking before this one brought one chunk.
-            fussy = parameters.spares_slow_ports or lacking[node] < (intake[node] - 1 / takes) * takes
-            closest = 0.5 * takes / unit if fussy else 0.0
+            closest = 0.5 * takes / unit  # a chunk stays off a slow port when a holder is much closer
             chunk = _most_helpful(spread, distance, offered, node, closest, 0.0)
             if chunk < 0:
                 continue

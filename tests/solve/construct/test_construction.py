@@ -14,7 +14,7 @@ shares = st.sampled_from([0.0, 0.2, 1e6])
 
 @given(connected_fabrics(), st.sampled_from(NAMES), shares, shares, st.sampled_from([1, 2]))
 def test_priced_routes_are_valid_under_any_ordering(fabric, collective, head, tail, repeats):
-    ordering = Ordering(0.3, Policy(1.0, head, tail), 2)
+    ordering = Ordering(Policy(1.0, head, tail), 2)
     verify_candidate(
         constructed(prepare(fabric, collective, 4), ordering=ordering, repeats=repeats, later_overhead=0.3)
     )
@@ -22,7 +22,7 @@ def test_priced_routes_are_valid_under_any_ordering(fabric, collective, head, ta
 
 @given(connected_fabrics(), st.sampled_from(["allgather", "reducescatter", "allreduce", "reduce"]), shares)
 def test_flooding_is_valid(fabric, collective, tail):
-    verify_candidate(constructed(prepare(fabric, collective, 3), "flood", tail=tail, spares_slow_ports=False))
+    verify_candidate(constructed(prepare(fabric, collective, 3), "flood", tail=tail))
 
 
 def test_flooding_a_mesh_keeps_a_corner_busy_at_every_step():
