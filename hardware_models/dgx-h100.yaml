@@ -4,6 +4,7 @@
 format: synth-hardware
 version: 1
 description: "NVIDIA DGX H100: 8 H100 on NVSwitch with NVLS, 8 NDR NICs"
+profile: h100
 nodes:
   - gpus: 8
     # Eighteen NVLinks of 25 GB/s a GPU, into switches that can reduce and multicast [1]. Delays are (e).

@@ -5,6 +5,7 @@
 format: synth-hardware
 version: 1
 description: "NVIDIA DGX-1: 8 V100 in an NVLink cube mesh, 4 EDR NICs"
+profile: v100
 nodes:
   - gpus: 8
     # Six NVLinks of 25 GB/s a GPU [1]. A message costs 0.3 us [2], split into latency and overhead (e).

@@ -5,6 +5,7 @@
 format: synth-hardware
 version: 1
 description: "NVIDIA DGX-2: 16 V100 on NVSwitch, 8 EDR NICs"
+profile: v100
 nodes:
   - gpus: 16
     # Six NVLinks of 25 GB/s a GPU [1], striped over all switch chips; [2] measured 131 GB/s.

@@ -5,6 +5,7 @@
 format: synth-hardware
 version: 1
 description: "AMD MI250: 4 packages as 8 ranks on direct xGMI, 8 HDR NICs"
+profile: mi250
 nodes:
   - gpus: 8
     # An xGMI link carries 50 GB/s [1]. Wiring varies by vendor; this is topo_8p1h_4.xml of [2]. Delays are (e).

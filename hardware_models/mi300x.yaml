@@ -5,6 +5,7 @@
 format: synth-hardware
 version: 1
 description: "AMD MI300X: 8 GPUs in a direct xGMI full mesh, 8 NICs of 400 Gb/s"
+profile: mi300x
 nodes:
   - gpus: 8
     # One link of 64 GB/s for each pair, 448 GB/s a GPU [1]. Delays are (e).

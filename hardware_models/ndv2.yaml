@@ -6,6 +6,7 @@
 format: synth-hardware
 version: 1
 description: "Azure NDv2: 8 V100 in an NVLink cube mesh, sharing 1 EDR NIC"
+profile: v100
 nodes:
   - gpus: 8
     # Wiring from [2]. An NVLink carries 25 GB/s [1]; [2] measured 22.8.

@@ -5,6 +5,7 @@
 format: synth-hardware
 version: 1
 description: "A PCIe box with NVLink bridges: 8 GPUs in 4 pairs on two sockets, 2 HDR NICs"
+profile: a100
 nodes:
   - gpus: 8
     # A typical layout (e): two sockets, each with one PCIe 4 switch that holds four GPUs and a NIC. Delays are (e).

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from synth.api.exporting import export
     from synth.api.files import check, load, save
     from synth.api.hardware import import_hardware, load_hardware
+    from synth.api.predicting import calibrate, predict
     from synth.api.running import run
     from synth.api.solving import import_transfers, synthesize
     from synth.api.tuning import tune
@@ -22,6 +23,7 @@ __all__ = [
     "Mesh",
     "Operation",
     "SynthError",
+    "calibrate",
     "check",
     "compare",
     "connect",
@@ -33,6 +35,7 @@ __all__ = [
     "launch",
     "load",
     "load_hardware",
+    "predict",
     "reproducible_sum",
     "run",
     "save",
@@ -42,7 +45,17 @@ __all__ = [
     "what_if",
     "write_report",
 ]
-_API_MODULES = ("hardware", "files", "communicator", "solving", "running", "exporting", "tuning", "analysing")
+_API_MODULES = (
+    "hardware",
+    "files",
+    "communicator",
+    "predicting",
+    "solving",
+    "running",
+    "exporting",
+    "tuning",
+    "analysing",
+)
 
 
 def __getattr__(name: str) -> object:

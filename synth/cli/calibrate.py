@@ -6,30 +6,30 @@ from argparse import Namespace
 import numpy as np
 
 from synth import resources
+from synth.api.predicting import calibrate as fit_model
 from synth.cli import options
 from synth.cli.output import Report
 from synth.cost.calibration.calibrate import Calibration
-from synth.cost.calibration.calibrate import calibrate as fit_model
-from synth.cost.calibration.readers import read_measurement
 from synth.errors import InputError
 from synth.io.text import write_atomically
-from synth.io.units import format_rate, format_time, parse_size
+from synth.io.units import format_rate, format_time
 from synth.io.wording import table
 from synth.model.hardware.flat import MAX_RANKS, flat_text
-from synth.model.hardware.load import load_hardware
 from synth.runtime.probe import probe_mpi, probe_shared_memory
 
 _POOR_PERCENT = 25
 
 
 def register(commands: options.Commands) -> None:
-    parser = options.add_command(commands, "calibrate", "fit a model's links to benchmark output", calibrate)
+    parser = options.add_command(commands, "calibrate", "fit a model to benchmark output", calibrate)
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="output of nccl-tests, osu_latency, osu_bw or p2pBandwidthLatencyTest")
     add("--hardware", help="the model to start from (default: the simplest with the measured ranks)")
     add("--inside", action="store_true", help="OSU ran inside one host, not between two")
     add("--collective", help="what nccl-tests ran, if the file does not say")
     add("--size", metavar="BYTES", help="fit most closely near this size")
+    add("--algorithm", metavar="NAME", help="NCCL_ALGO, if nccl-tests ran with it set")
+    add("--protocol", metavar="NAME", help="NCCL_PROTO, likewise")
     options.add_output(parser, "MODEL")
     parser = options.add_command(commands, "probe", "measure this machine's shared memory, or an MPI job", probe)
     parser.add_argument("--backend", choices=("shm", "mpi"), default="shm", help="mpi under mpiexec (default shm)")
@@ -39,10 +39,7 @@ def register(commands: options.Commands) -> None:
 
 def calibrate(arguments: Namespace) -> Report:
     options.check_output(arguments.output, *arguments.files, arguments.hardware)
-    measurements = [read_measurement(path, arguments.collective) for path in arguments.files]
-    fabric = load_hardware(arguments.hardware) if arguments.hardware else None
-    anchor = parse_size(arguments.size) if arguments.size else None
-    return _save(fit_model(measurements, fabric, inside=arguments.inside, anchor=anchor), arguments.output)
+    return _save(fit_model(*arguments.files, **options.keywords(fit_model, arguments)), arguments.output)
 
 
 def probe(arguments: Namespace) -> Report:
@@ -62,7 +59,16 @@ def _save(result: Calibration, path: str) -> Report:
         errors = 100 * np.abs(fit.errors)
         spread = {"median_error_percent": float(np.median(errors)), "worst_error_percent": float(errors.max())}
         figures = {"bandwidth": fit.bandwidth, "overhead": fit.overhead, "latency": fit.latency}
-        data.append({"source": fit.origin, "links": fit.links, **figures, **spread, "errors": fit.errors.tolist()})
+        data.append(
+            {
+                "source": fit.origin,
+                "links": fit.links,
+                **figures,
+                **spread,
+                "errors": fit.errors.tolist(),
+                "note": fit.remark,
+            }
+        )
         rows = {
             "bandwidth": format_rate(fit.bandwidth),
             "overhead": format_time(fit.overhead),
@@ -70,7 +76,7 @@ def _save(result: Calibration, path: str) -> Report:
             "error": f"{np.median(errors):.1f}% at the median and {errors.max():.1f}% at worst",
         }
         if np.median(errors) > _POOR_PERCENT:
-            rows["warning"] = "no straight line fits these times: pass --size to fit near the size that you will use"
+            rows["warning"] = "the model does not follow these times: check that it is this machine's, or pass --size"
         texts.append(table(f"{fit.origin}: links {fit.links}", rows | ({"note": fit.remark} if fit.remark else {})))
     write_atomically(path, flat_text(result.fabric))
     return Report({"output": path, "fits": data}, "\n".join([*texts, f"wrote {path}"]))

@@ -19,6 +19,7 @@ from synth.errors import CheckError, SynthError
 _CHECK_FAILED, _BAD_INPUT = 1, 2
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals
 _COMMANDS = {
+    "predict": "show the times expected of stock NCCL, a schedule or a GPU runtime's file, with no solve",
     "solve": "search for a fast schedule, verify it and save it",
     "export": "verify a schedule and write it in another format",
     "import": "verify a transfer list and save it as a schedule",

@@ -18,6 +18,7 @@ HARDWARE_HELP = "a model file, or a catalogue name such as dgx1, ndv2:2 or torus
 COLLECTIVE_HELP = "broadcast, reduce, allreduce, allgather, reducescatter, gather, scatter, alltoall, or a traffic file"
 FILE_HELP = "a schedule, a plan, MSCCL XML or MSCCL++ JSON"
 SIZE_HELP = "the larger of one rank's input and output: bytes, or 64KiB, 1G (2^30), 1GB (10^9)"
+_STEP = 4  # from one size of a sweep to the next
 
 
 def add_command(
@@ -37,6 +38,36 @@ def add_output(parser: ArgumentParser, metavar: str) -> None:
 
 def add_root(parser: ArgumentParser) -> None:
     parser.add_argument("--root", type=int, metavar="R", help="the root of a rooted collective (default 0)")
+
+
+def add_sizes(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--size", action="append", metavar="BYTES", help=f"{SIZE_HELP}; repeatable")
+    add("--min-size", metavar="BYTES", help=f"sweep from here, in steps of {_STEP} times (default 1KiB)")
+    add("--max-size", metavar="BYTES", help="sweep up to here (default 1GiB)")
+
+
+def sizes(arguments: Namespace) -> list[int] | None:
+    from synth.io.units import parse_size, size_ladder
+
+    if (arguments.min_size, arguments.max_size) == (None, None):
+        return list(map(parse_size, arguments.size)) if arguments.size else None
+    if arguments.size:
+        raise InputError("--size names sizes, and --min-size and --max-size a sweep: give one or the other")
+    size = parse_size("1KiB" if arguments.min_size is None else arguments.min_size)
+    largest = parse_size("1GiB" if arguments.max_size is None else arguments.max_size)
+    return size_ladder(size, largest, _STEP)
+
+
+def add_plot(parser: ArgumentParser) -> None:
+    parser.add_argument("--plot", metavar="FILE.svg", help="also draw bus bandwidth against size")
+
+
+def check_plot(plot: str | None, *inputs: str | None) -> None:
+    if plot is not None:
+        if Path(plot).suffix.lower() != ".svg":
+            raise InputError(f"--plot writes SVG: give {plot} the ending .svg")
+        check_output(plot, *inputs)
 
 
 def add_target(parser: ArgumentParser) -> None:

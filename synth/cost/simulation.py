@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from synth.arrays import Ints
+from synth.arrays import FloatMatrix, Floats, Ints
+from synth.cost.costs import FREE, Costs
+from synth.cost.links import NETWORK, link_kinds
 from synth.cost.simulator import MOVE, SIGNAL, WAIT, Loads, simulate
-from synth.cost.workload import Workload
+from synth.cost.workload import Work, Workload
 from synth.errors import InputError
 from synth.model.hardware.fabric import Fabric
 from synth.model.routes import Routes
@@ -17,65 +19,102 @@ from synth.model.routes import Routes
 _MOST_ROUNDS = 16  # simulated. Later ones are taken to last as long as the last half of these
 
 
-@dataclass(frozen=True)
-class LocalCosts:
-    """What work inside one GPU costs a thread block. The defaults are estimates: none was measured."""
+class Busiest(NamedTuple):
+    """The link and the thread that have most to do, and their seconds if they never waited."""
 
-    step: float = 0.2e-6  # seconds for each copy or reduction
-    byte: float = 1 / 200e9  # seconds for each byte that it reads
-    signal: float = 0.3e-6
-
-
-FREE = LocalCosts(0.0, 0.0, 0.0)
+    link: int
+    link_time: float
+    thread_time: float
 
 
 class Simulation:
     """Prepared once, for any size, costs and number of instances."""
 
     def __init__(self, workload: Workload, fabric: Fabric, routes: Routes) -> None:
-        self._workload, self._fabric, self._routes = workload, fabric, routes
-        self._latency = np.append(routes.along(fabric.latency).sum(axis=1), 0.0)  # by route, then for none
-        self._chunks, self._reply, self._reads = np.zeros((3, len(workload.kinds)))
-        rows = []
-        for kind, (rank, sources, targets, chunks, by_switch) in enumerate(workload.kinds):
-            pulls = [self._route(source, rank) for source in sources if source != rank]
-            pushes = [self._route(rank, target) for target in targets if target != rank]
-            # A read from a peer needs its reply. A write is on its way while the thread goes on.
-            self._chunks[kind], self._reply[kind] = chunks, self._latency[pulls].max(initial=0.0)
-            reduces = len(sources) > 1 and not by_switch
-            self._reads[kind] = len(sources) if reduces else not pulls + pushes
-            links = [link for link in routes.links[pulls + pushes].ravel().tolist() if link >= 0]
-            rows.append(Counter(set(links) if by_switch else links))
-        shape = len(rows), max([1, *map(len, rows)])
+        self._workload, self._fabric, self._routes, self._link_kinds = workload, fabric, routes, link_kinds(fabric)
+        # By route, and then for none.
+        self._wires = np.append(routes.along(fabric.latency).sum(axis=1), 0.0)
+        self._route_kind = np.append(np.append(self._link_kinds, 0)[routes.links].max(axis=1), 0)
+        count = len(workload.kinds)
+        self._chunks, self._reply, self._reads, self._peers = np.zeros((4, count))
+        flags = np.array([(work.by_switch, work.from_fifo, work.to_fifo) for work in workload.kinds], bool)
+        self._by_switch, self._from_fifo, to_fifo = flags.reshape(count, 3).T
+        self._fifo = (self._from_fifo | to_fifo).astype(float)
+        rows = [self._links_of(kind, work) for kind, work in enumerate(workload.kinds)]
+        shape = count, max([1, *map(len, rows)])
         self._links, self._uses = np.full(shape, -1), np.zeros(shape)
         for kind, uses in enumerate(rows):
             self._links[kind, : len(uses)], self._uses[kind, : len(uses)] = list(uses), list(uses.values())
         self._signal_route = self._routes_of_signals()
 
     def time(
-        self, chunk_bytes: float, costs: LocalCosts = FREE, *, instances: int = 1, rounds: int = 1, jitter: float = 0.0
+        self, chunk_bytes: float, costs: Costs = FREE, *, instances: int = 1, rounds: int = 1, jitter: float = 0.0
     ) -> float:
         """Seconds, or infinity on a deadlock.
 
         The `instances` run side by side, and each runs `rounds` times over, on equal parts of every chunk. `jitter`
         varies each step's time by up to that share, with a fixed seed.
         """
-        fabric, steps, size = self._fabric, self._workload.steps, self._chunks * chunk_bytes / instances / rounds
-        held = self._uses * instances * (fabric.overhead[self._links] + size[:, None] / fabric.bandwidth[self._links])
-        alone = np.maximum(held.max(axis=1), np.where(self._reads > 0, costs.step + self._reads * size * costs.byte, 0))
+        steps, size = self._workload.steps, self._chunks * chunk_bytes / instances / rounds
+        held, block = self._seconds(size, costs, instances)
+        head_start = np.where(self._from_fifo, block * (1 - costs.first_part(size)), 0.0)
         with np.errstate(divide="ignore"):
-            loads = Loads(size, size / alone, self._links, held / size[:, None])
-        delay, moves = costs.signal + self._latency[self._signal_route], steps.action == MOVE
-        delay[moves] = self._reply[steps.subject[moves]]
+            top_rate = size / np.maximum(held.max(axis=1), block)
+        loads = Loads(size, top_rate, self._links, held / size[:, None], head_start)
+        by_route = costs.latency(self._route_kind, self._wires)
+        by_route[-1] = costs.signal
+        delay, moves = by_route[self._signal_route], steps.action == MOVE
+        delay[moves] = (self._reply + costs.sync_time(size, self._fifo))[steps.subject[moves]]
         steps = steps._replace(delay=delay, stretch=1 + jitter * np.random.default_rng(0).uniform(-1, 1, len(delay)))
 
         def after(count: int) -> float:
-            return simulate(steps, loads, self._workload.first_counts.copy(), fabric.link_count, count)
+            return simulate(steps, loads, self._workload.first_counts.copy(), self._fabric.link_count, count)
 
         time = after(min(rounds, _MOST_ROUNDS))
         if rounds > _MOST_ROUNDS and time < np.inf:
             time += (time - after(_MOST_ROUNDS // 2)) * (rounds - _MOST_ROUNDS) / (_MOST_ROUNDS // 2)
-        return time
+        return costs.call + time
+
+    def busiest(self, chunk_bytes: float, costs: Costs, *, instances: int = 1, rounds: int = 1) -> Busiest:
+        thread_start, action, subject, _, _ = self._workload.steps
+        held, block = self._seconds(self._chunks * chunk_bytes / instances / rounds, costs, instances)
+        kinds, thread = subject[action == MOVE], np.repeat(np.arange(len(thread_start) - 1), np.diff(thread_start))
+        held *= np.bincount(kinds, minlength=len(block))[:, None]
+        by_link = np.bincount(self._links[self._links >= 0], held[self._links >= 0], 1)
+        by_thread = np.bincount(thread[action == MOVE], block[kinds], 1)
+        return Busiest(int(by_link.argmax()), rounds * float(by_link.max()), rounds * float(by_thread.max()))
+
+    def _seconds(self, size: Floats, costs: Costs, instances: int) -> tuple[FloatMatrix, Floats]:
+        """By kind of move: for how long it holds each of its links, and its thread block."""
+        # The padding's -1 finds the appended figure, even in a model with no links.
+        rate, overhead = (np.append(each, 1.0) for each in costs.link_figures(self._fabric, self._link_kinds))
+        uses, wire = self._uses, size * np.where(self._fifo, costs.wire_bytes, 1.0)
+        wire[self._by_switch] *= costs.switch_factor
+        if not costs.links:  # by the rules of link time, a rank's own data need not travel to the switch and back
+            uses = np.where(self._by_switch[:, None], np.minimum(uses, 1), uses)
+        held = uses * instances * (overhead[self._links] + wire[:, None] / rate[self._links])
+        return held, costs.block_time(size, self._reads, self._peers, self._fifo)
+
+    def _links_of(self, kind: int, work: Work) -> Counter[int]:
+        """How often a move's bytes cross each link. Also notes the move's other figures."""
+        rank, links = work.rank, self._routes.links
+        pulls = [self._route(source, rank) for source in work.sources if source != rank]
+        pushes = [self._route(rank, target) for target in work.targets if target != rank]
+        # A read from a peer needs its reply. A write is on its way while the thread goes on.
+        self._chunks[kind], self._reply[kind] = work.chunks, self._wires[pulls].max(initial=0.0)
+        reduces = len(work.sources) > 1 and not work.by_switch
+        self._reads[kind] = len(work.sources) if reduces else not pulls + pushes
+        if not work.by_switch:
+            self._peers[kind] = (self._route_kind[pulls + pushes] != NETWORK).sum()  # a proxy does the others
+            return Counter(link for link in links[pulls + pushes].ravel().tolist() if link >= 0)
+        # The switch reads every rank's copy and writes every rank's copy, the caller's among them.
+        self._peers[kind], uses = bool(pulls) + bool(pushes), Counter[int]()
+        for routes, ends in ((pulls, work.sources), (pushes, work.targets)):
+            uses.update({link for link in links[routes].ravel().tolist() if link >= 0})
+            if routes and rank in ends:
+                back = links[self._route(int(self._routes.dst[routes[0]]), int(self._routes.src[routes[0]]))]
+                uses[int(back[back >= 0][0 if routes is pulls else -1])] += 1
+        return uses
 
     def _routes_of_signals(self) -> Ints:
         """By step: the route that a signal takes to whoever waits for it, or -1."""

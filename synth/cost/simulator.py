@@ -35,6 +35,7 @@ class Loads(NamedTuple):
     top_rate: Floats  # bytes per second, with the links to itself
     links: IntMatrix  # padded with -1, and none twice
     share: FloatMatrix  # of each link, for each byte per second
+    head_start: Floats  # the most seconds of a move on no link that can pass while its thread waits for the data
 
 
 class _Sharing(NamedTuple):
@@ -134,7 +135,7 @@ def simulate(steps: Steps, loads: Loads, counters: Ints, link_count: int, rounds
                 thread_start[thread + 1] - thread_start[thread],
                 sharing.kind[thread],
             )
-            due[thread] = np.inf
+            due[thread], idle = np.inf, (now - since[thread] if due[thread] == np.inf else 0.0)
             if kind >= 0:
                 due[thread] = since[thread] + left[thread] / rate[thread]
                 if due[thread] <= now * (1 + 1e-9):
@@ -154,12 +155,13 @@ def simulate(steps: Steps, loads: Loads, counters: Ints, link_count: int, rounds
                 if action[step] == SIGNAL:
                     heapq.heappush(events, (now + delay[step], ~which))
                 elif action[step] == WAIT and counters[which]:
-                    counters[which] -= 1
+                    counters[which], idle = counters[which] - 1, 0.0
                 elif action[step] == WAIT:
-                    blocked[which], behind[thread] = thread, blocked[which]
+                    blocked[which], behind[thread], since[thread] = thread, blocked[which], now
                     break
                 elif loads.links[which, 0] < 0:
-                    due[thread] = now + delay[step] + loads.bytes[which] * stretch[step] / loads.top_rate[which]
+                    busy = loads.bytes[which] * stretch[step] / loads.top_rate[which]
+                    due[thread] = now + delay[step] + busy - min(idle, loads.head_start[which], busy)
                     heapq.heappush(events, (due[thread], thread))
                     break
                 else:

@@ -22,6 +22,8 @@ class Work(NamedTuple):
     targets: tuple[int, ...]
     chunks: float
     by_switch: bool = False  # a switch reduces the sources, or multicasts to the targets
+    from_fifo: bool = False  # a source is a connection's FIFO, or packets
+    to_fifo: bool = False
 
 
 @dataclass(eq=False)
@@ -62,17 +64,17 @@ class Workload:
     def finishes(self) -> bool:
         """Each counter has one thread that waits on it, so a deadlock does not depend on timing."""
         count = len(self.kinds)
-        free = Loads(np.zeros(count), np.ones(count), np.full((count, 1), -1), np.zeros((count, 1)))
+        free = Loads(np.zeros(count), np.ones(count), np.full((count, 1), -1), np.zeros((count, 1)), np.zeros(count))
         return simulate(self.steps, free, self.first_counts.copy(), 0, 1) < np.inf
 
 
-def workload_of(graph: OpGraph, depth: int | None, longest: int | None = None) -> Workload:
+def workload_of(graph: OpGraph, depth: int | None, longest: int | None = None, *, packets: bool = False) -> Workload:
     """For a graph with its threads and their waits.
 
     A connection holds `depth` unread messages, each of at most `longest` chunks, which the receiver copies out. With no
-    depth, the sender writes a message straight to its place.
+    depth, the sender writes a message straight to its place, unless it travels in `packets`.
     """
-    workload, followers = Workload(), graph.followers()
+    workload, followers, fifo = Workload(), graph.followers(), bool(depth) or packets
     for thread in graph.threads:
         rank = thread.process
         workload.begin_thread(rank)
@@ -88,8 +90,11 @@ def workload_of(graph: OpGraph, depth: int | None, longest: int | None = None) -
                 if receiver and depth:
                     workload.wait(room := (thread, receiver.thread, "room"))
                     workload.first_values[room] = depth
-                if depth or operation.sources:
-                    workload.move(Work(rank, sources, targets, min(longest or length, length - first)))
+                if fifo or operation.sources:
+                    chunks = min(longest or length, length - first)
+                    workload.move(
+                        Work(rank, sources, targets, chunks, False, fifo and bool(sender), fifo and bool(receiver))
+                    )
                 if sender and depth:
                     workload.signal((sender.thread, thread, "room"))
                 if receiver:

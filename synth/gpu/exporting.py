@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from synth.cost.simulation import LocalCosts, Simulation
+from synth.cost.costs import Costs
+from synth.cost.simulation import Simulation
 from synth.gpu.files import JITTER, Times, check, parse, times
 from synth.gpu.loaded import RuntimeFile
 from synth.gpu.msccl.write import write_msccl
@@ -52,7 +53,7 @@ def write_fastest(schedule: Schedule, target: Target, options: ExportOptions) ->
             continue
         simulation, copies = Simulation(exported.workload(), schedule.fabric, routes), options.instances
         ideal = simulation.time(chunk, instances=copies, rounds=exported.rounds)
-        shaken = simulation.time(chunk, LocalCosts(), instances=copies, rounds=exported.rounds, jitter=JITTER)
+        shaken = simulation.time(chunk, Costs(), instances=copies, rounds=exported.rounds, jitter=JITTER)
         tried.append((ideal + shaken / 4, exported, ideal))
         if ideal <= _CLOSE * floor and shaken <= (_CLOSE + JITTER) * floor:
             break

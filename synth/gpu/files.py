@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from synth.cost.simulation import LocalCosts, Simulation
+from synth.cost.costs import Costs
 from synth.errors import CheckError, InputError
-from synth.gpu.loaded import RuntimeFile
+from synth.gpu.expected import FileTimer
+from synth.gpu.loaded import RuntimeFile, require_same_ranks
 from synth.gpu.targets import Target
 from synth.io.units import format_size
 from synth.model.hardware.fabric import NO_HOST, Fabric
-from synth.model.routes import plain_routes
 from synth.resources import without_collecting
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def recognises(text: str) -> bool:
     return not ours and (re.search(r"<algo[\s>]", text) is not None or '"threadblocks"' in text)
 
 
-def _format_of(text: str) -> str:
+def format_of(text: str) -> str:
     return "msccl" if re.search(r"<algo[\s>]", text) and not re.match(r"\s*\{", text) else "mscclpp"
 
 
@@ -51,7 +51,7 @@ def read(text: str, origin: str, target: Target | None = None, root: int = 0) ->
             head = file.read(4)
         if b"\0" in head:
             raise InputError(f"{origin} is UTF-16 or UTF-32, which no runtime reads: save it as UTF-8")
-        if head.startswith(codecs.BOM_UTF8) and _format_of(text) == "msccl":  # MSCCL++'s parser skips it
+        if head.startswith(codecs.BOM_UTF8) and format_of(text) == "msccl":  # MSCCL++'s parser skips it
             raise InputError(
                 f"{origin} begins with a byte-order mark, which the runtimes' parser rejects: save it without one"
             )
@@ -60,7 +60,7 @@ def read(text: str, origin: str, target: Target | None = None, root: int = 0) ->
 
 @without_collecting()
 def parse(text: str, origin: str, target: Target | None, root: int) -> RuntimeFile:
-    format = _format_of(text)
+    format = format_of(text)
     if target and target.format != format:
         raise InputError(f"{origin} is in the {format} format, which {target.name} does not load: drop --target")
     if format == "msccl":
@@ -76,7 +76,7 @@ def parse(text: str, origin: str, target: Target | None, root: int) -> RuntimeFi
 def check(file: RuntimeFile, fabric: Fabric | None = None) -> tuple[str, ...]:
     """Raise CheckError unless it is right at each size that its runtime treats differently. Returns remarks."""
     if fabric:
-        _require_same_ranks(file, fabric)
+        require_same_ranks(file, fabric)
     hosts = set(fabric.host_of[: fabric.rank_count]) - {NO_HOST} if fabric else ()
     remarks = file.check_limits(spans_hosts=len(hosts) > 1)
     unproven = [size for size in file.telling_sizes() if not _check_at(file, size, file.calls_to_check)]
@@ -116,17 +116,8 @@ def run(file: RuntimeFile, size: int | None, dtype: str, op: str, timeout: float
 
 @without_collecting()
 def times(file: RuntimeFile, fabric: Fabric, size: int) -> Times:
-    _require_same_ranks(file, fabric)
-    program, rounds = file.timed_program(size)
-    simulation = Simulation(program.workload(), fabric, plain_routes(fabric))
-    time = partial(simulation.time, size / program.collective.largest_weight / program.chunks_per_shard, rounds=rounds)
+    simulation, chunk, rounds = FileTimer(file, fabric).prepared(size)
+    time = partial(simulation.time, chunk, rounds=rounds)
     if (links_only := time()) == math.inf:
         raise CheckError("the plan deadlocks, so it has no time")
-    return Times(links_only, time(LocalCosts()), time(LocalCosts(), jitter=JITTER))
-
-
-def _require_same_ranks(file: RuntimeFile, fabric: Fabric) -> None:
-    if file.rank_count != fabric.rank_count:
-        raise InputError(
-            f"{file.origin} has {file.rank_count} ranks and {fabric.name} {fabric.rank_count}: give its own model"
-        )
+    return Times(links_only, time(Costs()), time(Costs(), jitter=JITTER))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple, Protocol
 
+from synth.errors import InputError
 from synth.gpu.device.program import DeviceProgram
 from synth.gpu.targets import Target
 from synth.model.collective.collective import Collective
+from synth.model.hardware.fabric import Fabric
 
 
 class SizeRange(NamedTuple):
@@ -25,6 +27,7 @@ class RuntimeFile(Protocol):
 
     origin: str
     rank_count: int
+    protocol: str
     only_sums: bool  # whether it reduces, and its runtime would add whatever operation the call names
     calls_to_check: int  # a program of so many calls is right only if one of any number is
 
@@ -54,3 +57,10 @@ class RuntimeFile(Protocol):
 
         Sizes that the runtime cuts alike get the same object. The file need not pass the check.
         """
+
+
+def require_same_ranks(file: RuntimeFile, fabric: Fabric) -> None:
+    if file.rank_count != fabric.rank_count:
+        raise InputError(
+            f"{file.origin} has {file.rank_count} ranks and {fabric.name} {fabric.rank_count}: give its own model"
+        )

@@ -62,6 +62,12 @@ class Variant(NamedTuple):
     passes: int = 1  # of MSCCL++'s pipeline operation, at the schedule's size
 
 
+def protocol_named(name: str) -> str:
+    if name.lower() not in _PROTOCOLS:
+        raise InputError(f"unknown protocol {brief(name)}: use Simple, LL or LL128")
+    return _PROTOCOLS[name.lower()]
+
+
 def export_options(
     in_place: bool, max_blocks: int | None, max_scratch: int | str | None, instances: int | None = None,
     protocol: str | None = None, min_bytes: int | str | None = None, max_bytes: int | str | None = None,
@@ -69,9 +75,7 @@ def export_options(
     """From what a user typed."""
     instances = optional("--instances", instances, 1, _MOST_BLOCKS)
     max_blocks = optional("--max-blocks", max_blocks, 1, _MOST_BLOCKS)
-    spelled = _PROTOCOLS.get((protocol or "simple").lower())
-    if spelled is None:
-        raise InputError(f"unknown protocol {brief(protocol)}: use Simple, LL or LL128")
+    spelled = protocol_named(protocol or "simple")
     scratch, least, most = (
         None if size is None else 0 if size in (0, "0") else parse_size(size)
         for size in (max_scratch, min_bytes, max_bytes)

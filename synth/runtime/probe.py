@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from synth.arrays import Ragged
-from synth.cost.calibration.calibrate import Calibration, Fit
-from synth.cost.calibration.fit import fit_line
-from synth.cost.calibration.readers import Curve
+from synth.cost.calibration.calibrate import Calibration
+from synth.cost.calibration.curve import Curve
+from synth.cost.calibration.fit import Fit, fit_line
 from synth.errors import InputError
 from synth.model.collective.standard import standard
 from synth.model.hardware.load import fabric_of

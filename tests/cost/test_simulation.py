@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from synth.cost.simulation import FREE, LocalCosts, Simulation
+from synth.cost.costs import FREE, Costs
+from synth.cost.simulation import Simulation
 from synth.cost.workload import Work, Workload
 from synth.errors import InputError
 from synth.gpu.device.program import DeviceProgram, DeviceThread, Move, Pointer, Signal, Wait
@@ -42,7 +43,7 @@ def test_local_work_has_its_stated_costs():
     reduce = Move((Pointer(0, "i", 0), Pointer(0, "s", 0)), (Pointer(0, "o", 0),), 1, "reduce")
     threads = DeviceThread(0, (reduce, Signal(0, ""))), DeviceThread(0, (Wait(0, ""),))
     assert microseconds(star(3), *threads) == 0
-    assert microseconds(star(3), *threads, costs=LocalCosts(1e-6, 1e-9, 5e-6)) == pytest.approx(1 + 2 + 5)
+    assert microseconds(star(3), *threads, costs=Costs(1e-6, 1e-9, 5e-6)) == pytest.approx(1 + 2 + 5)
 
 
 def test_jitter_stays_in_its_range():

@@ -8,19 +8,16 @@ from html import escape
 from itertools import groupby
 from typing import NamedTuple
 
-from synth.analysis.compare.comparison import OURS, Comparison, label
-from synth.analysis.solves import RINGS
 from synth.io.units import format_rate, format_size, format_time
-from synth.model.collective.standard import bus_factor
 
 _WIDTH, _HEIGHT = 860, 440
 _LEFT, _RIGHT, _TOP, _BOTTOM = 84, 630, 58, 392
-_INK, _FAINT, _GRID, _BLUE = "#1f2328", "#b9c0c8", "#e7eaee", "#0b5cd5"
-_COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#b8860b", "#56b4e9", "#7b4fc9", "#8c564b", "#6b8e23")
+INK, FAINT, _GRID, BLUE = "#1f2328", "#b9c0c8", "#e7eaee", "#0b5cd5"
+COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#b8860b", "#56b4e9", "#7b4fc9", "#8c564b", "#6b8e23")
 _MOST_LABELS, _LONGEST_NAME = 8, 28
 
 
-class _Series(NamedTuple):
+class Series(NamedTuple):
     name: str
     times: Sequence[float | None]  # by row
     colour: str
@@ -28,23 +25,28 @@ class _Series(NamedTuple):
     dashes: str = "none"
 
 
-def bandwidth_chart(comparison: Comparison) -> str:
-    """Baselines that lead at some size, and the rings, are named; the others are grey, and named on hover."""
-    rows, factor = comparison.rows, bus_factor(comparison.collective)
-    named, others = _series(comparison)
-    points = [(row.size, time) for each in named + others for row, time in zip(rows, each.times, strict=True) if time]
+def draw_chart(
+    title: str,
+    caption: str,
+    sizes: Sequence[int],
+    factor: float,
+    named: Sequence[Series],
+    others: Sequence[Series] = (),
+) -> str:
+    """`sizes` rise, and `factor` makes bus bandwidth of size over time. The `others` share one entry of the legend."""
+    points = [(size, time) for each in (*named, *others) for size, time in zip(sizes, each.times, strict=True) if time]
     ticks = _ticks(max((factor * size / time for size, time in points), default=1.0))
-    span = math.log(rows[-1].size / rows[0].size)
-    xs = [_LEFT + 12 + (_RIGHT - _LEFT - 24) * (math.log(r.size / rows[0].size) / span if span else 0.5) for r in rows]
+    span = math.log(sizes[-1] / sizes[0])
+    xs = [_LEFT + 12 + (_RIGHT - _LEFT - 24) * (math.log(size / sizes[0]) / span if span else 0.5) for size in sizes]
 
     def y(rate: float) -> float:
         return _BOTTOM - (_BOTTOM - _TOP) * rate / ticks[-1]
 
-    def curve(series: _Series) -> Iterator[str]:
+    def curve(series: Series) -> Iterator[str]:
         name = _plain(series.name)
         yield f'<g fill="{series.colour}"><title>{name}</title>'
-        for _, run in groupby(zip(xs, rows, series.times, strict=True), lambda point: not point[2]):
-            marks = [(x, row.size, time, factor * row.size / time) for x, row, time in run if time]
+        for _, run in groupby(zip(xs, sizes, series.times, strict=True), lambda point: not point[2]):
+            marks = [(x, size, time, factor * size / time) for x, size, time in run if time]
             if marks:
                 line = " ".join(f"{x:.1f},{y(rate):.1f}" for x, _, _, rate in marks)
                 yield f'<polyline points="{line}" {_stroke(series)}/>'
@@ -53,52 +55,29 @@ def bandwidth_chart(comparison: Comparison) -> str:
                 yield f'<circle cx="{x:.1f}" cy="{y(rate):.1f}" r="{series.width + 0.8}"><title>{tip}</title></circle>'
         yield "</g>"
 
-    title = f"{comparison.collective.name} on {comparison.fabric.name} ({comparison.fabric.rank_count:,} ranks)"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {_HEIGHT}" width="{_WIDTH}" role="img" '
-        f'style="max-width:100%" font-family="sans-serif" font-size="12" fill="{_INK}" '
+        f'style="max-width:100%" font-family="sans-serif" font-size="12" fill="{INK}" '
         f'aria-label="Bus bandwidth against size: {_plain(title)}">',
         f'<rect width="{_WIDTH}" height="{_HEIGHT}" fill="#fff"/>',
         f'<text x="{_LEFT}" y="24" font-size="15" font-weight="bold">{_plain(title)}</text>',
-        _text(_LEFT, 42, "bus bandwidth, from link time"),
+        _text(_LEFT, 42, caption),
         _text((_LEFT + _RIGHT) / 2, _BOTTOM + 38, "size", "middle"),
     ]
     for tick in ticks:
-        parts.append(f'<path d="M{_LEFT} {y(tick):.1f}H{_RIGHT}" stroke="{_GRID if tick else _INK}"/>')
+        parts.append(f'<path d="M{_LEFT} {y(tick):.1f}H{_RIGHT}" stroke="{_GRID if tick else INK}"/>')
         parts.append(_text(_LEFT - 8, y(tick) + 4, format_rate(tick) if tick else "0", "end"))
     last = -math.inf
-    for x, row in zip(xs, rows, strict=True):
-        parts.append(f'<path d="M{x:.1f} {_BOTTOM}v4" stroke="{_INK}"/>')
+    for x, size in zip(xs, sizes, strict=True):
+        parts.append(f'<path d="M{x:.1f} {_BOTTOM}v4" stroke="{INK}"/>')
         if x - last >= (_RIGHT - _LEFT) / _MOST_LABELS:
-            parts.append(_text(last := x, _BOTTOM + 18, format_size(row.size), "middle"))
+            parts.append(_text(last := x, _BOTTOM + 18, format_size(size), "middle"))
     parts += (part for series in (*others, *reversed(named)) for part in curve(series))
-    for place, series in enumerate(named + [each._replace(name="other baselines") for each in others[:1]]):
+    for place, series in enumerate([*named, *(each._replace(name="other baselines") for each in others[:1])]):
         level, name = _TOP + 6 + 19 * place, series.name
         parts.append(f'<path d="M{_RIGHT + 16} {level}h24" {_stroke(series)}/>')
         parts.append(_text(_RIGHT + 46, level + 4, f"…{name[1 - _LONGEST_NAME :]}" if name[_LONGEST_NAME:] else name))
     return "\n".join([*parts, "</svg>"])
-
-
-def _series(comparison: Comparison) -> tuple[list[_Series], list[_Series]]:
-    rows = comparison.rows
-    named = [_Series(label("bound"), [row.bound for row in rows], _INK, 1.2, "6 4")]
-    if any(row.ours for row in rows):
-        named.append(_Series(label(OURS), [row.ours for row in rows], _BLUE, 2.8))
-    curves: list[tuple[str, list[float | None], str]] = []
-    for file in comparison.files:
-        entries = [row.files.get(file) for row in rows]
-        name = file + " (simulated)" * any(entry and entry.self_timed for entry in entries)
-        curves.append((name, [entry.time if entry else None for entry in entries], "2 3"))
-    others = []
-    for name in dict.fromkeys(name for row in rows for name in row.baselines):
-        times = [row.baselines.get(name) for row in rows]
-        if name in (*comparison.choices, *RINGS):
-            curves.append((name, times, "none"))
-        else:
-            others.append(_Series(name, times, _FAINT, 0.8))
-    for place, (name, times, dashes) in enumerate(curves):
-        named.append(_Series(name, times, _COLOURS[place % len(_COLOURS)], dashes=dashes))
-    return named, others
 
 
 def _ticks(highest: float) -> list[float]:
@@ -107,7 +86,7 @@ def _ticks(highest: float) -> list[float]:
     return [step * count for count in range(math.ceil(highest / step) + 1)]
 
 
-def _stroke(series: _Series) -> str:
+def _stroke(series: Series) -> str:
     return f'fill="none" stroke="{series.colour}" stroke-width="{series.width}" stroke-dasharray="{series.dashes}"'
 
 

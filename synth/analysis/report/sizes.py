@@ -9,7 +9,7 @@ import numpy as np
 from synth import clock
 from synth.analysis.compare.baselines import survey_baselines
 from synth.analysis.compare.comparison import Comparison, SizeRow
-from synth.analysis.pictures.chart import bandwidth_chart
+from synth.analysis.pictures.comparison import bandwidth_chart
 from synth.analysis.report.markup import paragraph
 from synth.errors import InputError
 from synth.io.units import MAX_SIZE, format_size, format_time

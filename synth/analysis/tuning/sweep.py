@@ -18,7 +18,7 @@ from synth.io.documents import check_format, read_json
 from synth.io.text import write_atomically
 from synth.io.units import size_ladder
 from synth.model.hardware.fabric import Fabric
-from synth.model.hardware.flat import to_flat
+from synth.model.hardware.flat import flat_links
 from synth.runtime.tuning_table import VERSION, schedule_name
 from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
@@ -71,7 +71,7 @@ class Sweep:
 
     def _question(self) -> dict[str, Any]:
         """What the saved schedules depend on. The range is not part of it, so a sweep can be widened."""
-        hardware = hashlib.sha256(json.dumps(to_flat(self.fabric)).encode()).hexdigest()
+        hardware = hashlib.sha256(json.dumps(flat_links(self.fabric)).encode()).hexdigest()
         return {"hardware": hardware, "collective": self.collective, "target": None}
 
     def _claim_folder(self) -> None:

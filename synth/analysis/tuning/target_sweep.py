@@ -11,7 +11,8 @@ import numpy as np
 from synth.analysis.tuning.cover import cover
 from synth.analysis.tuning.sweep import Sweep, TunedPlan, ranges
 from synth.arrays import Floats
-from synth.cost.simulation import LocalCosts, Simulation
+from synth.cost.costs import Costs
+from synth.cost.simulation import Simulation
 from synth.errors import InputError
 from synth.gpu import exporting
 from synth.gpu.msccl.runtimes import MAX_CLASSIC_FILES, is_classic
@@ -94,10 +95,7 @@ class TargetSweep(Sweep):
         simulation = Simulation(exported.workload(), self.fabric, plain_routes(self.fabric))
         chunk, own = schedule.collective.shard_bytes[0] / schedule.chunks_per_shard, schedule.collective.size
         return np.array(
-            [
-                simulation.time(chunk * size / own, LocalCosts(), rounds=-(-exported.rounds * size // own))
-                for size in sizes
-            ]
+            [simulation.time(chunk * size / own, Costs(), rounds=-(-exported.rounds * size // own)) for size in sizes]
         )
 
     def _costs(self, schedule: Schedule, times: Floats, best: Floats, sizes: list[int]) -> Floats:

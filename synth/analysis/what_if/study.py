@@ -17,7 +17,7 @@ from synth.errors import InputError
 from synth.model.collective.collective import Collective
 from synth.model.collective.standard import standard
 from synth.model.hardware.fabric import Fabric
-from synth.model.hardware.flat import to_flat
+from synth.model.hardware.flat import flat_links
 from synth.model.routes import find_routes
 from synth.model.sketch.rules import Rules
 from synth.schedule.retiming import times_on
@@ -55,7 +55,7 @@ class Study:
         return result
 
     def question(self, slow_to: float) -> str:
-        model = hashlib.sha256(json.dumps(to_flat(self.fabric) | {"name": ""}).encode()).hexdigest()[:16]
+        model = hashlib.sha256(json.dumps(flat_links(self.fabric) | {"name": ""}).encode()).hexdigest()[:16]
         wanted, limits = self.collective, self.options
         return (
             f"{wanted.name} size={wanted.size} root={wanted.root or 0} slow-to={slow_to} "

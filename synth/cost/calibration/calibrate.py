@@ -5,38 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from synth.arrays import Bools, Floats, Ints
-from synth.cost.calibration.fit import fit_line
-from synth.cost.calibration.readers import Curve, PairTable
+from synth.arrays import Ints
+from synth.cost.calibration.collectives import fit_collective
+from synth.cost.calibration.curve import Curve
+from synth.cost.calibration.fit import Fit, fit_line
+from synth.cost.calibration.job import is_inside, machines, ranks_by_host
+from synth.cost.calibration.readers import PairTable
+from synth.cost.links import link_kinds
 from synth.errors import InputError
-from synth.model.collective.standard import standard
-from synth.model.hardware.fabric import NO_HOST, Fabric
-from synth.model.hardware.faults import apply_faults
+from synth.io.units import format_rate
+from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.load import fabric_of
-from synth.model.hardware.naming import owner
-from synth.model.hardware.schema import GPUS_PER_TRAY, MOST_GPUS_PER_HOST, NVSWITCH
+from synth.model.hardware.profile import Shares
 from synth.model.routes import find_routes
 from synth.model.sketch.rules import Rules
-from synth.solve.baselines import best_baseline
-from synth.solve.budget import Budget
-from synth.solve.problem.setting import Setting
 
-_HUGE = 1 << 50  # bytes, at which only bandwidth counts
+_ALIKE = 1.25  # of the fastest pair over the slowest
 _PLAIN = {"bandwidth": "100 GB/s"}
-
-
-class Fit(NamedTuple):
-    origin: str
-    links: str  # which were changed
-    bandwidth: float  # bytes per second, from end to end
-    overhead: float
-    latency: float
-    errors: Floats  # predicted over measured, less one, for each size or pair
-    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -51,19 +40,24 @@ def calibrate(
     *,
     inside: bool = False,
     anchor: float | None = None,
+    algorithm: str | None = None,
+    protocol: str | None = None,
 ) -> Calibration:
     """Collectives are fitted last, those on one host first, since they depend on all the other links."""
     curves = [one for one in measurements if isinstance(one, Curve)]
     point_to_point = [curve for curve in curves if curve.kind != "collective"]
     if len({curve.kind for curve in point_to_point}) < len(point_to_point):
         raise InputError(f"{point_to_point[-1].origin}: give at most one osu_latency and one osu_bw at a time")
-    fabric, fits = fabric or _plain_fabric(measurements, inside), list[Fit]()
+    given, fits = fabric is not None, list[Fit]()
+    fabric = start = fabric or _plain_fabric(measurements, inside)
     for table in (one for one in measurements if isinstance(one, PairTable)):
-        fabric = _fit_pairs(fabric, table, fits)
+        fabric = _fit_pairs(fabric, table, given, fits)
     if point_to_point:
         fabric = _fit_route(fabric, point_to_point, inside, anchor, fits)
+    fabric = _with_shares_of(fabric, start)
     for curve in sorted((curve for curve in curves if curve.kind == "collective"), key=lambda curve: len(curve.hosts)):
-        fabric = _fit_ring(fabric, curve, anchor, fits)
+        fabric, fit = fit_collective(fabric, curve, anchor, algorithm, protocol)
+        fits.append(fit)
     return Calibration(fabric, tuple(fits))
 
 
@@ -79,34 +73,27 @@ def _plain_fabric(measurements: Sequence[Curve | PairTable], inside: bool) -> Fa
         direct = {"links": {"pairs": list(combinations(range(gpus), 2)), **_PLAIN}}
         # Where only the whole was measured, the links inside must not be what binds.
         switched = {"switches": {"name": "switch", "gpus": {"bandwidth": "10 TB/s"}}}
-        nodes.append(
-            {"gpus": gpus, "nics": {"count": gpus, **_PLAIN}, **({} if gpus == 1 else direct if tables else switched)}
-        )
+        wiring = {} if gpus == 1 else direct if tables and not _looks_switched(tables[0]) else switched
+        nodes.append({"gpus": gpus, "nics": {"count": gpus, **_PLAIN}, **wiring})
     return fabric_of({"name": "calibrated", "nodes": nodes}, "the measured ranks")
 
 
-def _is_inside(fabric: Fabric) -> Bools:
-    hostless = (fabric.host_of == NO_HOST).all()
-    same: Bools = fabric.host_of[fabric.link_src] == fabric.host_of[fabric.link_dst]
-    same &= (fabric.host_of[fabric.link_src] != NO_HOST) | hostless
-    return same
+def _looks_switched(table: PairTable) -> bool:
+    """Every pair is about as fast. A full mesh would look so too, but to assume one could overrate a GPU many times."""
+    rates = table.bandwidth[~np.eye(len(table.bandwidth), dtype=bool)]
+    return len(table.bandwidth) > 2 and bool(rates.max() <= _ALIKE * rates.min())
 
 
-def _hosts(fabric: Fabric) -> list[Ints]:
-    return [fabric.ranks_of(host) for host in range(len(fabric.hosts))] or [np.arange(fabric.rank_count)]
-
-
-def _machines(fabric: Fabric, used: int) -> list[Ints]:
-    """What a log with up to `used` ranks on each calls hosts. An NVLink domain is one host of a model, but several."""
-    machines: list[Ints] = []
-    for ranks in _hosts(fabric):
-        owners = np.array([owner(fabric.nodes[rank]) for rank in ranks])
-        trays = [ranks[owners == name] for name in dict.fromkeys(owners)]
-        each = max(used, GPUS_PER_TRAY)
-        if len(trays) == 1 and used <= MOST_GPUS_PER_HOST < len(ranks) and f"{owners[0]}.{NVSWITCH}" in fabric.nodes:
-            trays = np.split(ranks, range(each, len(ranks), each))
-        machines += trays if max(map(len, trays)) >= used else [ranks]
-    return machines
+def _with_shares_of(fitted: Fabric, start: Fabric) -> Fabric:
+    """Links whose measured rate is now their nominal one must not lose the profile's share of it a second time."""
+    if not fitted.profile:
+        return fitted
+    kinds, shares = link_kinds(start), fitted.profile.share.model_dump()
+    for kind, names in enumerate((("nvlink", "nvls"), ("pcie",), ("network",))):
+        lowered = (start.bandwidth / fitted.bandwidth)[kinds == kind]
+        factor = min(max(float(np.median(lowered)), 1.0), 1 / shares[names[0]]) if len(lowered) else 1.0
+        shares |= {name: min(shares[name] * factor, 1.0) for name in names}
+    return replace(fitted, profile=fitted.profile.model_copy(update={"share": Shares(**shares)}))
 
 
 def _routes(fabric: Fabric, ranks: Ints) -> dict[tuple[int, int], Ints]:
@@ -119,10 +106,10 @@ def _routes(fabric: Fabric, ranks: Ints) -> dict[tuple[int, int], Ints]:
     }
 
 
-def _fit_pairs(fabric: Fabric, table: PairTable, fits: list[Fit]) -> Fabric:
+def _fit_pairs(fabric: Fabric, table: PairTable, given: bool, fits: list[Fit]) -> Fabric:
     """A link is as fast as the fastest pair that crosses it, and as quick as the quickest."""
     count = len(table.bandwidth)
-    hosts = [ranks for ranks in _machines(fabric, count) if len(ranks) == count]
+    hosts = [ranks for ranks in machines(fabric, count) if len(ranks) == count]
     if not hosts:
         raise InputError(
             f"{table.origin} measures {count} GPUs, and {fabric.name} has no host of {count}: give its own model"
@@ -148,6 +135,13 @@ def _fit_pairs(fabric: Fabric, table: PairTable, fits: list[Fit]) -> Fabric:
     errors = np.array([table.bandwidth[pair] / fitted.bandwidth[links].min() - 1 for pair, links in routes.items()])
     best = routes[max(routes, key=lambda pair: table.bandwidth[pair])]
     remark = "the fastest pair's figures; pairs ran one at a time, so sharing and overhead are the model's own"
+    if not given and count > 2:
+        total = format_rate(fitted.bandwidth[is_inside(fitted) & (fitted.link_src == 0)].sum())
+        wiring = "one switch" if _looks_switched(table) else "a direct mesh, with a link for every pair,"
+        remark = (
+            f"pairs ran one at a time, which does not show what they share, so {wiring} was assumed. That gives GPU 0 "
+            f"{total} in all: pass --hardware if the machine is wired otherwise"
+        )
     fits.append(Fit(table.origin, "inside hosts", *_end_to_end(fitted, best), errors, remark))
     return fitted
 
@@ -158,7 +152,7 @@ def _end_to_end(fabric: Fabric, links: Ints) -> tuple[float, float, float]:
 
 def _fit_route(fabric: Fabric, curves: list[Curve], inside: bool, anchor: float | None, fits: list[Fit]) -> Fabric:
     """A stream gives the overhead, and a lone message the overhead and latency together."""
-    hosts, changed = _hosts(fabric), _is_inside(fabric) == inside
+    hosts, changed = ranks_by_host(fabric), is_inside(fabric) == inside
     if not inside and len(hosts) < 2:
         raise InputError(
             f"{curves[0].origin}: {fabric.name} has one host: give a model of two or more, or pass --inside"
@@ -196,55 +190,3 @@ def _fit_route(fabric: Fabric, curves: list[Curve], inside: bool, anchor: float 
         where = "inside hosts" if inside else "between hosts"
         fits.append(Fit(curve.origin, where, bandwidth, overhead, delay, predicted / curve.seconds - 1, remark))
     return fitted
-
-
-def _fit_ring(fabric: Fabric, curve: Curve, anchor: float | None, fits: list[Fit]) -> Fabric:
-    """Scale the links until the model's best rings have the measured slope, and share the intercept among the steps."""
-    hosts, count = _machines(fabric, max(curve.hosts)), sum(curve.hosts)
-    if len(hosts) < len(curve.hosts) or any(len(ranks) < used for ranks, used in zip(hosts, curve.hosts, strict=False)):
-        shape = " + ".join(map(str, curve.hosts))
-        raise InputError(
-            f"{curve.origin} ran on {shape} ranks, which the hosts of {fabric.name} do not have: give a larger model"
-        )
-    kept = np.concatenate([ranks[:used] for ranks, used in zip(hosts, curve.hosts, strict=False)])
-    job, single = [("the measured ranks", f"keep {','.join(map(str, kept))}")], len(set(fabric.host_of[kept])) == 1
-    line, changed = fit_line(curve, anchor), _is_inside(fabric) == single
-    overhead = line.fixed / ((count - 1) * (2 if curve.collective == "allreduce" else 1))
-    fitted = replace(
-        fabric, overhead=np.where(changed, overhead, fabric.overhead), latency=np.where(changed, 0.0, fabric.latency)
-    )
-    for _ in range(4):
-        scale = _ring_time(apply_faults(fitted, job), curve, _HUGE) * line.rate / _HUGE
-        if abs(scale - 1) > 1e-4:
-            fitted = replace(fitted, bandwidth=np.where(changed, fitted.bandwidth * scale, fitted.bandwidth))
-    measured_on = apply_faults(fitted, job)
-    predicted = np.array([_ring_time(measured_on, curve, int(size)) for size in curve.sizes])
-    remark = f"as a ring's {curve.collective}, which cannot tell latency or launch cost from overhead"
-    if single and len(curve.hosts) > 1:
-        remark += f"; its {len(curve.hosts)} hosts were taken to be trays of one NVLink domain"
-    bandwidth = float(np.median(fitted.bandwidth[changed]))
-    fits.append(
-        Fit(
-            curve.origin,
-            "inside hosts" if single else "between hosts",
-            bandwidth,
-            overhead,
-            0.0,
-            predicted / curve.seconds - 1,
-            remark,
-        )
-    )
-    return fitted
-
-
-def _ring_time(fabric: Fabric, curve: Curve, size: int) -> float:
-    setting = Setting.prepare(fabric, standard(curve.collective, fabric.rank_count, size), Rules(), None)
-    time = np.inf
-    for name in ("ring", "multi-ring"):
-        if found := best_baseline(name, setting, None, Budget(np.inf), time):
-            time = found.time
-    if time == np.inf:
-        raise InputError(
-            f"{curve.origin}: {fabric.name} has no ring through the measured ranks: give the machine's own model"
-        )
-    return time

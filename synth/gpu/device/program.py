@@ -11,6 +11,8 @@ from synth.cost.workload import Work, Workload
 from synth.model.collective.collective import Collective
 
 INPUT, OUTPUT, SCRATCH = "i", "o", "s"
+SECOND_SCRATCH = "second scratch"
+_PLAIN = {INPUT, OUTPUT, SCRATCH, SECOND_SCRATCH}  # any other buffer is a FIFO, or holds packets
 
 
 class Pointer(NamedTuple):
@@ -82,7 +84,8 @@ class DeviceProgram:
             for step in steps:
                 if isinstance(step, Move):
                     sources, targets = (tuple([each.rank for each in side]) for side in (step.sources, step.targets))
-                    workload.move(Work(rank, sources, targets, step.length / self.tiles, step.by_switch))
+                    fifo = (any(each.buffer not in _PLAIN for each in side) for side in (step.sources, step.targets))
+                    workload.move(Work(rank, sources, targets, step.length / self.tiles, step.by_switch, *fifo))
                 else:
                     (workload.signal if isinstance(step, Signal) else workload.wait)(step.counter)
         return workload

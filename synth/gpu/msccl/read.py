@@ -28,7 +28,7 @@ class XmlFile(RuntimeFile):
     def __init__(self, text: str, origin: str, target: Target | None = None, root: int = 0) -> None:
         self.origin, self._root, self._targets = origin, root, XML_TARGETS if target is None else (target,)
         self._text, self._algo = text, parse_algo(text, origin)
-        self.rank_count = self._algo.rank_count
+        self.rank_count, self.protocol = self._algo.rank_count, self._algo.protocol
         self._loops = loops_per_buffer(self._algo.collective, self.rank_count)
         self._chunks = self._algo.chunks_per_loop * self._loops  # in the larger buffer
         self._steps = [step for gpu in self._algo.gpus for block in gpu.blocks for step in block.steps]

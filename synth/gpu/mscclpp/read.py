@@ -53,6 +53,7 @@ class JsonFile(RuntimeFile):
     def __init__(self, text: str, origin: str, root: int = 0) -> None:
         self._plan = plan = validate(ExecutionPlan, _parse_strictly(text, origin), origin)
         self.origin, self._root, self.rank_count = origin, root, len(plan.gpus)
+        self.protocol = "LL" if plan.protocol == "LL" else "Simple"
         self._kind = canonical_name(plan.collective)
         self.only_sums = self._kind in ("allreduce", "reducescatter", "reduce")
         self._scratch = max(gpu.scratch_chunks for gpu in plan.gpus)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from synth.gpu.device.program import SCRATCH, DeviceStep, DeviceThread, Move, Pointer, Signal, Wait
+from synth.gpu.device.program import SCRATCH, SECOND_SCRATCH, DeviceStep, DeviceThread, Move, Pointer, Signal, Wait
 from synth.gpu.mscclpp.operations import PACKETS, SIGNALS, WAITS, ChannelEnd, Entry, KernelOp, Operand
 from synth.gpu.mscclpp.tiling import ChunkTiling
 
-SECOND_HALF = {SCRATCH: "second scratch", PACKETS: "second packets"}
+SECOND_HALF = {SCRATCH: SECOND_SCRATCH, PACKETS: "second packets"}
 _WHOLE = slice(None)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import zlib
 
-from synth.cost.simulation import LocalCosts
+from synth.cost.costs import Costs
 from synth.cost.workload import Workload, workload_of
 from synth.errors import InputError
 from synth.gpu.device.program import INPUT, OUTPUT
@@ -54,7 +54,7 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, va
         return _text(collective.name, gpus, packets, sizes.largest, options)
 
     def workload() -> Workload:
-        return workload_of(graph, None) if graph else switched_workload(schedule)
+        return workload_of(graph, None, packets=packets) if graph else switched_workload(schedule)
 
     notes = usage_notes(schedule, options, packets, sizes, sharing)
     if any(rank.packets and rank.scratch for rank in dealt):
@@ -69,7 +69,7 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, va
 
 def _lowered(schedule: Schedule, hosts: list[int], options: ExportOptions, variant: Variant) -> OpGraph:
     graph, packets = build_graph(schedule), _uses_packets(options)
-    read = LocalCosts().byte * float(schedule.collective.shard_bytes[0]) / schedule.chunks_per_shard
+    read = Costs().byte * float(schedule.collective.shard_bytes[0]) / schedule.chunks_per_shard
 
     def by_port(send: GraphOp) -> bool:
         return hosts[send.process] != hosts[send.peer]

@@ -68,7 +68,11 @@ def standard(name: str, rank_count: int, size: int, root: int = 0) -> Collective
 
 def bus_factor(collective: Collective) -> float:
     """What nccl-tests multiplies algorithm bandwidth by to give bus bandwidth."""
-    share = (collective.rank_count - 1) / collective.rank_count
-    if collective.name == "allreduce":
+    return bus_factor_of(collective.name, collective.rank_count)
+
+
+def bus_factor_of(name: str, rank_count: int) -> float:
+    share = (rank_count - 1) / rank_count
+    if name == "allreduce":
         return 2 * share
-    return share if collective.name in ("allgather", "reducescatter", "gather", "scatter", "alltoall") else 1.0
+    return share if name in ("allgather", "reducescatter", "gather", "scatter", "alltoall") else 1.0

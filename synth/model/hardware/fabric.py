@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from synth.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from synth.model.hardware.profile import Profile
 
 NO_HOST = -1
 
@@ -40,6 +43,7 @@ class Fabric:
     latency: Floats  # seconds; overlaps with later messages
     overhead: Floats  # seconds for which each message keeps the link busy
     nics: Mapping[str, Nic] = field(default_factory=dict)  # by name, where the model has them
+    profile: Profile | None = None  # what the links and GPUs really deliver, for expected times
 
     @property
     def node_count(self) -> int:

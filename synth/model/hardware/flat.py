@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import numpy as np
@@ -13,6 +15,7 @@ from synth.errors import InputError
 from synth.io.documents import check_format, suggestion, validate
 from synth.io.schema import Bandwidth, Name, OneOrMore, Seconds, Section
 from synth.model.hardware.fabric import NO_HOST, Fabric, Nic
+from synth.model.hardware.profile import Profile, load_profile
 
 VERSION = 1
 MAX_RANKS = 4096
@@ -28,6 +31,7 @@ class Header(Section):
     version: int = VERSION
     name: Name = "unnamed"
     description: str = ""
+    profile: Any = None  # as `load_profile` takes it
     faults: Annotated[list[str], Field(max_length=MAX_FAULTS), OneOrMore] = Field(default_factory=list)
 
 
@@ -84,7 +88,16 @@ def link_like(figures: Figures, src: str, dst: str, bidirectional: bool = True) 
 
 def from_flat(document: Any, origin: str) -> Fabric:
     check_format(document, "hardware", VERSION, origin, required=False)
-    return build_fabric(validate(FlatModel, document, origin), origin)
+    model = validate(FlatModel, document, origin)
+    return replace(build_fabric(model, origin), profile=stated_profile(model, f"{origin}: profile"))
+
+
+def stated_profile(section: Section, place: str, folder: Path = Path(), below: Profile | None = None) -> Profile | None:
+    """What a `profile` key makes of the profile `below`, which stays if there is no such key."""
+    if "profile" not in section.model_fields_set:
+        return below
+    source = dict(section)["profile"]
+    return None if source is None else load_profile(source, place, folder, below)
 
 
 def build_fabric(model: FlatModel, origin: str) -> Fabric:
@@ -177,8 +190,14 @@ def to_flat(fabric: Fabric) -> dict[str, Any]:
             host: [fabric.nodes[rank] for rank in fabric.ranks_of(number)] for number, host in enumerate(fabric.hosts)
         },
         "switches": switches,
+        **({"profile": fabric.profile.model_dump()} if fabric.profile else {}),
         "links": _link_entries(fabric),
     }
+
+
+def flat_links(fabric: Fabric) -> dict[str, Any]:
+    """The flat form without the profile: all that link times depend on, and what stored results are matched by."""
+    return to_flat(replace(fabric, profile=None))
 
 
 def flat_text(fabric: Fabric) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from synth.io.shipped import names_a_file, shipped_descriptions, shipped_files
 from synth.model.hardware.compact import expand
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.faults import apply_faults
-from synth.model.hardware.flat import MAX_RANKS, VERSION, FlatModel, Header, build_fabric, check_limit
+from synth.model.hardware.flat import MAX_RANKS, VERSION, FlatModel, Header, build_fabric, check_limit, stated_profile
 from synth.model.hardware.lattice import expand_lattice
+from synth.model.hardware.profile import oldest
 from synth.model.hardware.schema import CompactModel, LatticeModel, Nics, Nodes
 
 MAX_TYPE_DEPTH = 8
@@ -41,6 +43,7 @@ def load_hardware(source: str | Path, faults: Sequence[str] = ()) -> Fabric:
 def fabric_of(document: dict[str, Any], origin: str, folder: Path = Path(), faults: Sequence[str] = ()) -> Fabric:
     """A model in any of its forms, with its own faults and then the given ones."""
     model: Header
+    profile = None
     if _is_flat(document):
         model = validate(FlatModel, document, origin)
         fabric = build_fabric(model, origin)
@@ -49,7 +52,8 @@ def fabric_of(document: dict[str, Any], origin: str, folder: Path = Path(), faul
         fabric = expand_lattice(model, origin)
     else:
         model = _compact(document, origin, folder, 0)
-        fabric = expand(model, origin)
+        fabric, profile = expand(model, origin), oldest([nodes.profile for nodes in model.nodes])
+    fabric = replace(fabric, profile=stated_profile(model, f"{origin}: profile", folder, profile))
     placed = [(f"{origin}: faults[{number}]", line) for number, line in enumerate(model.faults)]
     return apply_faults(fabric, placed + [("--fault", line) for line in faults])
 
@@ -90,14 +94,16 @@ def _from_catalogue(source: str) -> tuple[dict[str, Any], Path]:
 
 
 def _compact(document: Any, origin: str, folder: Path, depth: int) -> CompactModel:
-    """The model with each `type` replaced by what it stands for."""
+    """The model with each `type` replaced by what it stands for, and with each node's profile loaded."""
     model = validate(CompactModel, document, origin)
     types: dict[str, Nodes] = {}
     for number, nodes in enumerate(model.nodes):
+        inherited = None
         if nodes.type is not None:
             if nodes.type not in types:
                 types[nodes.type] = node_type(nodes.type, f"{origin}: nodes[{number}].type: ", folder, depth)
-            model.nodes[number] = _overridden(types[nodes.type], nodes)
+            model.nodes[number], inherited = _overridden(types[nodes.type], nodes), types[nodes.type].profile
+        model.nodes[number].profile = stated_profile(nodes, f"{origin}: nodes[{number}].profile", folder, inherited)
     return model
 
 
@@ -115,7 +121,9 @@ def node_type(name: str, place: str, folder: Path = Path(), depth: int = 0) -> N
         raise InputError(f"{place}{name} cannot be a type: use a compact model with one entry under `nodes`")
     if document.get("faults"):
         raise InputError(f"{place}{name} has faults, which a type cannot carry: move them to this file")
-    return _compact(document, str(file), file.parent, depth + 1).nodes[0]
+    model = _compact(document, str(file), file.parent, depth + 1)
+    profile = stated_profile(model, f"{file}: profile", file.parent, model.nodes[0].profile)
+    return model.nodes[0].model_copy(update={"profile": profile})
 
 
 def _given(section: Nodes | Nics) -> dict[str, Any]:

@@ -52,6 +52,7 @@ class Nodes(Section):
     count: Annotated[Count, Field(le=MAX_RANKS)] = 1
     names: Annotated[list[Name], Field(min_length=1, max_length=MAX_RANKS), OneOrMore] | None = None
     gpus: Annotated[Count, Field(le=MAX_RANKS)] | None = None
+    profile: Any = None
     switches: Annotated[list[NodeSwitch], OneOrMore] = Field(default_factory=list)
     links: Annotated[list[NodeLinks], OneOrMore] = Field(default_factory=list)
     nics: Annotated[Nics, BeforeValidator(_count_alone)] = Field(default_factory=Nics)

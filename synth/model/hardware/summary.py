@@ -26,6 +26,12 @@ def summary(fabric: Fabric) -> str:
     for ability, able in (("multicast", fabric.can_multicast), ("reduce", fabric.can_reduce)):
         if count := int(able[fabric.rank_count :].sum()):
             lines.append(f"{counted(count, 'switch', 'switches')} can {ability}")
+    if profile := fabric.profile:
+        share, inside = profile.share, "xGMI" if profile.is_amd else "NVLink"
+        lines.append(
+            f"Profile {profile.name}: links deliver {share.nvlink:.0%} of their rate on {inside}, {share.pcie:.0%} on "
+            f"PCIe and {share.network:.0%} on the network"
+        )
     if fabric.link_count:
         lines += _link_table(fabric)
     if down := [nic_name(name, nic) for name, nic in fabric.nics.items() if not nic.share]:

@@ -40,6 +40,9 @@ def read(text: str, origin: str, assumptions: Assumptions) -> list[Node]:
                 f"lines, for up to {MOST_GPUS} GPUs"
             )
     node.wires = _xgmi_links(tables, assumptions)
+    # An MI300's GPUs are all joined directly, and an MI250's have links of several widths.
+    full = len(node.wires) == node.gpus * (node.gpus - 1) // 2 and len({wire.rate for wire in node.wires}) == 1
+    node.profile = "mi300x" if full else "mi250"
     if node.wires and re.search(rf"{_BUS_ID}\.[1-7]", text):
         assumptions.note("that each partition of a GPU has xGMI links of its own, where in truth they share them")
     numa = dict(

@@ -168,6 +168,7 @@ class _Reader:
 
     def _add_gpu_links(self, node: Node) -> None:
         switched, direct = self._link_counts()
+        node.profile = self._profile(self._gpus[0])
         if not (switched or direct or any("sm" in gpu.attrib for gpu in self._gpus)):
             why = "NVLinks from each GPU to a switch; a skeleton does not show them. An A100 has 12 and an H100 18"
             switched = +Counter(dict.fromkeys(self._slots.values(), self._assumptions.count("nvlinks", 0, why)))
@@ -204,6 +205,12 @@ class _Reader:
         for first in sorted(lone):
             if first % 2 == 0 and first + 1 in lone and self._assumptions.flag("bridges", True, why):
                 seen[first, first + 1] = min(loops[first], loops[first + 1])
+
+    def _profile(self, gpu: Element) -> str:
+        if "gcn" in gpu.attrib:
+            return "mi300x" if re.match(r"(gfx)?9[45]", gpu.attrib["gcn"]) else "mi250"
+        by_generation = ((100, "b200"), (90, "h100"), (80, "a100"), (70, "v100"))
+        return next((name for least, name in by_generation if self._number(gpu, "sm") >= least), "")
 
     def _link_rate(self, gpu: Element) -> Figure:
         if next(self._system.iter("xgmi"), None) is not None:

@@ -34,6 +34,7 @@ class Node:
     wires: list[Wire] = field(default_factory=list)
     nics: list[Port] = field(default_factory=list)
     overheads: tuple[Figure, Figure] | None = None  # inside and between nodes, where the source states them
+    profile: str = ""  # the shipped one that is nearest to its GPUs
 
 
 @dataclass

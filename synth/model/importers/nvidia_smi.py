@@ -32,17 +32,18 @@ class _GpuModel(NamedTuple):
     nvlink: str
     pcie: str
     nic: str
+    profile: str = ""
 
 
-_BLACKWELL = _GpuModel("B200", r"G?B[123]00|Blackwell|Capability: 10\.\d", 18, "50 GB/s", "63 GB/s", "400 Gb/s")
+_BLACKWELL = _GpuModel("B200", r"G?B[123]00|Blackwell|Capability: 10\.\d", 18, "50 GB/s", "63 GB/s", "400 Gb/s", "b200")
 _MODELS = (
     _GpuModel("P100", "P100", 4, "20 GB/s", "15.75 GB/s", "100 Gb/s"),
-    _GpuModel("V100", "V100S?", 6, "25 GB/s", "15.75 GB/s", "100 Gb/s"),
-    _GpuModel("A100", "A[18]00|A30", 12, "25 GB/s", "31 GB/s", "200 Gb/s"),
-    _GpuModel("H100", "G?H[128]00|H20", 18, "25 GB/s", "63 GB/s", "400 Gb/s"),
+    _GpuModel("V100", "V100S?", 6, "25 GB/s", "15.75 GB/s", "100 Gb/s", "v100"),
+    _GpuModel("A100", "A[18]00|A30", 12, "25 GB/s", "31 GB/s", "200 Gb/s", "a100"),
+    _GpuModel("H100", "G?H[128]00|H20", 18, "25 GB/s", "63 GB/s", "400 Gb/s", "h100"),
     _BLACKWELL,
-    _GpuModel("RTX A6000", r"RTX A\d[05]00|RTX 3090|A40", 4, "14 GB/s", "31 GB/s", "100 Gb/s"),
-    _GpuModel("Titan RTX", "TITAN RTX|RTX 2080|Quadro RTX", 2, "25 GB/s", "15.75 GB/s", "100 Gb/s"),
+    _GpuModel("RTX A6000", r"RTX A\d[05]00|RTX 3090|A40", 4, "14 GB/s", "31 GB/s", "100 Gb/s", "a100"),
+    _GpuModel("Titan RTX", "TITAN RTX|RTX 2080|Quadro RTX", 2, "25 GB/s", "15.75 GB/s", "100 Gb/s", "v100"),
 )
 
 _Row = tuple[int, str, list[str], str]  # its line, label and cells, and what follows them
@@ -79,6 +80,7 @@ def read(text: str, origin: str, assumptions: Assumptions) -> list[Node]:
         for island, through in zip(islands, switched, strict=True)
     ]
     model, likely = _model(text, max(counts, default=0), islands, "SOC" in matrix.cells.values())
+    node.profile = "" if likely.endswith("unknown model") else model.profile
     hint = "; Blackwell has as many, and needs nvlink=50GB/s" * likely.endswith("as the H100")
     for island, through, count in zip(islands, switched, counts, strict=True):
         rate = assumptions.rate("nvlink", model.nvlink, f"one NVLink of {likely}{hint}")

@@ -8,6 +8,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from synth.model.hardware.profile import load_profile
 from synth.model.importers.assumptions import Assumptions, Figure
 from synth.model.importers.node import Node, Part
 
@@ -57,8 +58,19 @@ def delays(assumptions: Assumptions, *, between: bool = False) -> tuple[Figure, 
     )
 
 
+def _profile_names(text: str) -> str:
+    if text.lower() == "none":
+        return "null"
+    load_profile(names := text.split(","), "the profile")
+    return quoted(text) if len(names) == 1 else listed(map(quoted, names), 6)
+
+
 def node_lines(node: Node, how_many: str, assumptions: Assumptions) -> list[str]:
     lines = [f"  - {how_many}", f"    gpus: {node.gpus}"]
+    if node.profile or assumptions.is_set("profile"):
+        why = "the device profile for expected times; on RoCE, add it as in profile=h100,roce"
+        profile = assumptions.word("profile", node.profile, why, _profile_names)
+        lines.append(f"    profile: {profile}" + "  # assumed: profile" * (not assumptions.is_set("profile")))
     if node.switches:
         computes = ", multicast: true, reduce: true"
         entries = (f"{{name: {quoted(name)}{computes * able}}}" for name, able in node.switches.items())

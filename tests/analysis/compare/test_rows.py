@@ -9,7 +9,7 @@ import pytest
 import synth
 from benchmarks import baselines as benchmark
 from synth.analysis.compare.comparison import Comparison, Crossover, FileTime, SizeRow
-from synth.analysis.pictures.chart import bandwidth_chart
+from synth.analysis.pictures.comparison import bandwidth_chart
 from synth.cli import main
 from synth.model.hardware.flat import to_flat
 from synth.solve import search

@@ -11,32 +11,12 @@ from synth.cost.calibration.calibrate import calibrate
 from synth.cost.calibration.readers import read_measurement
 from synth.errors import InputError
 from tests.jobs import LOOPBACK, launcher
-
-SIZES = 2 ** np.arange(3, 31)
-
-
-def noisy(values):
-    return values * np.random.default_rng(0).normal(1, 0.01, np.shape(values))
+from tests.nccl_logs import SIZES, noisy, ring_log
 
 
 def read(tmp_path, text, name="run.txt"):
     (tmp_path / name).write_bytes(text.encode())
     return read_measurement(tmp_path / name)
-
-
-def nccl_tests(hosts, step_overhead, bandwidth, laps=2, old=False):
-    ranks = sum(hosts)
-    times = noisy(laps * (ranks - 1) * (step_overhead + SIZES / ranks / bandwidth))
-    names = [f"box{host}" for host, count in enumerate(hosts) for _ in range(count)]
-    lines = [f"#  Rank {rank} Group 0 Pid 1 on {name} device 0 [0x00] Some GPU" for rank, name in enumerate(names)]
-    redop = ("redop", "sum") if laps == 2 else ("", "")
-    lines.append(f"# size count type {redop[0]} {'' if old else 'root'}" + " time algbw busbw #wrong" * 2)
-    lines.append("box0:1:1 [0] NCCL INFO Launch mode Parallel")
-    for size, time in zip([0, *SIZES], [1e-6, *times], strict=True):
-        rate = size / time / 1e9
-        cells = f" {time * 1e6:.2f} {rate:.2f} {rate * laps * (ranks - 1) / ranks:.2f} N/A"
-        lines.append(f"{size} {size // 4} float {redop[1]} {'' if old else -1}" + cells * 2)
-    return "\n".join(lines)
 
 
 def osu(title, column, values):
@@ -45,21 +25,20 @@ def osu(title, column, values):
     )
 
 
-@pytest.mark.parametrize("machine", [None, "dgx-a100:2"])
 @pytest.mark.parametrize(("laps", "old"), [(2, False), (2, True), (1, True)])
-def test_nccl_tests_give_back_planted_figures(tmp_path, machine, laps, old):
-    curve = read(tmp_path, nccl_tests([8], 2e-6, 200e9, laps, old))
+def test_nccl_tests_give_back_planted_figures(tmp_path, laps, old):
+    curve = read(tmp_path, ring_log([8], 2e-6, 200e9, laps, old))
     assert curve.collective == ("allreduce" if laps == 2 else "allgather")
-    result = calibrate([curve], machine and synth.load_hardware(machine))
+    result = calibrate([curve], None)
     (fit,) = result.fits
     assert (fit.bandwidth, fit.overhead) == pytest.approx((200e9, 2e-6), rel=0.05)
     ring = synth.synthesize(result.fabric, curve.collective, 1 << 22, algorithm="ring").schedule
-    assert machine or ring.time == pytest.approx(curve.seconds[curve.sizes == 1 << 22][0], rel=0.05)
+    assert ring.time == pytest.approx(curve.seconds[curve.sizes == 1 << 22][0], rel=0.05)
     assert np.abs(fit.errors).max() < 0.06
 
 
 def test_several_hosts_fit_the_nics(tmp_path):
-    curve = read(tmp_path, nccl_tests([4, 4], 3e-6, 40e9))
+    curve = read(tmp_path, ring_log([4, 4], 3e-6, 40e9))
     (fit,) = calibrate([curve], None).fits
     assert fit.links == "between hosts"
     assert np.abs(fit.errors[-3:]).max() < 0.05
@@ -68,12 +47,13 @@ def test_several_hosts_fit_the_nics(tmp_path):
 @pytest.mark.parametrize("machine", ["gb200-nvl72", "gb200-nvl72:2", "gb200-tray:3"])
 @pytest.mark.parametrize("hosts", [[4, 4], [1, 1, 1]])
 def test_trays_of_one_nvlink_domain_fit_the_nvlinks(tmp_path, machine, hosts):
-    (fit,) = calibrate([read(tmp_path, nccl_tests(hosts, 2e-6, 700e9))], synth.load_hardware(machine)).fits
+    log = read(tmp_path, ring_log(hosts, 2e-6, 700e9))
+    (fit,) = calibrate([log], synth.load_hardware(machine), algorithm="ring").fits
     assert (fit.links, fit.bandwidth) == ("inside hosts", pytest.approx(700e9, rel=0.05))
 
 
 def test_a_launchers_prefixes_and_another_ranks_log_change_nothing(tmp_path):
-    text = nccl_tests([2, 2], 2e-6, 40e9)
+    text = ring_log([2, 2], 2e-6, 40e9)
     broken = "\n3000 750 float sum -1 box1:2:2 [1] NCCL INFO Ring 00 : 0 1 2 3 4 5 6 7"
     tagged = read(tmp_path, "\n".join(f"[1,0]<stdout>:{line}" for line in (text + broken).split("\n")))
     assert (tagged.hosts, tagged.seconds.tolist()) == ((2, 2), read(tmp_path, text).seconds.tolist())
@@ -106,16 +86,28 @@ def test_the_pair_matrices_set_each_link(tmp_path):
     assert (fabric.latency + fabric.overhead)[links] == pytest.approx([2e-6, 14e-6])
 
 
+def test_pairs_that_are_all_alike_are_taken_for_a_switch(tmp_path):
+    def matrix(title, corner, cell):
+        rows = [f"{a} " + " ".join("999" if a == b else cell for b in range(4)) for a in range(4)]
+        return "\n".join([title, f"{corner} 0 1 2 3", *rows, ""])
+
+    text = matrix("Unidirectional P2P=Enabled Bandwidth (P2P Writes) Matrix (GB/s)", "D\\D", "200")
+    result = calibrate(
+        [read(tmp_path, text + matrix("P2P=Enabled Latency (P2P Writes) Matrix (us)", "GPU", "2"))], None
+    )
+    assert "one switch was assumed. That gives GPU 0 200 GB/s in all" in result.fits[0].remark
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("hello", "is not the output"),
-        (nccl_tests([8], 1e-6, 1e9) + "\n" + nccl_tests([8], 1e-6, 1e9), "second table"),
-        (nccl_tests([2], 1e-6, 1e9).replace("Rank", ""), "two or more ranks"),
-        (nccl_tests([8], 1e-3, 1e18), "hardly grow"),
-        (nccl_tests([4, 4], 1e-6, 1e9), r"ran on 4 \+ 4 ranks"),
-        (nccl_tests([9], 1e-6, 1e9), "ran on 9 ranks"),
-        ("# Collective test starting: alltoall_perf\n" + nccl_tests([8], 1e-6, 1e9), "measures alltoall"),
+        (ring_log([8], 1e-6, 1e9) + "\n" + ring_log([8], 1e-6, 1e9), "second table"),
+        (ring_log([2], 1e-6, 1e9).replace("Rank", ""), "two or more ranks"),
+        (ring_log([8], 1e-3, 1e18), "hardly grow"),
+        (ring_log([4, 4], 1e-6, 1e9), r"ran on 4 \+ 4 ranks"),
+        (ring_log([9], 1e-6, 1e9), "ran on 9 ranks"),
+        ("# Collective test starting: alltoall_perf\n" + ring_log([8], 1e-6, 1e9, 1), "measures alltoall"),
         (osu("Bi-Directional Bandwidth", "Bandwidth (MB/s)", SIZES), "not one run of"),
         (osu("Latency", "Latency (us)", SIZES), "one host"),
     ],

@@ -76,7 +76,7 @@ def test_assumptions_are_marked_until_they_are_set(tmp_path):
     values = {
         name: "no" if name == "nvls" else "1 us" if "latency" in name or "overhead" in name else "9 GB/s"
         for name in names
-    }
+    } | {"profile": "a100,roce"}
     stated = imported(tmp_path, SAMPLES["smi"], count=2, **values)
     assert "# assumed:" not in stated.text
     assert links_from(stated.fabric, "network") == {f"node{n}.pcie{p}": 9 for n in (0, 1) for p in (0, 1)}

@@ -1,0 +1,1 @@
+"""Expected times over a range of sizes, and what a measured shortfall points to."""

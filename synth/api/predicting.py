@@ -1,0 +1,167 @@
+"""Expected times, and the calibration of what they rest on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from synth.analysis.prediction.against import file_against, stock_against
+from synth.analysis.prediction.prediction import Prediction, file_prediction, stock_prediction
+from synth.api.hardware import load_hardware
+from synth.cost.calibration.curve import Curve
+from synth.cost.calibration.readers import read_measurement
+from synth.cost.costs import profile_of
+from synth.cost.nccl.calls import BY_SENDS, SEND_RECV, calls_of
+from synth.errors import InputError
+from synth.gpu import files
+from synth.gpu.expected import FileTimer
+from synth.gpu.targets import export_options, protocol_named, target_named
+from synth.io.arguments import optional, plain, unused
+from synth.io.documents import brief, suggestion
+from synth.io.shipped import names_a_file
+from synth.io.text import read_text
+from synth.io.units import parse_size, size_ladder
+from synth.model.collective.standard import NAMES, canonical_name, checked_root
+from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.profile import load_profile
+from synth.model.traffic.load import load_traffic
+from synth.schedule.schedule import Schedule
+
+if TYPE_CHECKING:
+    from synth.cost.calibration.calibrate import Calibration
+
+_ALGORITHMS = ("ring", "tree", "nvls", "nvlstree", "pat")
+_MOST_SIZES, _MOST_LOGGED = 1024, 4096
+_DEFAULT_SIZES = size_ladder(1 << 10, 1 << 30, 4)
+
+
+def predict(
+    hardware: str | Path | Fabric,
+    subject: str | Path | Mapping[str, Any] | Schedule | None = None,
+    sizes: int | str | Iterable[int | str] | None = None,
+    *,
+    profile: str | Path | Mapping[str, Any] | Sequence[Any] | None = None,
+    root: int | None = None,
+    algorithm: str | None = None,
+    protocol: str | None = None,
+    target: str | None = None,
+    instances: int | None = None,
+    against: str | Path | None = None,
+) -> Prediction:
+    """What nccl-tests is expected to print: for the stock library given a collective, or for a schedule or file."""
+    fabric = load_hardware(hardware)
+    if profile is not None:
+        fabric = replace(fabric, profile=load_profile(plain(profile), "--profile", below=fabric.profile))
+    profile_of(fabric)
+    if against is not None and sizes is not None:
+        raise InputError("--against takes its sizes from the log: drop the sizes")
+    listed, (algorithm, protocol) = _sizes(sizes), _forced(algorithm, protocol)
+    is_name = isinstance(subject, str) and canonical_name(subject) in NAMES
+    if found := None if is_name else _plan(fabric, subject, root, protocol, target, instances):
+        unused({"--algorithm": algorithm}, "a schedule or a file is its own algorithm")
+        timer, own_size, notes = found
+        if against is not None:
+            return file_against(timer, fabric, _log(against, timer.file.collective.name), notes)
+        return file_prediction(timer, fabric, listed or ([own_size] if own_size else _DEFAULT_SIZES), notes)
+    assert not isinstance(subject, Schedule)
+    unused({"--target": target, "--instances": instances is not None}, "the stock library runs no exported file")
+    if against is not None:
+        if subject is not None and not is_name:
+            raise InputError(f"--against needs a collective's name or a runtime's file, not {brief(subject)}")
+        log = _log(against, subject if isinstance(subject, str) else None)
+        unused({"--root": root is not None}, "the log names its root")
+        _note_unforced(log.collective in BY_SENDS, algorithm, protocol)
+        return stock_against(fabric, log, algorithm, protocol)
+    if subject is None:
+        raise InputError("name a collective or a file to predict, or pass --against with a log of nccl-tests")
+    if is_name:
+        name = canonical_name(str(subject))
+        calls = calls_of(name, fabric.rank_count, checked_root(name, root))
+    else:
+        traffic = load_traffic(subject, fabric, listed[0] if listed else None, root=root)
+        name, calls, listed = traffic.name, calls_of(traffic, fabric.rank_count), listed or [traffic.size]
+    _note_unforced(all(call.collective == SEND_RECV for call in calls), algorithm, protocol)
+    return stock_prediction(fabric, name, calls, listed or _DEFAULT_SIZES, algorithm, protocol)
+
+
+def calibrate(
+    *logs: str | Path,
+    hardware: str | Path | Fabric | None = None,
+    inside: bool = False,
+    collective: str | None = None,
+    size: int | str | None = None,
+    algorithm: str | None = None,
+    protocol: str | None = None,
+) -> Calibration:
+    """Fit a model to the output of nccl-tests, osu_latency, osu_bw or p2pBandwidthLatencyTest."""
+    from synth.cost.calibration.calibrate import calibrate as fit_model
+
+    if not logs:
+        raise InputError("give one or more files of benchmark output")
+    measurements, forced = [read_measurement(path, collective) for path in logs], _forced(algorithm, protocol)
+    kinds = {each.kind for each in measurements if isinstance(each, Curve)}
+    options = {"--collective": collective, "--algorithm": algorithm, "--protocol": protocol}
+    unused(options if "collective" not in kinds else {}, "no file is from nccl-tests")
+    unused({"--inside": inside and kinds <= {"collective"}}, "no file is from OSU's tests")
+    return fit_model(
+        measurements, None if hardware is None else load_hardware(hardware), inside=inside,
+        anchor=None if size is None else parse_size(size), algorithm=forced[0], protocol=forced[1],
+    )  # fmt: skip
+
+
+def _sizes(sizes: int | str | Iterable[int | str] | None) -> list[int]:
+    """In the order given."""
+    if sizes is None:
+        return []
+    listed = list(map(parse_size, [sizes] if isinstance(sizes, str) or not isinstance(sizes, Iterable) else sizes))
+    if not 0 < len(listed) <= _MOST_SIZES:
+        raise InputError(f"give from 1 to {_MOST_SIZES:,} sizes, not {len(listed):,}")
+    return listed
+
+
+def _forced(algorithm: str | None, protocol: str | None) -> tuple[str | None, str | None]:
+    name = None if algorithm is None else canonical_name(algorithm)
+    if name is not None and name not in _ALGORITHMS:
+        raise InputError(f"the stock library has no algorithm {brief(algorithm)}: {suggestion(name, _ALGORITHMS)}")
+    return name, None if protocol is None else protocol_named(protocol)
+
+
+def _note_unforced(only_sends: bool, algorithm: str | None, protocol: str | None) -> None:
+    if only_sends:
+        unused({"--algorithm": algorithm, "--protocol": protocol}, "the library does this by sends and receives")
+
+
+def _log(path: str | Path, collective: str | None) -> Curve:
+    log = read_measurement(path, collective)
+    if not isinstance(log, Curve) or log.kind != "collective":
+        raise InputError(f"{path} is not from nccl-tests: `synth hardware calibrate` reads the others")
+    if len(log.sizes) > _MOST_LOGGED:
+        raise InputError(f"{path} has {len(log.sizes):,} sizes, and the limit is {_MOST_LOGGED:,}: run with -f 2")
+    return log
+
+
+def _plan(
+    fabric: Fabric, subject: object, root: int | None, protocol: str | None, target: str | None, instances: int | None
+) -> tuple[FileTimer, int | None, list[str]] | None:
+    """For a schedule or a runtime's file: its timer, the size that it was made for, and notes. None for traffic."""
+    if not isinstance(subject, Schedule) and not (isinstance(subject, str | Path) and names_a_file(subject)):
+        return None
+    from synth.analysis.prediction.plans import fastest_export, read_for, targets_on
+    from synth.api.files import checked_schedule
+
+    runtime = None if target is None else target_named(target)
+    if not isinstance(subject, Schedule):
+        if files.recognises(text := read_text(subject)):
+            unused({"--protocol": protocol, "--instances": instances is not None}, "the file states its own")
+            file = read_for(fabric, text, str(subject), runtime, optional("the root", root, 0) or 0)
+            return FileTimer(file, fabric), None, []
+        if not any(word in text for word in ('"synth-schedule"', '"synth-plan"', '"transfers"')):
+            return None
+    schedule = checked_schedule(subject)
+    unused({"--root": root is not None}, "the schedule has its own")
+    options = export_options(False, None, None, instances, protocol)
+    timer = fastest_export(schedule, fabric, [runtime] if runtime else targets_on(fabric), options)
+    note = f"This is the schedule as exported with --target {timer.file.runtime.name} --instances {options.instances}."
+    return timer, schedule.collective.size, [note]

@@ -1,0 +1,39 @@
+"""Measured seconds against bytes."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from synth.arrays import Floats
+from synth.errors import InputError
+
+NUMBER = re.compile(r"\d{1,20}(\.\d{0,20})?([eE][-+]?\d{1,2})?", re.ASCII)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Of a whole collective, of one message alone, or of each message in a stream."""
+
+    origin: str
+    kind: Literal["collective", "one message", "stream"]
+    sizes: Floats
+    seconds: Floats
+    collective: str = ""
+    hosts: tuple[int, ...] = ()  # ranks on each
+    groups: tuple[tuple[int, ...], ...] = ()  # that ran at once. The ranks are numbered host by host
+    root: int = 0
+
+
+def medians(origin: str, sizes: list[float], seconds: list[float]) -> tuple[Floats, Floats]:
+    """By rising size. Repeated sizes give their median."""
+    by_size: dict[float, list[float]] = {}
+    for size, time in zip(sizes, seconds, strict=True):
+        if size > 0 and time > 0:
+            by_size.setdefault(size, []).append(time)
+    if not by_size:
+        raise InputError(f"{origin} has 0 usable sizes: paste the rows of its table whole")
+    return np.array(sorted(by_size)), np.array([np.median(by_size[size]) for size in sorted(by_size)])

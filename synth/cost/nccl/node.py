@@ -1,0 +1,102 @@
+"""One node as a communicator sees it: its own GPUs there, the paths between them, and the NICs that they can use."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from synth.cost.links import NVLINK
+
+OUTSIDE = -1
+# NCCL's types of path, from best to worst. The last is for a model that leaves out the PCIe tree.
+NVL, NVB, PCI, RELAYED = range(4)
+
+
+class Link(NamedTuple):
+    """Between parts of the node, which are numbered with its GPUs first."""
+
+    src: int
+    dst: int
+    rate: float
+    kind: int
+    cable: int  # at a NIC, a number that both directions share
+
+
+class Path(NamedTuple):
+    type: int
+    links: tuple[int, ...]
+
+
+class Port(NamedTuple):
+    """One or more NICs, striped."""
+
+    part: int
+    out: int  # its two links
+    back: int
+    gpus: tuple[int, ...]  # those nearest to it
+
+
+class Node:
+    """Like nodes share one of these, so that each search is made once."""
+
+    def __init__(self, gpus: int, links: tuple[Link, ...], reducing: tuple[int, ...]) -> None:
+        self.gpus, self.links, self._reducing = gpus, links, reducing
+        self._onward: dict[int, list[int]] = defaultdict(list)
+        for number, link in sorted(enumerate(links), key=lambda each: -each[1].rate):
+            if OUTSIDE not in (link.src, link.dst):
+                self._onward[link.src].append(number)
+        self._paths: dict[int, dict[int, Path]] = {}
+
+    def paths(self, src: int) -> dict[int, Path]:
+        """To each part that can be reached."""
+        if src not in self._paths:
+            found = self._paths[src] = {}
+            for type in (NVL, NVB, PCI, RELAYED):
+                if type == NVL or any(link.dst not in found for link in self.links if link.dst != OUTSIDE):
+                    found |= {part: Path(type, links) for part, links in self._reach(src, type) if part not in found}
+        return self._paths[src]
+
+    @cached_property
+    def ports(self) -> list[Port]:
+        """NCCL leaves out a NIC if every GPU has a nearer one."""
+        back = {link.cable: number for number, link in enumerate(self.links) if link.src == OUTSIDE}
+        ends = [(link.src, out, back[link.cable]) for out, link in enumerate(self.links)
+                if link.dst == OUTSIDE and link.cable in back]  # fmt: skip
+        distances = [[self._distance(gpu, part) for gpu in range(self.gpus)] for part, _, _ in ends]
+        nearest = [min(column) for column in zip(*distances, strict=True)]
+        return [
+            Port(*end, tuple(gpu for gpu, distance in enumerate(row) if distance == min(row)))
+            for end, row in zip(ends, distances, strict=True)
+            if any(distance == least < len(self.links) for distance, least in zip(row, nearest, strict=True))
+        ]
+
+    @cached_property
+    def nvls_links(self) -> list[int]:
+        """Both ways between every GPU and a switch that can reduce and multicast, if there is one."""
+        for switch in self._reducing:
+            pairs = {pair for gpu in range(self.gpus) for pair in ((gpu, switch), (switch, gpu))}
+            found = [number for number, link in enumerate(self.links) if link[:2] in pairs]
+            if len(found) == len(pairs) and self.gpus > 1:
+                return found
+        return []
+
+    def _distance(self, gpu: int, part: int) -> int:
+        """In PCIe links, or more than any path has."""
+        path = self.paths(gpu).get(part)
+        return len(path.links) if path and (path.type == PCI or not path.links) else len(self.links)
+
+    def _reach(self, src: int, type: int) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """Breadth first, and wider links first."""
+        found: dict[int, tuple[int, ...]] = {src: ()}
+        queue = [src]
+        for part in queue:
+            yield part, found[part]
+            if part != src and part < self.gpus and type in (NVL, PCI):
+                continue
+            for number in self._onward[part]:
+                link = self.links[number]
+                if link.dst not in found and (link.kind == NVLINK or type >= PCI):
+                    found[link.dst] = (*found[part], number)
+                    queue.append(link.dst)

@@ -1,0 +1,54 @@
+"""The expected time of a runtime's file, size by size."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from synth.cost.binding import what_binds
+from synth.cost.costs import Costs, costs_for, profile_of
+from synth.cost.links import link_kinds
+from synth.cost.simulation import Simulation
+from synth.gpu.device.program import DeviceProgram
+from synth.gpu.loaded import RuntimeFile, require_same_ranks
+from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.profile import Profile
+from synth.model.routes import plain_routes
+
+
+class FileTime(NamedTuple):
+    time: float  # infinite where the file deadlocks
+    binds: str
+    link: int  # the busiest, or -1
+
+
+class FileTimer:
+    """Sizes that the runtime cuts alike share one simulation."""
+
+    def __init__(self, file: RuntimeFile, fabric: Fabric) -> None:
+        require_same_ranks(file, fabric)
+        self.file, self._fabric = file, fabric
+        self._simulations: dict[DeviceProgram, Simulation] = {}
+
+    def prepared(self, size: int) -> tuple[Simulation, float, int]:
+        """With the bytes of a chunk, and the rounds."""
+        program, rounds = self.file.timed_program(size)
+        if program not in self._simulations:
+            self._simulations[program] = Simulation(program.workload(), self._fabric, plain_routes(self._fabric))
+        return self._simulations[program], size / program.collective.largest_weight / program.chunks_per_shard, rounds
+
+    def time(self, size: int, profile: Profile | None = None) -> float:
+        simulation, chunk, rounds = self.prepared(size)
+        return simulation.time(chunk, self._costs(profile), rounds=rounds)
+
+    def explained(self, size: int) -> FileTime:
+        (simulation, chunk, rounds), time = self.prepared(size), self.time(size)
+        if time == math.inf:
+            return FileTime(time, "deadlock", -1)
+        link, link_time, block_time = simulation.busiest(chunk, self._costs(None), rounds=rounds)
+        return FileTime(
+            time, what_binds(self._fabric, link_kinds(self._fabric), time, link, link_time, block_time), link
+        )
+
+    def _costs(self, profile: Profile | None) -> Costs:
+        return costs_for(profile or profile_of(self._fabric), self.file.runtime.format, self.file.protocol)
