@@ -1,4 +1,4 @@
-"""Remakes the table of speed-ups in docs/compare.md: `python -m benchmarks.baselines [CASES.json]`.
+"""Remakes the table of speed-ups in docs/benchmarks.md: `python -m benchmarks.baselines [CASES.json]`.
 
 CASES.json is a list of objects with `hardware` (a catalogue name, a model file or a flat model), `collective` and
 `size`, and optionally `label`, `chunks`, `sketch` and `time_limit`. An object with `schedule`, a saved one, needs
@@ -27,7 +27,7 @@ Case = dict[str, Any]
 
 
 def own_cases() -> list[Case]:
-    machines = {"4 boxes": boxes(4), "3 boxes, a dead NIC": boxes(3, dead_nics=1), "5x5 mesh": grid(5, 5, wrap=False)}
+    machines = {"4 nodes": boxes(4), "3 nodes, a dead NIC": boxes(3, dead_nics=1), "5x5 mesh": grid(5, 5, wrap=False)}
     return [
         {"label": label, "hardware": model, "collective": collective, "size": size}
         for label, model in machines.items()
@@ -77,7 +77,7 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--baseline-time", type=float, default=60.0, help="for all of a case's baselines")
     arguments = parser.parse_args(argv)
     cases, folder = (read_json(arguments.cases), arguments.cases.parent) if arguments.cases else (own_cases(), Path())
-    print("| Machine | Collective | Size | Ours | Best baseline | Its time | Speed-up | Over rings |")
+    print("| Machine | Collective | Size | synth | Best baseline | Its time | Speed-up | Over rings |")
     print("|---|---|---|---|---|---|---|---|")
     speedups = []
     for case in cases:

@@ -1,4 +1,4 @@
-"""Remakes the table of times after lowering in docs/benchmarks.md: `python -m benchmarks.lowering`."""
+"""Prints the simulated times of exports beside their schedules' link times: `python -m benchmarks.lowering`."""
 
 import tempfile
 from pathlib import Path
@@ -12,7 +12,7 @@ SIZE, SECONDS = "1GiB", 10
 
 def main() -> None:
     dead = from_flat(boxes(3, dead_nics=1), "boxes")
-    machines = {"DGX-1": "dgx1", "2 DGX A100": "dgx-a100:2", "3 boxes, a dead NIC": dead}
+    machines = {"DGX-1": "dgx1", "2 DGX A100": "dgx-a100:2", "3 nodes, a dead NIC": dead}
     print("| Machine | Collective | Target | Schedule | Self-timed | With local costs | Under jitter | Blocks |")
     print("|---" * 8 + "|")
     for label, machine in machines.items():

@@ -27,7 +27,7 @@ class Case:
 
 
 def quality() -> Iterator[Case]:
-    dead = "3 boxes, a dead NIC", boxes(3, dead_nics=1)
+    dead = "3 nodes, a dead NIC", boxes(3, dead_nics=1)
     yield Case("DGX-1", "dgx1", "allgather")
     yield Case("DGX-1", "dgx1", "alltoall")
     yield Case("4 NDv2, relay sketch", "ndv2:4", "allgather", options=("--sketch", "ndv2-relay", "--time-limit", "10"))
@@ -36,7 +36,7 @@ def quality() -> Iterator[Case]:
         yield Case(*dead, collective)
     yield Case("5x5 mesh", grid(5, 5, wrap=False), "allreduce")
     yield Case("DGX-1", "dgx1", "allgather", "1MiB", ("--chunks", "2", "--time-limit", "10"))
-    yield Case("4 boxes", boxes(4), "alltoall", "32KiB")
+    yield Case("4 nodes", boxes(4), "alltoall", "32KiB")
     yield Case(*dead, "allgather", "1MiB")
     yield Case(*dead, "allreduce", "16MiB")
 
@@ -47,10 +47,10 @@ def scale() -> Iterator[Case]:
     yield Case("8x8x8 torus", grid(8, 8, 8, wrap=True), "allgather", "512MiB", one_chunk)
     options = ("--gap", "3", "--time-limit", "60")
     for count in (8, 16, 32, 64, 128):
-        yield Case(f"{count} boxes", boxes(count), "allgather", options=options)
-    yield Case("128 boxes", boxes(128), "allreduce", options=options)
-    yield Case("128 boxes", boxes(128), "alltoall", options=options)
-    yield Case("128 boxes, a dead NIC", boxes(128, dead_nics=1), "allgather", options=options)
+        yield Case(f"{count} nodes", boxes(count), "allgather", options=options)
+    yield Case("128 nodes", boxes(128), "allreduce", options=options)
+    yield Case("128 nodes", boxes(128), "alltoall", options=options)
+    yield Case("128 nodes, a dead NIC", boxes(128, dead_nics=1), "allgather", options=options)
 
 
 def measure(case: Case) -> tuple[dict[str, Any], float, float]:
@@ -78,7 +78,7 @@ def quality_row(case: Case) -> dict[str, str]:
     }
     times["Result"] = report["predicted_time"]
     ratios = {name: f"{at / report['lower_bound']:.3f}" if at else "-" for name, at in times.items()}
-    return {"Predicted": format_time(report["predicted_time"]), **ratios, "Wall s": f"{seconds:.1f}"}
+    return {"Link time": format_time(report["predicted_time"]), **ratios, "Wall s": f"{seconds:.1f}"}
 
 
 def scale_row(case: Case) -> dict[str, str]:

@@ -87,7 +87,7 @@ def _load_cached(function: Callable[..., Any]) -> bool:
 def _compile_all(folder: str | None) -> None:
     """All together, so that no later command has to wait. Other processes wait for this one, and load its code."""
     once = "once for this installation" if folder else "each time, until NUMBA_CACHE_DIR names a writable folder"
-    _log.warning("compiling the solver, %s. This takes about 15 s and does not count against the time limit", once)
+    _log.warning("compiling the solver, %s. This takes about 20 s and does not count against the time limit", once)
     with clock.paused(), locked(Path(folder or os.devnull, "compiling.lock")):
         package = Path(__file__).parent
         for path in package.rglob("*.py"):

@@ -40,8 +40,18 @@ def test_a_failing_example_is_noticed(tmp_path):
         run_examples(page, tmp_path)
 
 
+def prose_of(page):
+    return FENCED.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @every_page
 def test_links_lead_somewhere(page):
-    prose = FENCED.sub("", page.read_text(encoding="utf-8"))
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)[^)]*\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target)
