@@ -42,6 +42,11 @@ class Ragged:
         """Row `r` lists, in order, the positions at which `keys` is `r`."""
         return cls(offsets_of(np.bincount(keys, minlength=rows)), np.argsort(keys, kind="stable"))
 
+    @classmethod
+    def runs(cls, keys: Ints, values: Ints) -> Ragged:
+        """A row of `values` for each run of equal `keys`, none of which is negative."""
+        return cls(np.append(np.flatnonzero(np.diff(keys, prepend=-1)), len(keys)), values)
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -55,6 +60,21 @@ class Ragged:
     @property
     def row_of_value(self) -> Ints:
         return np.repeat(np.arange(len(self)), self.lengths)
+
+    @property
+    def firsts(self) -> Ints:
+        """The first value of each row. No row may be empty."""
+        return self.values[self.offsets[:-1]]
+
+    def span(self, first: int, last: int) -> Ints:
+        """The values of the rows `first .. last - 1`."""
+        return self.values[self.offsets[first] : self.offsets[last]]
+
+    def membership(self, width: int) -> Bools:
+        """Row by value: whether the row holds it."""
+        held = np.zeros((len(self), width), bool)
+        held[self.row_of_value, self.values] = True
+        return held
 
     def take(self, rows: Ints) -> Ragged:
         lengths = self.offsets[rows + 1] - self.offsets[rows]

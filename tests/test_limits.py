@@ -113,7 +113,7 @@ def test_work_limited_comparisons_repeat_on_any_number_of_cores(monkeypatch):
 def test_workers_cap_the_threads(workers, threads, monkeypatch):
     monkeypatch.setattr(resources, "cores", lambda: 3)
     meeting = threading.Barrier(threads, timeout=60)
-    used = Budget(60, workers=workers).side_by_side([lambda _: (meeting.wait(), threading.get_ident())[1]] * 6)
+    used = Budget(60, workers=workers).in_parallel([lambda _: (meeting.wait(), threading.get_ident())[1]] * 6)
     assert len(set(used)) == threads
 
 

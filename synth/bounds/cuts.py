@@ -70,7 +70,7 @@ def _bytes_into_parts(demand: Demand, part: Ints, count: int) -> Floats:
     meetings = np.unique(groups.row_of_value * count + part[groups.values])
     group, met = np.divmod(meetings, count)
     needed = np.bincount(met, np.bincount(demand.sinks, demand.volume, len(groups))[group], count)
-    home = part[demand.first_rank(demand.sources)]
+    home = part[demand.groups.firsts[demand.sources]]
     local = (np.bincount(group)[demand.sources] == 1) & np.isin(demand.sinks * count + home, meetings)
     return (needed - np.bincount(home[local], demand.volume[local], count)).astype(float)
 
@@ -102,7 +102,7 @@ def _tighter_cuts(demand: Demand, seconds: float, arcs: float) -> Iterator[Load]
     tails = np.append(fabric.link_src, np.full(fabric.rank_count, origin))
     heads = np.append(fabric.link_dst, np.arange(fabric.rank_count))
     every_arc = network.add_arcs_with_capacity(tails, heads, np.zeros(len(tails), np.int64))
-    suppliers = demand.first_rank(demand.sources)  # of a reduced shard, any one source will do
+    suppliers = demand.groups.firsts[demand.sources]  # of a reduced shard, any one source will do
     targets = demand.distinct_ranks[demand.bytes_by_node(demand.sinks)[demand.distinct_ranks] > 0]
     for target in targets[: int(arcs // cost)].tolist():
         streams = demand.streams_at(target, demand.sinks)

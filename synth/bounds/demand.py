@@ -97,6 +97,3 @@ class Demand:
     def streams_at(self, rank: int, side: Ints) -> Ints:
         """The streams that have `rank` among their `side`, which is `sources` or `sinks`."""
         return np.flatnonzero(self.groups_meeting(np.arange(self.fabric.node_count) == rank)[side])
-
-    def first_rank(self, groups: Ints) -> Ints:
-        return self.groups.values[self.groups.offsets[groups]]

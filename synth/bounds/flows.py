@@ -20,7 +20,7 @@ def flow_loads(demand: Demand, whole: Fabric, effort: float) -> Iterator[Load]:
     fabric, single = demand.fabric, demand.groups.lengths == 1
     streams = np.flatnonzero(single[demand.sources] & single[demand.sinks])
     traffic = np.zeros((fabric.node_count, fabric.rank_count))  # to a node, from a rank
-    ends = demand.first_rank(demand.sinks[streams]), demand.first_rank(demand.sources[streams])
+    ends = demand.groups.firsts[demand.sinks[streams]], demand.groups.firsts[demand.sources[streams]]
     np.add.at(traffic, ends, demand.volume[streams])
     np.fill_diagonal(traffic, 0)
     if min(traffic.any(axis=0).sum(), traffic.any(axis=1).sum()) < 2:

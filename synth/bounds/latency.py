@@ -24,7 +24,7 @@ def path_bounds(demand: Demand, chunks_per_shard: int | None, effort: float) -> 
         sinks = groups.take(np.unique(demand.sinks[streams])).values
         arrival = np.nan_to_num(_earliest_arrivals(fabric, source, piece)[sinks], posinf=0)
         sink = int(sinks[arrival.argmax()])
-        subject = "one chunk's quickest way" if piece else "the latency and overheads"
+        subject = "the fastest path of one chunk" if piece else "the latency and overheads"
         reason = f"{subject} from {fabric.nodes[source]} to {fabric.nodes[sink]}"
         yield Bound(float(arrival.max()), reason, {"kind": "path", "source": source, "sink": sink}, chunks_per_shard)
 

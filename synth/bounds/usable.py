@@ -5,6 +5,7 @@ import numpy as np
 from synth.arrays import Bools, Floats, Ints
 from synth.bounds.distances import distances_from
 from synth.model.hardware.fabric import Fabric
+from synth.model.routes import allowed_pairs
 from synth.model.sketch.rules import Rules
 
 _MOST_RANKS_UNSKETCHED = 128  # past this, a few idle PCIe links are not worth the search
@@ -13,19 +14,10 @@ _MOST_RANKS_UNSKETCHED = 128  # past this, a few idle PCIe links are not worth t
 def usable_links(fabric: Fabric, rules: Rules) -> Bools:
     usable = np.ones(fabric.link_count, bool)
     if rules.banned_pairs or fabric.rank_count <= _MOST_RANKS_UNSKETCHED:
-        usable &= _on_some_route(fabric, _allowed_pairs(fabric, rules))
+        usable &= _on_some_route(fabric, allowed_pairs(fabric, rules))
     for links in rules.banned_links.values():
         usable[links] = False
     return usable
-
-
-def _allowed_pairs(fabric: Fabric, rules: Rules) -> Bools:
-    endpoint = fabric.can_multicast | fabric.can_reduce
-    allowed: Bools = np.outer(endpoint, endpoint)
-    for banned in rules.banned_pairs.values():
-        allowed[: fabric.rank_count, : fabric.rank_count] &= ~banned
-    np.fill_diagonal(allowed, False)
-    return allowed
 
 
 def _on_some_route(fabric: Fabric, allowed: Bools) -> Bools:

@@ -103,14 +103,14 @@ def write_atomically(path: str | Path, text: str | Iterable[str]) -> None:
 
 
 def _replace(target: Path, pieces: Iterable[str]) -> None:
-    draft = target.with_name(f".synth-{os.urandom(8).hex()}.tmp")
+    temporary = target.with_name(f".synth-{os.urandom(8).hex()}.tmp")
     try:
-        with draft.open("x", encoding="utf-8", newline="\n") as file:
+        with temporary.open("x", encoding="utf-8", newline="\n") as file:
             if target.exists():
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
             file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        temporary.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from synth.arrays import BoolMatrix, Floats, IntMatrix, Ints, Ragged
+from synth.arrays import BoolMatrix, Bools, Floats, IntMatrix, Ints, Ragged
 from synth.compiled import inner, kernel
 from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.model.sketch.rules import Rules
@@ -38,14 +38,20 @@ class Routes:
         return np.append(by_link, 0.0)[self.links]
 
 
-def find_routes(fabric: Fabric, rules: Rules) -> Routes:
-    """Of a pair's routes with the fewest links, take the widest, and spread pairs over equally wide ones."""
+def allowed_pairs(fabric: Fabric, rules: Rules) -> Bools:
+    """Node by node: whether the first may send a transfer to the second."""
     endpoint = fabric.can_multicast | fabric.can_reduce
-    allowed = np.outer(endpoint, endpoint)
+    allowed: Bools = np.outer(endpoint, endpoint)
     np.fill_diagonal(allowed, False)
     for banned in rules.banned_pairs.values():
         allowed[: fabric.rank_count, : fabric.rank_count] &= ~banned
-    width = fabric.bandwidth.copy()
+    return allowed
+
+
+def find_routes(fabric: Fabric, rules: Rules) -> Routes:
+    """Of a pair's routes with the fewest links, take the widest, and spread pairs over equally wide ones."""
+    endpoint = fabric.can_multicast | fabric.can_reduce
+    allowed, width = allowed_pairs(fabric, rules), fabric.bandwidth.copy()
     for links in rules.banned_links.values():
         width[links] = 0.0
     # Ends are grouped by the switches that they add to a route's choice: their host's, if it has any.

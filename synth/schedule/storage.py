@@ -94,7 +94,7 @@ def schedule_from_document(document: object, origin: str) -> Schedule:
     orbit = _read_orbit(record.record("orbit"), fabric, collective.shard_count * chunks_per_shard)
     symmetry = _read_symmetry(record, fabric)
     if (len(orbit.chunks.values) + len(orbit.via.values)) * symmetry.order > MOST_HOPS:
-        raise record.error("orbit", f"expands past the limit of {MOST_HOPS:,} chunk hops: use fewer chunks")
+        raise record.error("orbit", f"expands past the limit of {MOST_HOPS:,} hops: use fewer chunks")
     time, bound, stage = record.seconds("time"), _read_bound(record.record("bound")), record.text("stage")
     rules = _read_rules(record, fabric)
     return Schedule(fabric, collective, chunks_per_shard, orbit, symmetry, time, bound, stage, rules)

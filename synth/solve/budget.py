@@ -131,7 +131,7 @@ class Budget:
         """Count a step's work, in about the seconds that it takes on one core."""
         self._work += work
 
-    def side_by_side(self, jobs: Sequence[Callable[[Budget], T]], memory: float = 0.0) -> list[T]:
+    def in_parallel(self, jobs: Sequence[Callable[[Budget], T]], memory: float = 0.0) -> list[T]:
         """Run jobs on threads, each counting its own work. The longest is charged. Each takes `memory` bytes."""
         shares = [copy.copy(self) for _ in jobs]
         with ThreadPoolExecutor(max(1, int(min(self.workers, self.memory / 2 / max(memory, 1))))) as pool:

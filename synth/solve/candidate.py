@@ -87,7 +87,7 @@ class Candidate:
 
     @cached_property
     def connection(self) -> Ints:
-        return self.flow.connection[self.messages.values[self.messages.offsets[:-1]]]
+        return self.flow.connection[self.messages.firsts]
 
     @cached_property
     def size(self) -> Floats:
@@ -102,7 +102,7 @@ class Candidate:
         """One transfer of each orbit, on the route that stands for its connection."""
         flow, problem, hops = self.flow, self.problem, self.messages.values
         network, fabric = problem.network, problem.fabric
-        first = hops[self.messages.offsets[:-1]]
+        first = self.messages.firsts
         route = network.connection_route[flow.connection[first]]
         digits = problem.collective.rank_digits if network.symmetry.order > 1 else 0
         chunks = rename_chunks(

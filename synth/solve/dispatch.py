@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from synth.arrays import Floats, IntMatrix, Ints, Ragged
-from synth.compiled import inner, kernel
+from synth.compiled import allocating, inner, kernel
 from synth.schedule.timing import Connections
 from synth.solve.candidate import Candidate, Flow
 from synth.solve.timing import time_trees
@@ -57,17 +57,24 @@ class Dispatcher:
         return Ragged(offsets, hops), arrival
 
 
+@allocating
+def _count_writers(writes: Ints, values: int) -> tuple[Ints, Ints, int]:
+    """By value, the hops that write it; and room for all values, which begins with so many that have no writer."""
+    missing, complete, count = np.full(values, 0), np.full(values, 0), 0
+    for value in writes:
+        missing[value] += 1
+    for value in range(values):
+        if missing[value] == 0:
+            complete[count] = value
+            count += 1
+    return missing, complete, count
+
+
 @kernel
 def _longest_chains(reader_start: Ints, readers: Ints, writes: Ints, duration: Floats) -> Floats:
     values = len(reader_start) - 1
-    missing, stack, ready, chain = np.full(values, 0), np.full(values, 0), np.zeros(values), np.zeros(len(writes))
-    for value in writes:
-        missing[value] += 1
-    top = 0
-    for value in range(values):
-        if missing[value] == 0:
-            stack[top] = value
-            top += 1
+    missing, stack, top = _count_writers(writes, values)
+    ready, chain = np.zeros(values), np.zeros(len(writes))
     while top:
         top -= 1
         value = stack[top]
@@ -124,18 +131,12 @@ def _simulate(
     count, width, values = len(writes), resources.shape[1], len(reader_start) - 1
     heap, sent, offsets, arrival = np.full(count, 0), np.full(count, 0), np.full(count + 1, 0), np.zeros(count)
     waiting, looked, woken = np.full(len(latency), 0), np.full(len(latency), -1), np.full(len(latency), 0)
-    free, missing, complete = np.zeros(len(overhead)), np.full(values, 0), np.full(values, 0)
-    for value in writes:
-        missing[value] += 1
-    completed = 0
-    for value in range(values):
-        if missing[value] == 0:
-            complete[completed] = value
-            completed += 1
+    free = np.zeros(len(overhead))
+    missing, complete, completed = _count_writers(writes, values)
     events = [(0.0, -1)]  # a message's arrival by its number, or a resource's release as -1 - resource
     offers = [(0.0, 0)]
     offers.pop()
-    messages, done, turn = 0, 0, 0
+    messages, done, moment = 0, 0, 0
     while events:
         now = events[0][0]
         soon, awake = now + 1e-9 * now, 0
@@ -151,18 +152,18 @@ def _simulate(
             else:
                 for place in range(user_start[-1 - event], user_start[-event]):
                     connection = users[place]
-                    if waiting[connection] and looked[connection] != turn:
-                        looked[connection], woken[awake] = turn, connection
+                    if waiting[connection] and looked[connection] != moment:
+                        looked[connection], woken[awake] = moment, connection
                         awake += 1
         for fresh in range(completed):
             for place in range(reader_start[complete[fresh]], reader_start[complete[fresh] + 1]):
                 connection = queue_of[readers[place]]
                 _enqueue(heap, room[connection], waiting[connection], readers[place], urgency)
                 waiting[connection] += 1
-                if looked[connection] != turn:
-                    looked[connection], woken[awake] = turn, connection
+                if looked[connection] != moment:
+                    looked[connection], woken[awake] = moment, connection
                     awake += 1
-        completed, turn = 0, turn + 1
+        completed, moment = 0, moment + 1
 
         for place in range(awake):
             connection = woken[place]

@@ -96,7 +96,7 @@ class ParameterSearch:
             for trial, rng in zip(trials, pool.rng.spawn(len(trials)), strict=True)
         ]  # fmt: skip
         scores, hops = [], setting.hops_per_chunk * max((trial.chunks for trial in trials), default=0)
-        for built in pool.budget.side_by_side(jobs, SEARCH.bytes_per_hop * hops):
+        for built in pool.budget.in_parallel(jobs, SEARCH.bytes_per_hop * hops):
             scores.append(pool.offer(built[0], _STAGES[built[1].method]) if built else np.inf)
             if built and scores[-1] < np.inf:
                 self._results.append((scores[-1], built[1]))

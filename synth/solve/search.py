@@ -139,8 +139,7 @@ def _why_stopped(pool: Pool) -> str:
 
 
 def moves_data(collective: Collective) -> bool:
-    groups = collective.groups
-    first = groups.values[groups.offsets[:-1]]
+    first = collective.groups.firsts
     alone = (collective.source_counts == 1) & (collective.sink_counts == 1)
     return not (alone & (first[collective.sources] == first[collective.sinks])).all()
 

@@ -97,7 +97,7 @@ class _Proof:
         np.fill_diagonal(distance, 0)
         _settle(distance, self.src, self.dst, lengths[self.open])
         shards = (collective.source_counts == 1) & (collective.sink_counts == 1)
-        source, sink = (groups.values[groups.offsets[side[shards]]] for side in (collective.sources, collective.sinks))
+        source, sink = (groups.firsts[side[shards]] for side in (collective.sources, collective.sinks))
         travel = (distance[sink, source] * collective.shard_bytes[shards]).sum()
         return self._time_to_carry(lengths[self.open], travel)
 
@@ -139,12 +139,12 @@ class _Proof:
         for node, busy, latency in zip(*(column.tolist() for column in columns), strict=True):
             if self.endpoint[node]:
                 ports[node].append((busy + latency, busy))
-        turns = np.full(ranks, inf)  # by message: the soonest that any node completes it
+        soonest = np.full(ranks, inf)  # by message: when any node can first complete it
         for links in {tuple(sorted(links)) for links in ports.values()}:
-            turns = np.minimum(turns, list(islice(heapq.merge(*(count(*link) for link in links)), ranks)))
+            soonest = np.minimum(soonest, list(islice(heapq.merge(*(count(*link) for link in links)), ranks)))
         held, sent = np.zeros(ranks), np.zeros(ranks, np.int64)
         for holders in range(1, ranks):
-            offers = held[:holders] + turns[sent[:holders]]
+            offers = held[:holders] + soonest[sent[:holders]]
             held[holders] = offers.min()
             sent[offers.argmin()] += 1
         return float(held[-1])

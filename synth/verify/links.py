@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from synth.arrays import Floats, Ragged, offsets_of
+from synth.model.hardware.naming import link_name
 from synth.schedule.schedule import Schedule
 from synth.verify.wording import node_name, step_error, step_name
 
@@ -60,10 +61,9 @@ def check_capacity(schedule: Schedule, timeline: Timeline) -> None:
     clashes = np.flatnonzero(early)
     if len(clashes):
         place = clashes[step[clashes + 1].argmin()]
-        tail, head = fabric.nodes[fabric.link_src[link[place]]], fabric.nodes[fabric.link_dst[link[place]]]
         raise step_error(
             schedule,
             step[place + 1],
-            f"overlaps on the link {tail} -> {head} with {step_name(schedule, step[place])}, "
+            f"overlaps on the link {link_name(fabric, link[place])} with {step_name(schedule, step[place])}, "
             f"which holds it until {released[place] * 1e6:.9g} us",
         )

@@ -7,6 +7,7 @@ import numpy as np
 from synth.arrays import Ints, Ragged
 from synth.errors import CheckError
 from synth.model.hardware.fabric import NO_HOST
+from synth.model.hardware.naming import link_name
 from synth.schedule.schedule import Schedule
 from synth.schedule.symmetry import rename_chunks
 from synth.verify.history import NONE, History
@@ -54,14 +55,11 @@ def _check_bans(schedule: Schedule, links: Ragged) -> None:
     for entry, banned in schedule.rules.banned_pairs.items():
         steps = _between_ranks(schedule)
         for step in steps[banned[transfers.src[steps], transfers.dst[steps]]][:1]:
-            raise step_error(schedule, step, f"{_breaks(schedule, entry)}: the one may not send to the other")
+            raise step_error(schedule, step, f"{_breaks(schedule, entry)}: its sender may not send to its receiver")
     for entry, closed in schedule.rules.banned_links.items():
         for place in np.flatnonzero(np.isin(links.values, closed))[:1]:
-            link = links.values[place]
-            name = f"{fabric.nodes[fabric.link_src[link]]} -> {fabric.nodes[fabric.link_dst[link]]}"
-            raise step_error(
-                schedule, links.row_of_value[place], f"{_breaks(schedule, entry)}: it uses the link {name}"
-            )
+            problem = f"{_breaks(schedule, entry)}: it uses the link {link_name(fabric, links.values[place])}"
+            raise step_error(schedule, links.row_of_value[place], problem)
 
 
 def _check_exits(schedule: Schedule) -> None:
@@ -69,7 +67,7 @@ def _check_exits(schedule: Schedule) -> None:
     if exits is None:
         return
     step, shard = transfers.chunks.row_of_value, transfers.chunks.values // schedule.chunks_per_shard
-    owner = collective.groups.values[collective.groups.offsets[collective.sources[shard]]]
+    owner = collective.groups.firsts[collective.sources[shard]]
     src, host_of = transfers.src[step], schedule.fabric.host_of
     home = host_of[owner]
     leaves = (home != NO_HOST) & (host_of[src] == home) & (host_of[transfers.dst[step]] != home)
@@ -108,7 +106,7 @@ def _check_hops(schedule: Schedule, history: History, most: int) -> None:
     hops = np.array(depth)[origin] + copies
     for write in history.final[hops[history.final] > most][:1]:
         problem = f"chunk {history.chunk[write]} has taken {hops[write]} transfers to get there, more than {most}"
-        raise step_error(schedule, history.step[write], f"{_breaks(schedule, 'max_hops')}: {problem}")
+        raise step_error(schedule, history.step[write], f"{_breaks(schedule, 'longest_path')}: {problem}")
 
 
 def _check_pins(schedule: Schedule, history: History, holds: list[int]) -> None:

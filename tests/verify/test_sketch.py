@@ -30,7 +30,7 @@ def test_banned_pairs_and_links():
 
 @pytest.mark.parametrize(("name", "hops"), [("allgather", 3), ("reducescatter", 3), ("allreduce", 6)])
 def test_max_hops(name, hops):
-    holds(on_ring(name, 4), "max_hops", hops, hops - 1, f"has taken {hops} transfers")
+    holds(on_ring(name, 4), "max_hops", hops, hops - 1, f"breaks longest_path .* has taken {hops} transfers")
 
 
 @pytest.mark.parametrize("name", ["allgather", "reducescatter"])

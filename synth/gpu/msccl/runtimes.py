@@ -3,7 +3,7 @@
 from synth.gpu.targets import TARGETS, Target
 
 XML_TARGETS = tuple(target for target in TARGETS.values() if target.format == "msccl")
-FIFO_DEPTH = {"Simple": 2, "LL": 8, "LL128": 8}  # unread messages a connection
+FIFO_DEPTH = {"Simple": 2, "LL": 8, "LL128": 8}  # unread messages per connection
 MAX_ELEMENTS = 4095  # <algo>, every <gpu>, and one rank's blocks and steps
 MAX_CHILDREN = 1024
 MAX_CLASSIC_FILES = 4

@@ -117,11 +117,11 @@ def _hosts(model: CompactModel, entry_of: dict[str, int], place: str) -> dict[st
     for domain, members in domains.items():
         for name in members:
             if name not in entry_of:
-                raise InputError(f"{place}: {domain} lists {name!r}, no node: {suggestion(name, names)}")
+                raise InputError(f"{place}: {domain} lists {name!r}, which is not a node: {suggestion(name, names)}")
             if len(members) == 1:
                 continue
             if host_of[name] != name or domain in entry_of:
-                raise InputError(f"{place}: {name} is listed twice, or {domain} is also a node's name: mend that")
+                raise InputError(f"{place}: {name} is listed twice, or a node is also named {domain}: change one")
             if all(switch.name != NVSWITCH for switch in model.nodes[entry_of[name]].switches):
                 raise InputError(f"{place}: {name} has no switch named {NVSWITCH} to share: add one, or leave it out")
             host_of[name] = domain
@@ -183,7 +183,7 @@ def _served_groups(nics: Nics, board: _Board) -> dict[tuple[str, ...], list[int]
         groups.setdefault(parts, []).append(nic)
     for part, times in Counter(part for group in groups for part in group).items():
         if times > 1:
-            raise InputError(f"{board.place}.nics.serves: {part} is in unlike groups: put it in one")
+            raise InputError(f"{board.place}.nics.serves: {part} is in two different groups: put it in one")
     return groups
 
 

@@ -24,9 +24,11 @@ def expand_lattice(model: LatticeModel, origin: str) -> Fabric:
     count = math.prod(dimension.size for dimension in dimensions)
     check_limit(count, MAX_RANKS, "ranks", origin)
     flat = FlatModel.model_construct(name=model.name, ranks=[f"chip{rank}" for rank in range(count)])
-    box = math.prod(dimension.size for dimension in dimensions[: model.host_dimensions])
+    per_host = math.prod(dimension.size for dimension in dimensions[: model.host_dimensions])
     if model.host_dimensions:
-        flat.hosts = {f"node{host}": flat.ranks[host * box : (host + 1) * box] for host in range(count // box)}
+        flat.hosts = {
+            f"node{host}": flat.ranks[host * per_host : (host + 1) * per_host] for host in range(count // per_host)
+        }
     all_whole = all(dimension.size % dimension.wraps_at == 0 for dimension in dimensions)
     stride = 1
     for axis, dimension in enumerate(dimensions):
@@ -37,7 +39,7 @@ def expand_lattice(model: LatticeModel, origin: str) -> Fabric:
         closed = all_whole if model.wrap_together else size % dimension.wraps_at == 0
         for base in range(0, count, stride * size):
             if dimension.kind == "switch":
-                host = f"node{base // box}" if axis < model.host_dimensions else None
+                host = f"node{base // per_host}" if axis < model.host_dimensions else None
                 for first in range(base, base + stride) if size > 1 else ():
                     switch = Switch(name=f"switch{axis}-{first}", host=host)
                     flat.switches.append(switch)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
 
 from synth.errors import InputError
 from synth.io.documents import suggestion
@@ -15,10 +16,9 @@ _KEYS = {"tiers": ("tiers", "rails"), "switches": ("tree",), "oversubscription":
 Ports = Mapping[str, Sequence[Link]]  # by host: its links to the network, whose far end is yet to be chosen
 
 
-class _Tree:
-    def __init__(self) -> None:
-        self.parents: dict[str, list[str]] = {}
-        self.oversubscription: dict[str, float] = {}
+class _Tree(NamedTuple):
+    parents: dict[str, list[str]]
+    oversubscription: dict[str, float]
 
 
 def add_network(flat: FlatModel, network: NetworkSection, ports: Ports, place: str) -> None:
@@ -27,7 +27,7 @@ def add_network(flat: FlatModel, network: NetworkSection, ports: Ports, place: s
             raise InputError(f"{place}: `{key}` goes with the kind {' or '.join(kinds)}, not {network.kind}: remove it")
     if network.kind == "tiers" and not network.tiers:
         raise InputError(f"{place}: list the `tiers`, such as {{name: leaf, size: 4, oversubscription: 2}}")
-    tree = _Tree()
+    tree = _Tree({}, {})
     if network.kind == "tree":
         _listed(tree, network, ports, place)
     elif network.kind in ("rails", "rail-only"):
@@ -65,7 +65,7 @@ def _rails(tree: _Tree, network: NetworkSection, ports: Ports) -> None:
         top = Level.model_construct(name="switch", size=len(on_rail), oversubscription=network.oversubscription)
         tops.append(_tiers(tree, network.tiers, on_rail, f"rail{rail}.", top))
     if network.kind == "rails" and len(tops) > 1:
-        tree.parents |= {top: [NETWORK] for top in tops} | {NETWORK: []}
+        tree.parents.update({top: [NETWORK] for top in tops} | {NETWORK: []})
 
 
 def _listed(tree: _Tree, network: NetworkSection, ports: Ports, place: str) -> None:
@@ -78,7 +78,8 @@ def _listed(tree: _Tree, network: NetworkSection, ports: Ports, place: str) -> N
         for known, what, names in ((ports, "node", switch.nodes), (tree.parents, "switch", switch.switches)):
             for name in dict.fromkeys(names):
                 if name not in known:
-                    raise InputError(f"{place}: {switch.name} lists {name!r}, no {what}: {suggestion(name, known)}")
+                    hint = suggestion(name, known)
+                    raise InputError(f"{place}: {switch.name} lists {name!r}, which is not a {what}: {hint}")
                 (leaves if what == "node" else tree.parents)[name].append(switch.name)
     for host, links in ports.items():
         if links and not leaves[host]:
@@ -97,7 +98,9 @@ def _join(flat: FlatModel, network: NetworkSection, tree: _Tree, ports: Ports, p
     try:
         downward = list(TopologicalSorter(tree.parents).static_order())
     except CycleError as error:
-        raise InputError(f"{place}: the switches {', '.join(error.args[1][:8])} are under each other") from None
+        raise InputError(
+            f"{place}: the switches {', '.join(error.args[1][:8])} are under each other in a circle"
+        ) from None
     for switch in reversed(downward):
         for parent in tree.parents[switch] if intake[switch] else ():
             rate = intake[switch] / tree.oversubscription[switch] / len(tree.parents[switch])

@@ -83,7 +83,7 @@ def _tables(text: str, origin: str) -> dict[str, Table]:
         if title := next((title for title in _TITLE.finditer(line) if title.lastindex), None):
             rows = []
             if tables.setdefault(title[1].split()[0] if title[1] else "NUMA", rows) is not rows:
-                raise InputError(f"{origin}, line {number}: a second table of this kind: give one node's output a file")
+                raise InputError(f"{origin}, line {number}: a second table of this kind: use one file per node")
         elif _TITLE.search(line) and line.strip("= "):
             rows = []
         elif row := _ROW.fullmatch(line[:20_000]):

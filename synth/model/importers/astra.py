@@ -52,9 +52,9 @@ def read(document: Mapping[str, Any], origin: str, assumptions: Assumptions) -> 
         figures = f"bandwidth: {rate * parallel:.10g} {'GB' if old else 'GiB'}/s, latency: {latency:.10g} ns"
         line = f"  - {{kind: {kind}, size: {size:.15g}, {figures}, overhead: {time_text(overhead)}}}"
         lines.append(marked(line, overhead))
-    boxed = len(lines) > 1 and str(lists[0][0]).lower() == "switch"
+    has_hosts = len(lines) > 1 and str(lists[0][0]).lower() == "switch"
     unit = ["# ASTRA-sim takes a GB as 2^30 bytes."] * (not old)
-    return [*unit, *["host_dimensions: 1"] * boxed, "dimensions:", *lines]
+    return [*unit, *["host_dimensions: 1"] * has_hosts, "dimensions:", *lines]
 
 
 def _number(value: Any, place: str) -> float:

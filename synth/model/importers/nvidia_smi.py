@@ -116,7 +116,7 @@ def _rows(text: str, origin: str) -> tuple[list[_Row], int]:
     if len(tables) == 2 and _PCIE_ONLY.search(text):
         tables = [max(tables, key=lambda table: any(cell[:2] == "NV" for row in table for cell in row[2]))]
     if len(tables) > 1:
-        raise InputError(f"{origin}, line {tables[1][0][0]}: a second matrix begins: give one node's matrix a file")
+        raise InputError(f"{origin}, line {tables[1][0][0]}: a second matrix begins: put each node's in its own file")
     return tables[0] if tables else [], header_gpus
 
 
@@ -141,7 +141,7 @@ def _matrix(text: str, origin: str) -> _Matrix:
             place < gpus
         ):
             raise InputError(
-                f"{where}: the X of {label} is off the diagonal: give one node's matrix a file, with no row missing"
+                f"{where}: the X of {label} is off the diagonal: paste the matrix of one node, with no row missing"
             )
         for other, cell in enumerate(row_cells):
             earlier = cells.get((other, place), cell) if other < place else cell

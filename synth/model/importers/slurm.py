@@ -95,7 +95,7 @@ def _network(entries: Sequence[_Entry], origin: str, assumptions: Assumptions) -
     if not leaves:
         raise InputError(f"{origin} lists no Nodes=: a model needs hosts")
     if twice := [host for host, count in leaves.items() if count > 1]:
-        assumptions.note(f"that a host under several switches, as {twice[0]} is, deals its NICs out over them in order")
+        assumptions.note(f"that a host under several switches, as {twice[0]} is, spreads its NICs over them in order")
     _add_root(switches, assumptions)
     ratio = assumptions.number("oversubscription", 1, "the file gives no uplink speeds", least=0.01)
     lines = ["network:", marked(f"  oversubscription: {ratio.value:g}", ratio), "  switches:"]

@@ -18,7 +18,7 @@ from synth.model.sketch.rules import Rules
 from synth.model.sketch.schema import VERSION, Sketch
 from synth.model.sketch.taccl import is_taccl_sketch, translate
 
-MAX_PAIR_CELLS = 1 << 30  # entries times ranks squared: each entry becomes a rank-by-rank matrix
+MAX_PAIRS = 1 << 30  # entries times ranks squared: each entry becomes a rank-by-rank matrix
 
 
 def load_sketch(source: str | Path, fabric: Fabric) -> Rules:
@@ -42,7 +42,7 @@ def resolve_sketch(document: Any, fabric: Fabric, origin: str) -> Rules:
     roles = RankRoles(fabric, origin)
     banned_pairs, banned_links, wanted = _connections(sketch, roles)
     pinned = {f"pin[{n}]": pinned_paths(pin, roles, f"pin[{n}]") for n, pin in enumerate(sketch.pin)}
-    images = {f"symmetry[{n}]": permutation(turn, roles, f"symmetry[{n}]") for n, turn in enumerate(sketch.symmetry)}
+    images = {f"symmetry[{n}]": permutation(each, roles, f"symmetry[{n}]") for n, each in enumerate(sketch.symmetry)}
     header = {"format": sketch.format, "version": sketch.version}
     rules = Rules(
         banned_pairs={entry: pairs for entry, pairs in banned_pairs.items() if pairs.any()},
@@ -62,7 +62,7 @@ def resolve_sketch(document: Any, fabric: Fabric, origin: str) -> Rules:
 
 def _check_size(sketch: Sketch, fabric: Fabric, origin: str) -> None:
     entries = len(sketch.keep) + len(sketch.forbid) + len(sketch.relays) + len(sketch.switch_groups)
-    most = MAX_PAIR_CELLS // fabric.rank_count**2
+    most = MAX_PAIRS // fabric.rank_count**2
     if entries > most:
         raise InputError(
             f"{origin}: {entries:,} entries under keep, forbid, relays and switch_groups, where the limit on "

@@ -20,18 +20,18 @@ def pairwise(layout: Layout, traits: Traits) -> Iterator[Pattern]:
     """In step `s` each rank sends to the rank `s` places on or, for a power of two, swaps with its number XOR `s`."""
     if traits.rooted or traits.round_trip:
         return
-    order, turn = layout.order, np.arange(1, layout.count)
+    order, step = layout.order, np.arange(1, layout.count)
     yield _by_shifts(layout)
     if layout.count.bit_count() == 1:
-        yield Pattern(lambda roots, _: sends(roots, roots[:, None], order[places_in(order)[roots, None] ^ turn], turn))
+        yield Pattern(lambda roots, _: sends(roots, roots[:, None], order[places_in(order)[roots, None] ^ step], step))
 
 
 def reduce_to_root(layout: Layout, traits: Traits) -> Iterator[Pattern]:
     """Everything passes through one rank: the collective's root, or else the first."""
-    order, turn = layout.order, np.arange(layout.count)
+    order, step = layout.order, np.arange(layout.count)
 
     def through_first(roots: Ints, _: int) -> Edges:
-        return sends(roots, roots[:, None], order[0]).then(sends(roots, order[0], order, turn))
+        return sends(roots, roots[:, None], order[0]).then(sends(roots, order[0], order, step))
 
     yield _by_shifts(layout) if traits.rooted else Pattern(through_first, hubs=order[:1])
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from synth.arrays import Ints
 from synth.solve.baselines.routed_steps import MOST_HOPS, RoutedSteps
-from synth.solve.candidate import Flow
 from synth.solve.problem.problem import Problem
 
 
@@ -38,11 +37,11 @@ class Exchange:
         chunks, routes, rounds, steps = [], [], [], []
         for number, (src, dst) in enumerate(phases):
             route = problem.network.routes.between[src, dst]
-            chunk, turn, _ = np.indices(route.shape).reshape(3, -1)
+            chunk, order, _ = np.indices(route.shape).reshape(3, -1)
             chunks.append(chunk)
             routes.append(route.ravel())
             rounds.append(np.full(route.size, number))
-            steps.append(number * self.core.size + turn)
+            steps.append(number * self.core.size + order)
         chunk, route, in_round, step = map(np.concatenate, (chunks, routes, rounds, steps))
         if (route < 0).any():
             return None
@@ -50,7 +49,7 @@ class Exchange:
         return RoutedSteps(problem, chunk, route, reduce, step, np.zeros(count, np.int64), 0.0), in_round
 
     def _scatter(self, scaled_ids: Ints, problem: Problem) -> tuple[list[tuple[Ints, Ints]], Ints]:
-        """Senders and receivers of each phase, chunk by turn by pair; and the ranks left with each chunk's sums."""
+        """Senders and receivers of each phase, chunk by step by pair; and the ranks left with each chunk's sums."""
         count, owner = len(scaled_ids), scaled_ids // problem.chunks_per_shard
         every = np.arange(count)[:, None]
         phases = [(np.tile(self.outsiders, (count, 1, 1)), np.tile(self.partners, (count, 1, 1)))]
@@ -66,11 +65,7 @@ class Exchange:
 def _swaps(active: Ints) -> list[tuple[Ints, Ints]]:
     phases = []
     for axis in range(1, active.ndim):
-        peers = [np.roll(active, -turn, axis).reshape(len(active), -1) for turn in range(1, active.shape[axis])]
+        peers = [np.roll(active, -shift, axis).reshape(len(active), -1) for shift in range(1, active.shape[axis])]
         if peers:
             phases.append((active.reshape(len(active), 1, -1), np.stack(peers, axis=1)))
     return phases
-
-
-def exchange_flow(routed: RoutedSteps, in_round: Ints) -> Flow:
-    return Flow.of_rounds(routed.problem, routed.chunk, routed.route, routed.reduce, in_round)

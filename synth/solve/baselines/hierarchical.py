@@ -22,7 +22,7 @@ from synth.solve.baselines.pattern import (
     sends,
 )
 
-_PLANS_TRIED = 3
+_FACTORISATIONS_TRIED = 3
 
 
 class _LevelCost(NamedTuple):
@@ -49,13 +49,13 @@ def hierarchical(layout: Layout, traits: Traits) -> Iterator[Pattern | Exchange]
     outside_in = [direct_axis(level, length) for level, length in enumerate(grid.shape)]
     whole = tuple(enumerate(grid.shape))[::-1]
     yield by_axes(grid, outside_in)
-    for plan in _plans(grid.shape, levels, traits, swapping=False):
-        if plan.axes != whole:
-            yield by_axes(grid, _spreading_axes(plan))
+    for factors in _factorisations(grid.shape, levels, traits, swapping=False):
+        if factors.axes != whole:
+            yield by_axes(grid, _spreading_axes(factors))
     if traits.total and (even := _even_core(layout, grid)):
         core, outsiders, partners = even
-        for plan in _plans(core.shape, levels, traits, swapping=True):
-            yield Exchange(_split(core, plan), len(plan.axes) - plan.swapped, outsiders, partners)
+        for factors in _factorisations(core.shape, levels, traits, swapping=True):
+            yield Exchange(_split(core, factors), len(factors.axes) - factors.swapped, outsiders, partners)
     if not traits.personal and grid.ndim > 1:
         rails = grid.shape[-1] if traits.rooted else 1
         chains = [chain_axis(level, length) for level, length in enumerate(grid.shape)]
@@ -87,7 +87,9 @@ def _typical(layout: Layout, grid: Ints, level: int) -> _LevelCost:
     return _LevelCost(float(figures[0]), float(figures[1]), float(figures[2]), shared=len(links) > 1)
 
 
-def _plans(shape: tuple[int, ...], levels: Sequence[_LevelCost], traits: Traits, *, swapping: bool) -> list[_Factors]:
+def _factorisations(
+    shape: tuple[int, ...], levels: Sequence[_LevelCost], traits: Traits, *, swapping: bool
+) -> list[_Factors]:
     """The best few factorisations and orders, by dynamic programming over what is left of each level."""
     count = math.prod(shape)
 
@@ -100,7 +102,7 @@ def _plans(shape: tuple[int, ...], levels: Sequence[_LevelCost], traits: Traits,
     def best(left: tuple[int, ...], swap_size: float | None) -> list[_Factors]:
         if math.prod(left) == 1:
             return [] if swapping and swap_size is None else [_Factors(0.0, ())]
-        plans = list(best(left, message(left, 1))) if swapping and swap_size is None else []
+        options = list(best(left, message(left, 1))) if swapping and swap_size is None else []
         for level, length in enumerate(left):
             for radix in (radix for radix in range(2, length + 1) if length % radix == 0):
                 if swap_size is None:
@@ -109,11 +111,11 @@ def _plans(shape: tuple[int, ...], levels: Sequence[_LevelCost], traits: Traits,
                     time = _swap_time(levels[level], radix, swap_size)
                 for rest in best((*left[:level], length // radix, *left[level + 1 :]), swap_size):
                     swapped = rest.swapped + (swap_size is not None)
-                    plans.append(_Factors(time + rest.time, ((level, radix), *rest.axes), swapped))
+                    options.append(_Factors(time + rest.time, ((level, radix), *rest.axes), swapped))
         # Orders that the model cannot tell apart count once, and the one with inner levels first stands for them.
-        plans.sort(key=lambda plan: [-level for level, _ in plan.axes], reverse=True)
-        distinct = {f"{plan.time:.9e}": plan for plan in plans if math.isfinite(plan.time)}
-        return sorted(distinct.values())[:_PLANS_TRIED]
+        options.sort(key=lambda factors: [-level for level, _ in factors.axes], reverse=True)
+        distinct = {f"{factors.time:.9e}": factors for factors in options if math.isfinite(factors.time)}
+        return sorted(distinct.values())[:_FACTORISATIONS_TRIED]
 
     return best(shape, None)
 
@@ -124,19 +126,19 @@ def _swap_time(level: _LevelCost, radix: int, size: float) -> float:
     return math.inf if overtaken else level.phase(radix, size)
 
 
-def _spreading_axes(plan: _Factors) -> list[Axis]:
+def _spreading_axes(factors: _Factors) -> list[Axis]:
     """The nearest offsets of a level come last, when messages are largest."""
     axes, strides = [], dict[int, int]()
-    for level, radix in plan.axes:
+    for level, radix in factors.axes:
         axes.append(direct_axis(level, radix, strides.get(level, 1)))
         strides[level] = strides.get(level, 1) * radix
     return axes[::-1]
 
 
-def _split(core: Ints, plan: _Factors) -> Ints:
-    """The core with one axis for each of the plan's, in the plan's order."""
-    by_level = sorted(range(len(plan.axes)), key=lambda axis: (plan.axes[axis][0], -axis))
-    return core.reshape([plan.axes[axis][1] for axis in by_level]).transpose(np.argsort(by_level))
+def _split(core: Ints, factors: _Factors) -> Ints:
+    """The core with one axis for each factor, in their order."""
+    by_level = sorted(range(len(factors.axes)), key=lambda axis: (factors.axes[axis][0], -axis))
+    return core.reshape([factors.axes[axis][1] for axis in by_level]).transpose(np.argsort(by_level))
 
 
 def _even_core(layout: Layout, grid: Ints) -> tuple[Ints, Ints, Ints] | None:

@@ -171,8 +171,8 @@ def _distances(route: IntMatrix, start: Ints, neighbours: Ints) -> Ints:
                 waiting += 1
         while waiting != before:
             before, waiting = waiting, 0
-            for turn in range(before):
-                rank = left[turn]
+            for entry in range(before):
+                rank = left[entry]
                 for place in range(start[rank], start[rank + 1]):
                     if distance[goal, neighbours[place]] == depth:
                         distance[goal, rank] = depth + 1

@@ -106,13 +106,13 @@ def binary_tree(count: int, *, second: bool) -> tuple[int, Axis]:
 def _two_trees(grid: Ints, rails: int) -> Pattern:
     boxes, width = grid.shape
     trees = [binary_tree(boxes, second=second) for second in (False, True)]
-    turn = np.arange(width - 1)
+    step = np.arange(width - 1)
 
     def grow(roots: Ints, channel: int) -> Edges:
         (top, tree), rail = trees[channel % 2], channel // 2
         across = Axis(0, (tree.near - top) % boxes, (tree.far - top) % boxes, tree.step)
         heads = places_in(grid)[roots] // width * width + rail
-        body = along_axes(grid, [across, Axis(1, turn, turn + 1, turn)], heads)
+        body = along_axes(grid, [across, Axis(1, step, step + 1, step)], heads)
         return sends(roots, roots[:, None], grid.ravel()[heads, None]).then(body)
 
     return Pattern(grow, 2 * rails, hubs=np.array([grid[top, rail] for rail in range(rails) for top, _ in trees]))

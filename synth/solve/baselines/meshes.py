@@ -35,9 +35,9 @@ def dimensional(layout: Layout, traits: Traits) -> Iterator[Pattern]:
 
 
 def _both_ways(dimension: int, length: int, sign: int, *, wraps: bool) -> Axis:
-    turn = np.arange((length - 1) * (1 if wraps else 2))
-    direction = sign * (1 - 2 * (turn % 2))
-    return Axis(dimension, direction * (turn // 2), direction * (turn // 2 + 1), turn // 2)
+    edge = np.arange((length - 1) * (1 if wraps else 2))
+    direction = sign * (1 - 2 * (edge % 2))
+    return Axis(dimension, direction * (edge // 2), direction * (edge // 2 + 1), edge // 2)
 
 
 def find_grid(linked: Bools, layout: Layout) -> Ints | None:

@@ -98,13 +98,13 @@ class Axis(NamedTuple):
 
 
 def direct_axis(dimension: int, radix: int, stride: int = 1) -> Axis:
-    turn = np.arange(radix - 1)
-    return Axis(dimension, 0 * turn, (turn + 1) * stride, turn)
+    step = np.arange(radix - 1)
+    return Axis(dimension, 0 * step, (step + 1) * stride, step)
 
 
 def chain_axis(dimension: int, length: int) -> Axis:
-    turn = np.arange(length - 1)
-    return Axis(dimension, turn, turn + 1, turn)
+    step = np.arange(length - 1)
+    return Axis(dimension, step, step + 1, step)
 
 
 def places_in(grid: Ints) -> Ints:

@@ -9,6 +9,7 @@ from synth.arrays import Bools, FloatMatrix, Floats, IntMatrix, Ints, Ragged
 from synth.compiled import inner, kernel
 from synth.solve.baselines.layout import Layout, Reach
 from synth.solve.baselines.pattern import Pattern
+from synth.solve.candidate import Flow
 from synth.solve.problem.problem import Problem, least_hops
 
 MOST_HOPS = 4_500_000
@@ -33,6 +34,9 @@ class RoutedSteps:
     def connection(self) -> Ints:
         return self.problem.network.connection_of[self.route]
 
+    def flow(self) -> Flow:
+        return Flow.of_trees(self.problem, self.chunk, self.route, self.reduce)
+
     def floor(self) -> float:
         """No merging or pipelining of these hops is faster."""
         network = self.problem.network
@@ -43,7 +47,7 @@ class RoutedSteps:
     def messages(self) -> Ragged:
         key = self.step * len(self.problem.network.connection_route) + self.connection
         hops = np.argsort(key, kind="stable")
-        return Ragged(np.append(np.flatnonzero(np.diff(key[hops], prepend=-1)), len(hops)), hops)
+        return Ragged.runs(key[hops], hops)
 
 
 def routed_hops(problem: Problem) -> int:
@@ -62,7 +66,7 @@ def route_pattern(pattern: Pattern, layout: Layout, problem: Problem) -> RoutedS
     routes, steps, depth = [], [], np.zeros(len(root))
     for inward, side in ((True, collective.sources), (False, collective.sinks)):
         group, groups = side[problem.shard], collective.groups
-        if (groups.lengths[group] == 1).all() and (groups.values[groups.offsets[group]] == root).all():
+        if (groups.lengths[group] == 1).all() and (groups.firsts[group] == root).all():
             chunk = route = step = root[:0]
         else:
             reach = layout.inward if inward else layout.outward
@@ -105,13 +109,13 @@ def _trees(pattern: Pattern, reach: Reach, roots: Ints, channels: Ints, *, inwar
     for channel in np.unique(channels).tolist():
         rows = slice(*np.searchsorted(channels, [channel, channel + 1]))
         src, dst, step = (np.array(part, np.int64, order="C") for part in grow(roots[rows], channel))
-        turn = (roots[rows] + channel + 1) * pattern.rotates_relays
-        _embed(reach, roots[rows], turn, src, dst, step * pace + 1, parent[rows], when[rows], delay[rows])
+        rotation = (roots[rows] + channel + 1) * pattern.rotates_relays
+        _embed(reach, roots[rows], rotation, src, dst, step * pace + 1, parent[rows], when[rows], delay[rows])
     return parent, when, delay
 
 
 @inner
-def _relay(reach: Reach, node: int, goal: int, turn: int, tied: Ints) -> int:
+def _relay(reach: Reach, node: int, goal: int, rotation: int, tied: Ints) -> int:
     """The next rank on a way with the fewest transfers."""
     distance = reach.inside if reach.inside[goal, node] > 0 else reach.distance
     least, count = np.inf, 0
@@ -126,13 +130,13 @@ def _relay(reach: Reach, node: int, goal: int, turn: int, tied: Ints) -> int:
             if cost <= least * (1 + 1e-9):
                 tied[count] = rank
                 count += 1
-    chosen: int = tied[(turn + goal) % count if turn else 0]
+    chosen: int = tied[(rotation + goal) % count if rotation else 0]
     return chosen
 
 
 @kernel
 def _embed(
-    reach: Reach, roots: Ints, turn: Ints, src: IntMatrix, dst: IntMatrix, step: Ints, parent: IntMatrix,
+    reach: Reach, roots: Ints, rotation: Ints, src: IntMatrix, dst: IntMatrix, step: Ints, parent: IntMatrix,
     when: IntMatrix, delay: FloatMatrix,
 ) -> None:  # fmt: skip
     """A node has one slot for a chunk, so a relayed send starts from the last rank on its way that has it."""
@@ -148,7 +152,7 @@ def _embed(
                 continue
             way[0], length, first = node, 0, 0
             while node != goal:
-                node = goal if reach.route[node, goal] >= 0 else _relay(reach, node, goal, turn[tree], tied)
+                node = goal if reach.route[node, goal] >= 0 else _relay(reach, node, goal, rotation[tree], tied)
                 length += 1
                 way[length] = node
                 if when[tree, node] >= 0:

@@ -8,7 +8,7 @@ import numpy as np
 
 from synth.model.collective.collective import Collective
 from synth.model.sketch.rules import Rules
-from synth.solve.baselines.exchange import Exchange, exchange_flow
+from synth.solve.baselines.exchange import Exchange
 from synth.solve.baselines.layout import Layout
 from synth.solve.baselines.pattern import Pattern, Traits
 from synth.solve.baselines.routed_steps import RoutedSteps, route_pattern, routed_hops
@@ -51,9 +51,10 @@ class VariantSearch:
         built = exchange.rounds(self._problem(network, least))
         if built is None or not self._is_promising(built[0]):
             return
-        flow = exchange_flow(*built)
+        routed, in_round = built
+        flow = Flow.of_rounds(routed.problem, routed.chunk, routed.route, routed.reduce, in_round)
         self._spend(_TIME_PER_HOP, len(flow))
-        if satisfies_sketch(flow, self.limits) and (candidate := time_in_order(flow, built[0].messages())):
+        if satisfies_sketch(flow, self.limits) and (candidate := time_in_order(flow, routed.messages())):
             self._offer(candidate)
 
     def try_pattern(self, pattern: Pattern, traits: Traits) -> None:
@@ -79,7 +80,7 @@ class VariantSearch:
         routed = route_pattern(pattern, self.layout, self._problem(network, least))
         if routed is None or not self._is_promising(routed):
             return
-        flow = Flow.of_trees(routed.problem, routed.chunk, routed.route, routed.reduce)
+        flow = routed.flow()
         self._spend(_TIME_PER_HOP, len(flow))
         if not satisfies_sketch(flow, self.limits):
             return
@@ -112,7 +113,7 @@ class VariantSearch:
             routed = route_pattern(pattern, self.layout, self._problem(network, least * waves))
             if routed is None:
                 return
-            flow = Flow.of_trees(routed.problem, routed.chunk, routed.route, routed.reduce)
+            flow = routed.flow()
             self._spend(_TIME_PER_HOP, len(flow))
             before, time = time, self._dispatch(routed, flow) if satisfies_sketch(flow, self.limits) else math.inf
             if time >= before:

@@ -58,11 +58,11 @@ def _sample(problem: Problem, near: Ints, far: Ints) -> Bools:
     """Keep close neighbours, and beyond them a few distances of each scale, so that trees stay shallow."""
     fabric = problem.fabric
     count, direct = fabric.rank_count, (problem.network.routes.links >= 0).sum(axis=1) == 1
-    box = max(1, int(np.bincount(fabric.host_of[:count] + 1)[1:].max(initial=1)))
-    box = box if box <= _ALL_ROUTES_UP_TO // 2 else 8
-    strides = (box << np.arange(max(1, count // box).bit_length()))[:, None] + np.arange(-1, 2)
+    per_host = max(1, int(np.bincount(fabric.host_of[:count] + 1)[1:].max(initial=1)))
+    per_host = per_host if per_host <= _ALL_ROUTES_UP_TO // 2 else 8
+    strides = (per_host << np.arange(max(1, count // per_host).bit_length()))[:, None] + np.arange(-1, 2)
     chosen = np.zeros(count, bool)
-    for distances in (np.arange(box), strides.ravel()):
+    for distances in (np.arange(per_host), strides.ravel()):
         chosen[distances % count] = chosen[-distances % count] = True
     keep: Bools = direct | (near >= count) | (far >= count) | chosen[(far - near) % count]
     joined = np.zeros((fabric.node_count, fabric.node_count), bool)

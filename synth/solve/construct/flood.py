@@ -67,7 +67,7 @@ def can_flood(problem: Problem) -> bool:
 
 
 def flood(problem: Problem, rng: np.random.Generator, parameters: FloodParameters) -> Candidate | None:
-    """None if the parameters strand a chunk."""
+    """None if some chunk does not reach every rank."""
     count, collective = problem.fabric.rank_count, problem.collective
     parts = []
     for outward, side in ((False, collective.source_counts), (True, collective.sink_counts)):
@@ -80,8 +80,7 @@ def flood(problem: Problem, rng: np.random.Generator, parameters: FloodParameter
             )
     chunk, route, message, reduce = np.concatenate(parts, axis=1)
     flow = Flow.of_trees(problem, chunk, route, reduce.astype(bool))
-    offsets = np.append(np.flatnonzero(np.diff(2 * message + reduce, prepend=-1)), len(flow))
-    return time_trees(flow, Ragged(offsets, np.arange(len(flow))))
+    return time_trees(flow, Ragged.runs(2 * message + reduce, np.arange(len(flow))))
 
 
 def _flood_one_way(

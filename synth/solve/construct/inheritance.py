@@ -35,9 +35,9 @@ def inherit(earlier: Schedule, problem: Problem) -> Inheritance:
         top = np.take_along_axis(top, top, axis=2)
     # An exchange has no root: there, not every rank's way up ends at the same node.
     root = top[np.arange(chunks), 1, problem.home]
-    members = np.zeros((len(collective.groups), nodes), bool)
-    members[collective.groups.row_of_value, collective.groups.values] = True
-    wanted = members[np.stack([collective.sources, collective.sinks], axis=1)[problem.shard]]
+    wanted = collective.groups.membership(nodes)[
+        np.stack([collective.sources, collective.sinks], axis=1)[problem.shard]
+    ]
     whole &= ((top == root[:, None, None]) | ~(wanted | (joining >= 0))).all(axis=(1, 2))
     whole &= (joining[np.arange(chunks), :, root] < 0).all(axis=1)
     whole &= (root == problem.home) | (np.minimum(collective.source_counts, collective.sink_counts)[problem.shard] > 1)

@@ -12,7 +12,7 @@ from synth.compiled import allocating, inner, kernel
 from synth.solve.candidate import Flow
 from synth.solve.construct.arcs import LONG, Arcs, arcs_along, arcs_of, permitted
 from synth.solve.construct.inheritance import Inheritance
-from synth.solve.construct.prices import LinkPrices, book, connection_price, quote_for
+from synth.solve.construct.prices import LinkPrices, book_at_price, connection_price, quote_for
 from synth.solve.problem.feasibility import hops_from, joined_nodes
 from synth.solve.problem.limits import UNLIMITED, Limits
 from synth.solve.problem.problem import Problem
@@ -26,7 +26,7 @@ class PathPacking:
         self._problem, self._limits, self._prices, self._rng = problem, limits, prices, rng
         fabric, groups = problem.fabric, problem.collective.groups
         self._arcs = arcs_of(problem, rng, outward=True, sample=False)
-        self._sink = groups.values[groups.offsets[problem.collective.sinks[problem.shard]]]
+        self._sink = groups.firsts[problem.collective.sinks[problem.shard]]
         hops = hops_from(joined_nodes(fabric, problem.network.routes, outward=True), int(problem.home[0]))
         longest = fabric.node_count if problem.rules.document else 2 * int(hops[hops < UNLIMITED].max()) + 3
         if not problem.rules.document and (hops[: fabric.rank_count] == UNLIMITED).any():
@@ -48,9 +48,9 @@ class PathPacking:
         """Offer every chunk a new path; `depth_weight` prices a second on the way. False if a chunk has none."""
         problem = self._problem
         source, nodes = problem.home, problem.fabric.node_count
-        turn = self._rng.permutation(problem.fabric.rank_count)[source]
+        source_order = self._rng.permutation(problem.fabric.rank_count)[source]
         pin_row = self._limits.pin_row[problem.shard]
-        order = np.lexsort((self._rng.random(len(source)), pin_row, turn))
+        order = np.lexsort((self._rng.random(len(source)), pin_row, source_order))
         order = order[source[order] != self._sink[order]]
         _sweep(
             self._arcs, self._prices, self._limits, source, self._sink, problem.size, pin_row, self._path, order,
@@ -97,14 +97,7 @@ def _book_path(arcs: Arcs, prices: LinkPrices, path: Ints, sign: int, depth_weig
     for arc in path:
         if arc < 0:
             break
-        if sign < 0:
-            book(prices, arcs.connection[arc], sign)
-        cost += (
-            connection_price(prices.resources, prices.price, prices.hop_counts, prices.markup, arcs.connection[arc])
-            + depth_weight * arcs.duration[arc]
-        )
-        if sign > 0:
-            book(prices, arcs.connection[arc], sign)
+        cost += book_at_price(prices, arcs.connection[arc], sign) + depth_weight * arcs.duration[arc]
     return cost
 
 

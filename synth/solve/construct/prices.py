@@ -99,3 +99,14 @@ def book(prices: LinkPrices, connection: int, sign: int) -> None:
         overhead = prices.overhead[resource] * (prices.terms[LATER_OVERHEAD] if shared else 1.0)
         prices.load[resource] += sign * (overhead + prices.terms[SIZE] * prices.byte_time[resource])
         _reprice(prices, resource)
+
+
+@inner
+def book_at_price(prices: LinkPrices, connection: int, sign: int) -> float:
+    """`book`, which also returns the hop's price while it is not on the connection."""
+    if sign < 0:
+        book(prices, connection, sign)
+    price = connection_price(prices.resources, prices.price, prices.hop_counts, prices.markup, connection)
+    if sign > 0:
+        book(prices, connection, sign)
+    return price

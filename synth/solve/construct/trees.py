@@ -10,7 +10,16 @@ from synth.compiled import allocating, inner, kernel, largest
 from synth.solve.candidate import Flow
 from synth.solve.construct.arcs import LONG, Arcs, arcs_along, arcs_of, permitted
 from synth.solve.construct.inheritance import Inheritance
-from synth.solve.construct.prices import LEVEL, PEAK, STEEPNESS, LinkPrices, book, connection_price, quote_for
+from synth.solve.construct.prices import (
+    LEVEL,
+    PEAK,
+    STEEPNESS,
+    LinkPrices,
+    book,
+    book_at_price,
+    connection_price,
+    quote_for,
+)
 from synth.solve.problem.feasibility import hops_from, joined_nodes
 from synth.solve.problem.limits import FREE, UNLIMITED, Limits
 from synth.solve.problem.problem import Problem
@@ -34,8 +43,7 @@ class TreePacking:
         self._problem, self._limits, self._prices, self._rng = problem, limits, prices, rng
         collective, groups, nodes = problem.collective, problem.collective.groups, problem.fabric.node_count
         self._arcs = tuple(arcs_of(problem, rng, outward=side == DOWN, sample=True) for side in (UP, DOWN))
-        members = np.zeros((len(groups), nodes), bool)
-        members[groups.row_of_value, groups.values] = True
+        members = groups.membership(nodes)
         sources, sinks = collective.source_counts[problem.shard], collective.sink_counts[problem.shard]
         self._movable = (sources > 1) & (sinks > 1)
         self._root = problem.home.copy()
@@ -98,13 +106,7 @@ def _book_tree(arcs: Arcs, prices: LinkPrices, entry: Ints, sign: int, depth_wei
     cost = 0.0
     for arc in entry:
         if arc >= 0:
-            if sign < 0:
-                book(prices, arcs.connection[arc], sign)
-            cost += connection_price(
-                prices.resources, prices.price, prices.hop_counts, prices.markup, arcs.connection[arc]
-            )
-            if sign > 0:
-                book(prices, arcs.connection[arc], sign)
+            cost += book_at_price(prices, arcs.connection[arc], sign)
             above = arc
             while above >= 0:
                 cost += depth_weight * arcs.duration[above]

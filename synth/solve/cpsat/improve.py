@@ -92,7 +92,7 @@ class Neighbourhoods:
         begin = int(np.clip(offsets[centre] - hops // 2, 0, len(flow) - hops))
         first = int(np.searchsorted(offsets, begin, "right")) - 1
         last = int(np.clip(np.searchsorted(offsets, begin + hops), first + 1, count))
-        inside, anchor = candidate.messages.values[offsets[first] : offsets[last]], candidate.messages[centre][0]
+        inside, anchor = candidate.messages.span(first, last), candidate.messages[centre][0]
         distance = rng.random(len(inside))
         if kind == "link":
             resources = candidate.problem.network.connections.resources

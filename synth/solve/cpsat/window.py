@@ -50,7 +50,7 @@ class Window:
         """The candidate with these messages of candidates in place of the window's."""
         flow, old = self.candidate.flow, self.candidate.messages
         chosen = Ragged.from_rows(messages)
-        before, after = old.values[: old.offsets[self.first]], old.values[old.offsets[self.last] :]
+        before, after = old.span(0, self.first), old.span(self.last, len(old))
 
         def spliced(kept: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
             return np.concatenate([kept[before], new[chosen.values], kept[after]])
@@ -100,7 +100,7 @@ class Windows:
     def stretch(self, first: int, last: int, loose: Bools, choices: int, rng: np.random.Generator) -> Window:
         """Reorder these messages. The `loose` hops may also merge anew, or take one of a few other parents."""
         candidate, flow = self.candidate, self.candidate.flow
-        hops = candidate.messages.values[candidate.messages.offsets[first] : candidate.messages.offsets[last]]
+        hops = candidate.messages.span(first, last)
         between = candidate.problem.network.routes.between
         sources, routes = [hops], [flow.route[hops]]
         # Taking a branch from a relay could leave the relay with nothing to send.
@@ -153,7 +153,7 @@ class Windows:
         keep &= self._limits.permits(shard, owner, near_node, far_node)
         chunk, route, reduce, near, far = chunk[keep], route[keep], reduce[keep], near[keep], far[keep]
 
-        inside = candidate.messages.values[candidate.messages.offsets[first] : candidate.messages.offsets[last]]
+        inside = candidate.messages.span(first, last)
         now = zip(self._far[inside].tolist(), flow.route[inside].tolist(), strict=True)
         message_of = dict(zip(now, self._message[inside].tolist(), strict=True))
         held = np.array([message_of.get(hop, -1) for hop in zip(far.tolist(), route.tolist(), strict=True)], np.int64)

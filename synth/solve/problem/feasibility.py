@@ -16,7 +16,7 @@ from synth.model.sketch.rules import Rules
 from synth.solve.problem.limits import FREE, UNLIMITED, chunk_limits
 
 
-class _Stranded(NamedTuple):
+class _Unreachable(NamedTuple):
     shard: int
     root: int
     ranks: Ints
@@ -24,10 +24,10 @@ class _Stranded(NamedTuple):
 
 
 def check_feasible(fabric: Fabric, collective: Collective, rules: Rules, routes: Routes) -> None:
-    stranded = _first_stranded(fabric, collective, rules, routes)
-    if stranded is None:
+    lost = _first_unreachable(fabric, collective, rules, routes)
+    if lost is None:
         return
-    unsketched = _first_stranded(fabric, collective, Rules(), find_routes(fabric, Rules()))
+    unsketched = _first_unreachable(fabric, collective, Rules(), find_routes(fabric, Rules()))
     if unsketched:
         raise InputError(
             f"{fabric.name}: ranks are cut off: {_describe(fabric, unsketched)}. Add the links that join them, "
@@ -37,15 +37,15 @@ def check_feasible(fabric: Fabric, collective: Collective, rules: Rules, routes:
     for field, entry in list(_entries(rules)):
         # An entry stays only if the others alone could be met.
         lighter = _without(rules, field, entry)
-        still = _first_stranded(fabric, collective, lighter, find_routes(fabric, lighter))
+        still = _first_unreachable(fabric, collective, lighter, find_routes(fabric, lighter))
         if still:
-            rules, stranded = lighter, still
+            rules, lost = lighter, still
         else:
             needed.append(entry)
-    chunk = stranded.shard * (rules.chunks or 1)
+    chunk = lost.shard * (rules.chunks or 1)
     raise InputError(
-        f"{rules.origin} cannot be met: under {' and '.join(needed)}, {_describe(fabric, stranded)}, so chunk {chunk} "
-        f"(shard {stranded.shard}) cannot arrive. Loosen or remove {'one of them' if len(needed) > 1 else 'it'}"
+        f"{rules.origin} cannot be met: under {' and '.join(needed)}, {_describe(fabric, lost)}, so chunk {chunk} "
+        f"(shard {lost.shard}) cannot arrive. Loosen or remove {'one of them' if len(needed) > 1 else 'it'}"
     )
 
 
@@ -64,7 +64,7 @@ def joined_nodes(fabric: Fabric, routes: Routes, outward: bool) -> Bools:
     return joined & fabric.can_multicast if outward else joined.T & fabric.can_reduce
 
 
-def _first_stranded(fabric: Fabric, collective: Collective, rules: Rules, routes: Routes) -> _Stranded | None:
+def _first_unreachable(fabric: Fabric, collective: Collective, rules: Rules, routes: Routes) -> _Unreachable | None:
     limits = chunk_limits(fabric, collective, rules)
     joined = {outward: joined_nodes(fabric, routes, outward) for outward in (True, False)}
     connected = all(hops_from(matrix, 0)[: fabric.rank_count].max() < UNLIMITED for matrix in joined.values())
@@ -82,9 +82,9 @@ def _first_stranded(fabric: Fabric, collective: Collective, rules: Rules, routes
                 owner = np.array(root if outward else FREE)
                 permitted = limits.permits(np.array(shard), owner, nodes[:, None], nodes[None, :])
                 known[key] = hops_from(joined[outward] & permitted, root)
-            lost = ends[known[key][ends] > min(limits.max_hops, UNLIMITED - 1)]
-            if len(lost):
-                return _Stranded(shard, root, lost, outward)
+            ranks = ends[known[key][ends] > min(limits.max_hops, UNLIMITED - 1)]
+            if len(ranks):
+                return _Unreachable(shard, root, ranks, outward)
     return None
 
 
@@ -103,7 +103,7 @@ def _entries(rules: Rules) -> Iterator[tuple[str, str]]:
         yield "max_hops", "longest_path"
 
 
-def _describe(fabric: Fabric, stranded: _Stranded) -> str:
-    ranks = first_few([fabric.nodes[rank] for rank in stranded.ranks], 16)
-    root = fabric.nodes[stranded.root]
-    return f"nothing from {root} reaches {ranks}" if stranded.outward else f"nothing from {ranks} reaches {root}"
+def _describe(fabric: Fabric, lost: _Unreachable) -> str:
+    ranks = first_few([fabric.nodes[rank] for rank in lost.ranks], 16)
+    root = fabric.nodes[lost.root]
+    return f"nothing from {root} reaches {ranks}" if lost.outward else f"nothing from {ranks} reaches {root}"

@@ -51,12 +51,12 @@ class Problem:
     def home(self) -> Ints:
         """A root for each chunk: its only source, else one of its sinks, shared out evenly."""
         collective, groups = self.collective, self.collective.groups
-        turn = self.chunk_ids % self.chunks_per_shard * collective.sink_counts[self.shard] // self.chunks_per_shard
-        sink = groups.values[groups.offsets[collective.sinks[self.shard]] + turn]
-        source = groups.values[groups.offsets[collective.sources[self.shard]]]
+        place = self.chunk_ids % self.chunks_per_shard * collective.sink_counts[self.shard] // self.chunks_per_shard
+        sink = groups.values[groups.offsets[collective.sinks[self.shard]] + place]
+        source = groups.firsts[collective.sources[self.shard]]
         return np.where(collective.source_counts[self.shard] == 1, source, sink)
 
 
 def least_hops(collective: Collective) -> int:
-    """About how many chunk-hops one chunk per shard takes, relays aside."""
+    """About how many hops one chunk per shard takes, relays aside."""
     return int(np.maximum(collective.source_counts + collective.sink_counts - 2, 1).sum())

@@ -83,7 +83,7 @@ def _check_size(hops: int, chunks: int | None) -> None:
     if hops * (chunks or 1) > MOST_HOPS:
         fix = f"Use --chunks {MOST_HOPS // hops} or fewer" if hops <= MOST_HOPS else "Solve for fewer ranks"
         raise InputError(
-            f"this needs about {hops * (chunks or 1):,} chunk-hops, past the limit of {MOST_HOPS:,}. {fix}"
+            f"this needs about {hops * (chunks or 1):,} sends of a chunk, past the limit of {MOST_HOPS:,}. {fix}"
         )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from synth.arrays import Ints
+from synth.bounds.colours import blend, pooled
 from synth.errors import InputError
 from synth.io.units import format_rate
 from synth.model.hardware.fabric import Fabric
@@ -114,18 +115,16 @@ def _extend(group: Symmetry, ranks: Ints, fabric: Fabric, routes: Routes, rules:
 def _with_switches(fabric: Fabric, ranks: Ints) -> Ints | None:
     """Carry a renaming of the ranks to the switches, by colouring each with what it is wired to."""
     count = fabric.rank_count
-    rng = np.random.default_rng(0)
-    label = rng.integers(1, 2**62, fabric.node_count).astype(np.uint64)
-    before, after = label.copy(), label.copy()
-    after[ranks] = label[:count]
-    before[count:] = after[count:] = 1
+    src, dst, before = fabric.link_src, fabric.link_dst, np.minimum(np.arange(fabric.node_count), count)
+    after = before.copy()
+    after[ranks] = np.arange(count)
     for _ in range(4):  # deeper than real switch trees
         for colour in (before, after):
-            mixed = (colour ^ (colour >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-            total = colour.copy()
-            np.add.at(total, fabric.link_dst, mixed[fabric.link_src])
-            np.add.at(total, fabric.link_src, mixed[fabric.link_dst] * np.uint64(3))
-            colour[count:] = total[count:]
+            senders, receivers = (
+                pooled(blend(colour)[src], dst, len(colour)),
+                pooled(blend(colour)[dst], src, len(colour)),
+            )
+            colour[count:] = blend(colour, senders, receivers)[count:]
     old, new = np.argsort(before[count:], kind="stable"), np.argsort(after[count:], kind="stable")
     if not np.array_equal(before[count:][old], after[count:][new]):
         return None

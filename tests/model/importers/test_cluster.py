@@ -173,7 +173,7 @@ def test_graphs(tmp_path):
         ("hello", {}, "describes no hardware"),
         (SAMPLES["smi"].replace("GPU3\tNV12", "GPU3\tNV4"), {}, "line 5: GPU3 has NV4"),
         ("\n".join(SAMPLES["smi"].split("\n")[:3]), {}, "2 GPU rows of 4"),
-        (SAMPLES["smi"] * 2, {}, "one node's matrix"),
+        (SAMPLES["smi"] * 2, {}, "a second matrix begins"),
         (SAMPLES["smi"], {"count": 10**9}, "limit is 4,096"),
         (SAMPLES["smi"], {"nvlnk": "1 GB/s"}, "did you mean 'nvlink'"),
         (SAMPLES["smi"], {"nic": "200"}, "no unit"),
