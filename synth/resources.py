@@ -4,25 +4,45 @@ import gc
 import math
 import os
 import resource
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_share: dict[str, int] = {}
+
+
+def use_at_most(cores: int, memory: int) -> None:
+    """For one of several processes that share the machine."""
+    _share.update(cores=cores, memory=memory)
+
+
+def end_with_parent() -> None:
+    """A worker must not outlive a parent that was killed."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def cores() -> int:
     counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     for quota, period in (*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")):
         counts.append(math.ceil(quota / period))
-    return min(counts)
+    return min(*counts, _share.get("cores", counts[0]))
 
 
 def memory() -> int:
     """Bytes."""
     sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     sizes += [size for (size,) in (*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes"))]
-    return min(sizes)
+    return min(*sizes, _share.get("memory", sizes[0]))
 
 
 def address_space() -> float:

@@ -1,6 +1,7 @@
 """Answers questions about schedules and clusters."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -15,6 +16,7 @@ from synth.analysis.training_step.schema import load_axes
 from synth.analysis.what_if.changes import Changes
 from synth.analysis.what_if.findings import WhatIf
 from synth.analysis.what_if.study import Study
+from synth.analysis.workers import Workers
 from synth.api.files import checked_schedule
 from synth.api.hardware import load_hardware
 from synth.api.solving import load_rules, search_options
@@ -50,6 +52,7 @@ def compare(
     on_size: Callable[[int], None] | None = None,
     work_limit: float | None = None,
     workers: int | None = None,
+    executor: Executor | str | None = None,
 ) -> Comparison:
     """`time_limit` is for each size. A schedule's own `fabric`, `collective` and `rules` may be passed."""
     options = search_options(time_limit, work_limit, seed, workers, chunks)
@@ -64,6 +67,7 @@ def compare(
     return compare_at_sizes(
         fabric, wanted, rules, replace(options, chunks=options.chunks or rules.chunks), listed or [wanted.size],
         solve=solve, target=None if target is None else target_named(target), paths=list(paths), on_size=on_size,
+        workers=Workers(executor, options.workers),
     )  # fmt: skip
 
 
@@ -99,6 +103,7 @@ def what_if(
     seed: int = 0,
     on_status: Callable[[str], None] | None = None,
     workers: int | None = None,
+    executor: Executor | str | None = None,
 ) -> WhatIf:
     """Drop, slow and double each kind of part in turn. `output` is a CSV file, whose finished rows are kept."""
     options = search_options(time_limit, work_limit, seed, workers)
@@ -114,7 +119,7 @@ def what_if(
     if fabric.rank_count < 2:
         raise InputError(f"{fabric.name} has one rank, so nothing is sent: give a model with more")
     changes = Changes(fabric, lambda line: load_hardware(hardware, faults=[*lines, line]), float(slow_to))
-    study = Study(fabric, wanted, options, list(changes.all(wanted.root)))
+    study = Study(fabric, wanted, options, list(changes.all(wanted.root)), Workers(executor, options.workers))
     return study.run(slow_to, output, on_status or (lambda _: None))
 
 

@@ -2,15 +2,18 @@
 
 import logging
 from collections.abc import Callable
+from concurrent.futures import Executor
+from functools import partial
 from pathlib import Path
 
 from synth.analysis.solves import finished
 from synth.analysis.tuning.sweep import STEP, Sweep, TunedPlan
 from synth.analysis.tuning.target_sweep import TargetSweep
+from synth.analysis.workers import Workers
 from synth.api.hardware import load_hardware
 from synth.api.solving import synthesize
 from synth.gpu.targets import export_options, target_named
-from synth.io.arguments import amount, refuse_budgets
+from synth.io.arguments import amount, optional, refuse_budgets
 from synth.io.units import parse_size, size_ladder
 from synth.model.collective.standard import standard
 from synth.model.hardware.fabric import Fabric
@@ -34,6 +37,7 @@ def tune(
     work_limit: float | None = None,
     seed: int = 0,
     workers: int | None = None,
+    executor: Executor | str | None = None,
 ) -> tuple[TunedPlan, ...]:
     """Write plans for all sizes up to `max_size`, for `target` or else the communicator. Solved sizes are kept."""
     fabric, smallest, largest = load_hardware(hardware), parse_size(min_size), parse_size(max_size)
@@ -45,16 +49,18 @@ def tune(
         logging.getLogger(__name__).info(activity)
         budget.needs(seconds, f"for {activity}")
 
-    def solve(size: int) -> Schedule:
+    def job_for(size: int) -> Callable[[], Schedule]:
         if on_size:
             on_size(size)
         # A target's plans take about as long to write and check as to find.
         seconds = min(time_limit, budget.seconds_left / (len(sizes) - sizes.index(size))) * (0.6 if target else 1)
-        outcome = synthesize(
+        return lambda: finished(synthesize(
             fabric, name, size, time_limit=seconds, target=target, in_place=in_place, max_blocks=max_blocks,
             max_scratch=max_scratch, work_limit=work_limit, seed=seed, workers=workers,
-        )  # fmt: skip
-        return finished(outcome)
+        ))  # fmt: skip
+
+    pool = Workers(executor, optional("the number of workers", workers, 1))
+    solve = partial(pool.run, job_for=job_for, budget=budget, noun="sizes")
 
     if target is None:
         refuse_budgets(in_place, max_blocks, max_scratch)

@@ -28,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_target(parser)
     options.add_faults(parser)
     options.add_limits(parser, "each size", 10)
+    options.add_executor(parser)
     add("--csv", metavar="FILE", help="also write a row for each size and algorithm")
     options.add_plot(parser)
 

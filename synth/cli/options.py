@@ -87,8 +87,12 @@ def add_limits(parser: ArgumentParser, each: str, seconds: float, work: float | 
     add("--work-limit", type=float, default=work, metavar="UNITS",
         help=f"stop after this much work (a unit is about a second), so that runs repeat{default}")  # fmt: skip
     add("--seed", type=int, default=0, metavar="N", help="for the search's random choices (default 0)")
-    add("--workers", type=int, metavar="N", help="the most threads to search on (default: one per usable core)")
+    add("--workers", type=int, metavar="N", help="the most cores to use (default: all that are usable)")
     parser.set_defaults(execute=termination_as_interrupt()(parser.get_default("execute")))
+
+
+def add_executor(parser: ArgumentParser) -> None:
+    parser.add_argument("--dask", dest="executor", metavar="ADDRESS", help="solve on this Dask scheduler's workers")
 
 
 def keywords(function: Callable[..., object], arguments: Namespace) -> dict[str, Any]:

@@ -21,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--min-size", default="64KiB", metavar="BYTES", help="the smallest size to solve for (default 64KiB)")
     add("--max-size", default="1GiB", metavar="BYTES", help="where the last plan's range ends (default 1GiB)")
     options.add_limits(parser, "each size solved", 10)
+    options.add_executor(parser)
     add("-o", "--output", required=True, metavar="FOLDER", help="the folder; run the command again to resume")
 
 

@@ -33,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="rank faults by this time (default fresh)",
     )
     options.add_limits(parser, "each solve", 30, 1)
+    options.add_executor(parser)
     add("-o", "--output", metavar="FILE", help="also write the rows as CSV; run the command again to resume")
 
 

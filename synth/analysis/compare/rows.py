@@ -11,6 +11,7 @@ from synth.analysis.compare.baselines import survey_baselines
 from synth.analysis.compare.comparison import Comparison, FileTime, SizeRow
 from synth.analysis.compare.user_files import UserFile, read_user_file
 from synth.analysis.solves import finished
+from synth.analysis.workers import Workers
 from synth.errors import InputError
 from synth.gpu import exporting, files
 from synth.gpu.objective import as_seen_by, objective_for
@@ -33,6 +34,7 @@ _MOST_TRANSFERS_EXPORTED = 5000  # on the chance that they fit a runtime: about 
 def compare_at_sizes(
     fabric: Fabric, collective: Collective, rules: Rules, options: Options, sizes: Sequence[int], *, solve: bool,
     target: Target | None = None, paths: Sequence[str] = (), on_size: Callable[[int], None] | None = None,
+    workers: Workers | None = None,
 ) -> Comparison:  # fmt: skip
     """The time limit is for each size."""
     if not search.moves_data(collective):
@@ -40,13 +42,19 @@ def compare_at_sizes(
     budget = Budget(options.time_limit * len(sizes))
     question = _Question.of(fabric, collective, rules, options, target)
     user_files = [read_user_file(path, fabric, collective, sizes, target) for path in paths]
-    rows, notes = list[SizeRow](), [note for file in user_files for note in file.notes]
+    notes = [note for file in user_files for note in file.notes]
+
+    def job_for(size: int) -> Callable[[], tuple[SizeRow, list[str]]]:
+        if on_size:
+            on_size(size)
+        share = min(budget.seconds_left / (len(sizes) - sizes.index(size)), options.time_limit)
+        asked, said = replace(question.at(size), options=question.within(share)), list[str]()
+        return lambda: (_row(asked, solve, user_files, said), said)
+
     with budget.watched("to time the baselines and files"):
-        for size in budget.paced(sizes, "sizes"):
-            if on_size:
-                on_size(size)
-            share = min(budget.seconds_left / (len(sizes) - len(rows)), options.time_limit)
-            rows.append(_row(replace(question.at(size), options=question.within(share)), solve, user_files, notes))
+        answers = dict((workers or Workers()).run(sizes, job_for, budget, "sizes"))
+    rows = [answers[size][0] for size in sizes]
+    notes += [note for size in sizes for note in answers[size][1]]
     notes += _caveats(rows)
     return Comparison(fabric, replace(collective, size=sizes[0]), tuple(rows), tuple(paths), tuple(notes))
 

@@ -46,7 +46,7 @@ class Sweep:
     collective: str
     smallest: int
     largest: int
-    solve: Callable[[int], Schedule]
+    solve: Callable[[list[int]], Iterator[tuple[int, Schedule]]]  # each size with its schedule, in any order
     folder: Path
     announce: Callable[[str, float], None]  # told what comes next, and about how many seconds it takes
 
@@ -54,7 +54,7 @@ class Sweep:
 
     def run(self) -> tuple[TunedPlan, ...]:
         self._claim_folder()
-        schedules = [self._solved(size) for size in size_ladder(self.smallest, self.largest, STEP)]
+        schedules = self._solved(size_ladder(self.smallest, self.largest, STEP))
         plans = self._plans(schedules, size_ladder(self.smallest, self.largest, 2))
         self._write_table(plans)
         return tuple(plans)
@@ -104,15 +104,15 @@ class Sweep:
         }
         write_atomically(self.folder / "table.json", json.dumps(table, indent=2) + "\n")
 
-    def _solved(self, size: int) -> Schedule:
-        path = self.folder / schedule_name(size)
-        if not path.exists():
-            schedule = self.solve(size)
-            save_schedule(schedule, path)
-            return schedule
-        schedule = load_schedule(path)
-        verify_schedule(schedule)
-        return schedule
+    def _solved(self, sizes: list[int]) -> list[Schedule]:
+        paths = {size: self.folder / schedule_name(size) for size in sizes}
+        schedules = {size: load_schedule(path) for size, path in paths.items() if path.exists()}
+        for schedule in schedules.values():
+            verify_schedule(schedule)
+        for size, schedule in self.solve([size for size in sizes if size not in schedules]):
+            save_schedule(schedule, paths[size])
+            schedules[size] = schedule
+        return [schedules[size] for size in sizes]
 
 
 def ranges(

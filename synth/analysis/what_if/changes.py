@@ -21,7 +21,7 @@ MOST_KINDS = 256
 class Change(NamedTuple):
     line: str  # a fault as `--fault` takes it, or an upgrade in words
     action: str  # drop, slow, double (one part) or double all
-    part: str  # link, nic, rank or all
+    part: str  # link, nic, switch, rank or all
     alike: int  # the parts of its kind
     fabric: Fabric
     worse: str | None = None  # the line of a change whose schedules also run on this fabric, no slower
@@ -37,7 +37,7 @@ class Changes:
 
     def all(self, root: int | None) -> Iterator[Change]:
         fabric = self._fabric
-        ranks, links = kinds_of(fabric, root)
+        ranks, links, switches = kinds_of(fabric, root)
         if len(ranks) + len(links) > MOST_KINDS:
             raise InputError(
                 f"{fabric.name} has {len(ranks) + len(links):,} kinds of rank and link, past the limit of "
@@ -51,6 +51,8 @@ class Changes:
             drop = self._drop(name, "rank", len(kind), touched)
             yield drop
             yield self._slow(name, drop)._replace(worse=None)
+        for kind in switches:
+            yield from self._of_switch(kind)
         if len(links) > 1:
             cables = sum(map(len, links))
             yield Change("double every link and NIC", "double all", "all", cables, self._raised(fabric.bandwidth))
@@ -68,6 +70,14 @@ class Changes:
         if alike > 1:
             whole = self._raised(fabric.bandwidth * np.isin(np.arange(fabric.link_count), self._both_ways(kind)))
             yield Change(f"double all like {name}", "double all", part, alike, whole, single.line)
+
+    def _of_switch(self, kind: Ints) -> Iterator[Change]:
+        """None where no fault names the switch alone: it is a NIC, which has its rows, or it shares a host's name."""
+        fabric, name = self._fabric, self._word(kind[0])
+        damaged = self._with_fault(f"drop {name}") if fabric.nodes[kind[0]] not in fabric.hosts else fabric
+        if (damaged.rank_count, damaged.node_count) == (fabric.rank_count, fabric.node_count - 1):
+            yield (drop := Change(f"drop {name}", "drop", "switch", len(kind), damaged))
+            yield self._slow(name, drop)
 
     def _drop(self, name: str, part: str, alike: int, links: Ints) -> Change:
         line = f"drop {name}"

@@ -1,4 +1,4 @@
-"""Which ranks and links of a fabric are alike, from its graph and figures alone."""
+"""Which ranks, links and switches of a fabric are alike, from its graph and figures alone."""
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from synth.model.hardware.fabric import NO_HOST, Fabric
 _MOST_DISTANCES = 20_000_000  # links times nodes
 
 
-def kinds_of(fabric: Fabric, root: int | None) -> tuple[list[Ints], list[Ints]]:
-    """The ranks of each kind, and the links of each kind. A link that runs both ways is listed once."""
+def kinds_of(fabric: Fabric, root: int | None) -> tuple[list[Ints], list[Ints], list[Ints]]:
+    """The ranks, the links and the switches of each kind. A link that runs both ways is listed once."""
     src, dst, nodes = fabric.link_src, fabric.link_dst, np.arange(fabric.node_count)
     links = blend(fabric.bandwidth, fabric.latency, fabric.overhead, fabric.host_of[src] == fabric.host_of[dst])
     traits = nodes < fabric.rank_count, nodes == root, fabric.host_of == NO_HOST
@@ -22,7 +22,8 @@ def kinds_of(fabric: Fabric, root: int | None) -> tuple[list[Ints], list[Ints]]:
     other = np.where(back < 0, 0, links[back])
     once = np.flatnonzero((back < 0) | (src < dst))
     cables = blend(np.minimum(links, other), np.maximum(links, other))[once]
-    return _classes(colours[: fabric.rank_count]), [once[kind] for kind in _classes(cables)]
+    switches = [kind + fabric.rank_count for kind in _classes(colours[fabric.rank_count :])]
+    return _classes(colours[: fabric.rank_count]), [once[kind] for kind in _classes(cables)], switches
 
 
 def _views(fabric: Fabric, colours: Ints) -> Ints:

@@ -7,12 +7,14 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from synth.analysis.solves import RINGS, Solved, general_bound, paced, solve_beside
+from synth.analysis.solves import RINGS, Solved, general_bound, solve_beside
 from synth.analysis.what_if import findings
 from synth.analysis.what_if.changes import Change
 from synth.analysis.what_if.findings import CUT_APART, NOISE, PENDING, RANK_LOST, ROOT_LOST, SOLVED, ChangeRow, WhatIf
+from synth.analysis.workers import Workers
 from synth.errors import InputError
 from synth.model.collective.collective import Collective
 from synth.model.collective.standard import standard
@@ -21,6 +23,7 @@ from synth.model.hardware.flat import flat_links
 from synth.model.routes import find_routes
 from synth.model.sketch.rules import Rules
 from synth.schedule.retiming import times_on
+from synth.solve.budget import Budget
 from synth.solve.options import Options
 from synth.solve.problem.feasibility import check_feasible
 
@@ -33,22 +36,34 @@ class Study:
     collective: Collective
     options: Options
     changes: list[Change]
+    workers: Workers
 
     def run(self, slow_to: float, output: str | Path | None, tell: Callable[[str], None]) -> WhatIf:
         """`output` is a CSV file, whose finished rows are kept."""
         question = self.question(slow_to)
         rows = {} if output is None else findings.saved_rows(output, question)
-        anew = _START not in rows or any(change.line not in rows for change in self.changes)
-        pending = [(n, each) for n, each in enumerate(self.changes, 1) if anew or rows[each.line].status == PENDING]
-        for number, change in paced([*[(0, None)] * anew, *pending], self.options):
-            if change is None:
-                tell("solving the starting point")
-                rows = self.first_rows()
-                continue
+        budget = Budget(self.options.time_limit * (1 + len(self.changes)))
+        if _START not in rows or any(change.line not in rows for change in self.changes):
+            tell("solving the starting point")
+            rows = self.first_rows() | rows
+            budget.needs(budget.elapsed * len(self.changes) / self.workers.width, "for a solve of each change")
+        pending = [(n, each) for n, each in enumerate(self.changes, 1) if rows[each.line].status == PENDING]
+
+        def save() -> None:
             if output is not None and (Path(output).is_file() or not Path(output).exists()):  # a pipe is written once
                 findings.save_rows(output, self.ranked(rows), question)
+
+        def job_for(item: tuple[int, Change]) -> Callable[[], tuple[ChangeRow, float | None]]:
+            number, change = item
             tell(f"{number} of {len(self.changes)}: {change.line}")
-            self.answer(change, rows)
+            return partial(replace(self, changes=[], workers=Workers()).answer, change, rows[change.line])
+
+        if pending:
+            save()
+        for (_, change), (row, undone) in self.workers.run(pending, job_for, budget, "solves"):
+            # A search that was luckier than the first must not pass for an effect of the change.
+            rows |= {change.line: row, _START: replace(rows[_START], fresh=_least(rows[_START].fresh, undone))}
+            save()
         result = self.ranked(rows)
         if output is not None:
             findings.save_rows(output, result, question)
@@ -73,22 +88,19 @@ class Study:
             rows[change.line] = ChangeRow(*change[:4], PENDING, time if holds else None)
         return rows
 
-    def answer(self, change: Change, rows: dict[str, ChangeRow]) -> None:
-        fabric, wanted, row = change.fabric, self.collective, rows[change.line]
+    def answer(self, change: Change, row: ChangeRow) -> tuple[ChangeRow, float | None]:
+        """The change's row, and the time of its new schedule on the unchanged fabric."""
+        fabric, wanted = change.fabric, self.collective
         root = None if wanted.root is None else fabric.node_index.get(self.fabric.nodes[wanted.root], -1)
         if root == -1:
-            rows[change.line] = replace(row, status=ROOT_LOST)
-            return
+            return replace(row, status=ROOT_LOST), None
         wanted = standard(wanted.name, fabric.rank_count, wanted.size, root or 0)
         if _is_cut_apart(fabric, wanted):
-            rows[change.line] = replace(row, status=CUT_APART)
-            return
+            return replace(row, status=CUT_APART), None
         same = fabric.rank_count == self.fabric.rank_count
         fresh = solve_beside(RINGS, fabric, wanted, self.options)
-        rows[change.line] = self._with_times(replace(row, status=SOLVED if same else RANK_LOST), fresh)
-        if same:  # a search that was luckier than the first must not pass for an effect of the change
-            undone = float(times_on(fresh.schedule, [self.fabric])[0])
-            rows[_START] = replace(rows[_START], fresh=_least(rows[_START].fresh, undone))
+        undone = float(times_on(fresh.schedule, [self.fabric])[0]) if same else None
+        return self._with_times(replace(row, status=SOLVED if same else RANK_LOST), fresh), undone
 
     def _with_times(self, row: ChangeRow, solved: Solved) -> ChangeRow:
         fresh, ring = solved.schedule, solved.baselines["ring"]

@@ -119,6 +119,23 @@ def test_a_fault_at_the_start_splits_the_kinds_and_a_slow_part_is_slowed_again()
     }  # fmt: skip
 
 
+def test_each_kind_of_switch_is_dropped_and_slowed():
+    fabric, changes = changes_of("dgx-a100:2")
+    dropped = {line: change.alike for line, change in changes.items() if change[1:3] == ("drop", "switch")}
+    assert dropped["drop node0.nvswitch"] == 2 and sum(dropped.values()) == fabric.node_count - fabric.rank_count
+    assert changes["slow node0.nvswitch to 50%"].worse == "drop node0.nvswitch"
+    rows = {row.change: row for row in synth.what_if(star(3), "allgather", "1MiB", **QUICK).faults}
+    assert [row.status for row in rows.values() if row.part == "switch"] == ["cut apart", "solved"]
+
+
+def test_a_file_without_the_switches_keeps_its_rows(tmp_path):
+    path, heard = tmp_path / "rows.csv", []
+    whole = synth.what_if(star(2), "allgather", "1MiB", output=path, **QUICK)
+    path.write_text("".join(line for line in path.read_text().splitlines(True) if ",switch," not in line))
+    assert synth.what_if(star(2), "allgather", "1MiB", output=path, on_status=heard.append, **QUICK) == whole
+    assert len(heard) == 3
+
+
 def test_names_with_spaces_still_make_faults():
     _, changes = changes_of(make(["gpu a", "gpu b"], duplex("gpu a", "gpu b", 10, 1, 0)))
     assert changes["drop gpu*a gpu*b"].fabric.link_count == 0
@@ -129,7 +146,7 @@ def test_names_with_spaces_still_make_faults():
     [(grid((4, 6), wrap=True), [24], [24, 24]), (grid((3, 3)), [1, 4, 4], [4, 8]), (boxes([[5, 5]] * 3), [6], [6, 6])],
 )
 def test_kinds(fabric, ranks, links):
-    assert [sorted(map(len, kinds)) for kinds in kinds_of(fabric, None)] == [ranks, links]
+    assert [sorted(map(len, kinds)) for kinds in kinds_of(fabric, None)[:2]] == [ranks, links]
 
 
 @settings(max_examples=25, deadline=None)
@@ -138,7 +155,7 @@ def test_kinds_do_not_depend_on_the_ranks_order(fabric):
     new = np.arange(fabric.node_count)
     new[: fabric.rank_count] = new[: fabric.rank_count][::-1]
     mirrored = replace(fabric, link_src=new[fabric.link_src], link_dst=new[fabric.link_dst])
-    (ranks, links), (mirrored_ranks, mirrored_links) = kinds_of(fabric, None), kinds_of(mirrored, None)
+    (ranks, links, _), (mirrored_ranks, mirrored_links, _) = kinds_of(fabric, None), kinds_of(mirrored, None)
     assert sorted(sorted(new[kind]) for kind in ranks) == sorted(map(list, mirrored_ranks))
     assert sorted(map(len, links)) == sorted(map(len, mirrored_links))
 
