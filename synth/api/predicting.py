@@ -163,5 +163,5 @@ def _plan(
     unused({"--root": root is not None}, "the schedule has its own")
     options = export_options(False, None, None, instances, protocol)
     timer = fastest_export(schedule, fabric, [runtime] if runtime else targets_on(fabric), options)
-    note = f"This is the schedule as exported with --target {timer.file.runtime.name} --instances {options.instances}."
+    note = f"This is the schedule as exported with --target {timer.file.runtime.name}, in {timer.file.protocol}."
     return timer, schedule.collective.size, [note]

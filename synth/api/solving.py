@@ -59,7 +59,7 @@ def synthesize(
         limits = target_named(target)
         limits.check_collective(wanted.name)
         fabric = as_seen_by(limits, fabric, wanted.name)
-        objective = objective_for(limits, export_options(in_place, max_blocks, max_scratch), fabric.rank_count)
+        objective = objective_for(limits, export_options(in_place, max_blocks, max_scratch), fabric)
     else:
         refuse_budgets(in_place, max_blocks, max_scratch)
     earlier = None if start_from is None else checked_schedule(start_from)

@@ -36,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--algorithm", metavar="NAME", help="as NCCL_ALGO: ring, tree, nvls, nvlstree or pat")
     add("--protocol", metavar="NAME", help="as NCCL_PROTO, or for a schedule's export: Simple, LL or LL128")
     options.add_target(parser)
-    add("--instances", type=int, metavar="N", help="for a schedule's export (default 1)")
+    add("--instances", type=int, metavar="N", help="for a schedule's export (default: the fastest)")
     add("--against", metavar="LOG", help="lay this output of nccl-tests over the prediction, and explain a shortfall")
     options.add_plot(parser)
 

@@ -16,7 +16,8 @@ from synth.errors import InputError
 from synth.model.hardware.fabric import Fabric
 from synth.model.routes import Routes
 
-_MOST_ROUNDS = 16  # simulated. Later ones are taken to last as long as the last half of these
+JITTER = 0.1
+_MOST_ROUNDS = 32  # simulated. Later ones are taken to last as long as the last half of these
 
 
 class Busiest(NamedTuple):
@@ -45,7 +46,13 @@ class Simulation:
         self._links, self._uses = np.full(shape, -1), np.zeros(shape)
         for kind, uses in enumerate(rows):
             self._links[kind, : len(uses)], self._uses[kind, : len(uses)] = list(uses), list(uses.values())
+        self._by_proxy = (np.append(self._link_kinds, 0)[self._links] == NETWORK).any(axis=1)
         self._signal_route = self._routes_of_signals()
+        # By step: for a signal across the network, the kind of move that its thread made last, and else -1.
+        thread_start, action, subject, _, _ = workload.steps
+        last = np.maximum.accumulate(np.where(action == MOVE, np.arange(len(action)), -1))
+        follows = last >= np.repeat(thread_start[:-1], np.diff(thread_start))
+        self._announced = np.where(follows & (self._route_kind[self._signal_route] == NETWORK), subject[last], -1)
 
     def time(
         self, chunk_bytes: float, costs: Costs = FREE, *, instances: int = 1, rounds: int = 1, jitter: float = 0.0
@@ -56,15 +63,15 @@ class Simulation:
         varies each step's time by up to that share, with a fixed seed.
         """
         steps, size = self._workload.steps, self._chunks * chunk_bytes / instances / rounds
-        held, block = self._seconds(size, costs, instances)
+        held, block, pause, lag = self._seconds(size, costs, instances)
         head_start = np.where(self._from_fifo, block * (1 - costs.first_part(size)), 0.0)
         with np.errstate(divide="ignore"):
             top_rate = size / np.maximum(held.max(axis=1), block)
         loads = Loads(size, top_rate, self._links, held / size[:, None], head_start)
         by_route = costs.latency(self._route_kind, self._wires)
         by_route[-1] = costs.signal
-        delay, moves = by_route[self._signal_route], steps.action == MOVE
-        delay[moves] = (self._reply + costs.sync_time(size, self._fifo))[steps.subject[moves]]
+        delay, moves = by_route[self._signal_route] + np.append(lag, 0.0)[self._announced], steps.action == MOVE
+        delay[moves] = pause[steps.subject[moves]]
         steps = steps._replace(delay=delay, stretch=1 + jitter * np.random.default_rng(0).uniform(-1, 1, len(delay)))
 
         def after(count: int) -> float:
@@ -77,23 +84,35 @@ class Simulation:
 
     def busiest(self, chunk_bytes: float, costs: Costs, *, instances: int = 1, rounds: int = 1) -> Busiest:
         thread_start, action, subject, _, _ = self._workload.steps
-        held, block = self._seconds(self._chunks * chunk_bytes / instances / rounds, costs, instances)
+        held, block, _, _ = self._seconds(self._chunks * chunk_bytes / instances / rounds, costs, instances)
         kinds, thread = subject[action == MOVE], np.repeat(np.arange(len(thread_start) - 1), np.diff(thread_start))
         held *= np.bincount(kinds, minlength=len(block))[:, None]
         by_link = np.bincount(self._links[self._links >= 0], held[self._links >= 0], 1)
         by_thread = np.bincount(thread[action == MOVE], block[kinds], 1)
         return Busiest(int(by_link.argmax()), rounds * float(by_link.max()), rounds * float(by_thread.max()))
 
-    def _seconds(self, size: Floats, costs: Costs, instances: int) -> tuple[FloatMatrix, Floats]:
-        """By kind of move: for how long it holds each of its links, and its thread block."""
+    def _seconds(self, size: Floats, costs: Costs, instances: int) -> tuple[FloatMatrix, Floats, Floats, Floats]:
+        """By kind of move: how long it holds each link and its block, the block's pause after it, and its lag.
+
+        The block, the proxy and the NIC work on different messages at once, so the slowest sets a stream's pace. The
+        lag is what the others add to the time of one message.
+        """
         # The padding's -1 finds the appended figure, even in a model with no links.
         rate, overhead = (np.append(each, 1.0) for each in costs.link_figures(self._fabric, self._link_kinds))
         uses, wire = self._uses, size * np.where(self._fifo, costs.wire_bytes, 1.0)
         wire[self._by_switch] *= costs.switch_factor
         if not costs.links:  # by the rules of link time, a rank's own data need not travel to the switch and back
             uses = np.where(self._by_switch[:, None], np.minimum(uses, 1), uses)
-        held = uses * instances * (overhead[self._links] + wire[:, None] / rate[self._links])
-        return held, costs.block_time(size, self._reads, self._peers, self._fifo)
+        waiting, moving = (
+            uses * instances * each for each in (overhead[self._links], wire[:, None] / rate[self._links])
+        )
+        block, sync = costs.block_time(size, self._reads, self._peers, self._fifo), costs.sync_time(size, self._fifo)
+        if not costs.links:
+            return waiting + moving, block, self._reply + sync, np.zeros(len(size))
+        held, paced = np.maximum(waiting, moving), block + sync * self._by_proxy
+        alone, pace = (each.max(axis=1) / instances for each in (waiting + moving, held))
+        lag = np.maximum(alone, block) + sync - np.maximum(pace, paced)
+        return held, paced, self._reply + sync * ~self._by_proxy, lag * self._by_proxy
 
     def _links_of(self, kind: int, work: Work) -> Counter[int]:
         """How often a move's bytes cross each link. Also notes the move's other figures."""

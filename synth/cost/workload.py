@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -68,20 +68,31 @@ class Workload:
         return simulate(self.steps, free, self.first_counts.copy(), 0, 1) < np.inf
 
 
-def workload_of(graph: OpGraph, depth: int | None, longest: int | None = None, *, packets: bool = False) -> Workload:
+def workload_of(
+    graph: OpGraph, depth: int | None, longest: int | None = None, *, packets: bool = False,
+    lent: Collection[int] | None = None,
+) -> Workload:  # fmt: skip
     """For a graph with its threads and their waits.
 
     A connection holds `depth` unread messages, each of at most `longest` chunks, which the receiver copies out. With no
-    depth, the sender writes a message straight to its place, unless it travels in `packets`.
+    depth, the sender writes a message straight to its place, unless it travels in `packets`. Given `lent`, it
+    first waits to hear that its receiver has begun the call, and in the end that those transfers have arrived.
     """
     workload, followers, fifo = Workload(), graph.followers(), bool(depth) or packets
     for thread in graph.threads:
         rank = thread.process
         workload.begin_thread(rank)
+        asking = () if lent is None else thread.operations
+        unasked = {each.receiver.thread for each in asking if each.receiver}
+        for other in dict.fromkeys(each.sender.thread for each in asking if each.sender):
+            workload.signal((other, thread, "ready"))
         for operation in thread.operations:
             sender, receiver, length = operation.sender, operation.receiver, operation.length
             for earlier in operation.after:
                 workload.wait((earlier.thread, thread))
+            if receiver and receiver.thread in unasked:
+                unasked.remove(receiver.thread)
+                workload.wait((thread, receiver.thread, "ready"))
             sources = (rank,) * (len(operation.sources) + bool(sender))
             targets = (rank,) * bool(operation.results) + ((receiver.process,) if receiver else ())
             for first in range(0, length, longest or length):
@@ -101,4 +112,9 @@ def workload_of(graph: OpGraph, depth: int | None, longest: int | None = None, *
                     workload.signal((thread, receiver.thread, "data"))
             for later in followers.get(operation, ()):
                 workload.signal((thread, later.thread))
+        ending = [each for each in asking if lent and each.transfer in lent]
+        for other in dict.fromkeys(each.sender.thread for each in ending if each.sender):
+            workload.signal((other, thread, "done"))
+        for other in dict.fromkeys(each.receiver.thread for each in ending if each.receiver):
+            workload.wait((thread, other, "done"))
     return workload

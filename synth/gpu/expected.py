@@ -16,7 +16,7 @@ from synth.model.hardware.profile import Profile
 from synth.model.routes import plain_routes
 
 
-class FileTime(NamedTuple):
+class ExplainedTime(NamedTuple):
     time: float  # infinite where the file deadlocks
     binds: str
     link: int  # the busiest, or -1
@@ -41,12 +41,12 @@ class FileTimer:
         simulation, chunk, rounds = self.prepared(size)
         return simulation.time(chunk, self._costs(profile), rounds=rounds)
 
-    def explained(self, size: int) -> FileTime:
+    def explained(self, size: int) -> ExplainedTime:
         (simulation, chunk, rounds), time = self.prepared(size), self.time(size)
         if time == math.inf:
-            return FileTime(time, "deadlock", -1)
+            return ExplainedTime(time, "deadlock", -1)
         link, link_time, block_time = simulation.busiest(chunk, self._costs(None), rounds=rounds)
-        return FileTime(
+        return ExplainedTime(
             time, what_binds(self._fabric, link_kinds(self._fabric), time, link, link_time, block_time), link
         )
 

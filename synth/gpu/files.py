@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from synth.cost.costs import Costs
+from synth.cost.simulation import JITTER, Simulation
 from synth.errors import CheckError, InputError
 from synth.gpu.expected import FileTimer
 from synth.gpu.loaded import RuntimeFile, require_same_ranks
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from synth.runtime.run_options import RunResult
 
 CALLS = 3  # enough for a fast rank to be a call ahead, and for double buffers to come round
-JITTER = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Times:
     links_only: float
     with_local_costs: float
     with_jitter: float  # local costs too
+
+    @classmethod
+    def of(cls, simulation: Simulation, chunk_bytes: float, instances: int, rounds: int) -> Times:
+        time = partial(simulation.time, chunk_bytes, instances=instances, rounds=rounds)
+        return cls(time(), time(Costs()), time(Costs(), jitter=JITTER))
 
 
 def recognises(text: str) -> bool:
@@ -117,7 +122,6 @@ def run(file: RuntimeFile, size: int | None, dtype: str, op: str, timeout: float
 @without_collecting()
 def times(file: RuntimeFile, fabric: Fabric, size: int) -> Times:
     simulation, chunk, rounds = FileTimer(file, fabric).prepared(size)
-    time = partial(simulation.time, chunk, rounds=rounds)
-    if (links_only := time()) == math.inf:
+    if (found := Times.of(simulation, chunk, 1, rounds)).links_only == math.inf:
         raise CheckError("the plan deadlocks, so it has no time")
-    return Times(links_only, time(Costs()), time(Costs(), jitter=JITTER))
+    return found

@@ -33,6 +33,11 @@ class Target:
     has_switches: bool = False  # it can reduce and multicast in a switch inside a host
     reduce_scatter: str = "reducescatter"  # its spelling in a file
 
+    @property
+    def protocols(self) -> tuple[str, ...]:
+        """Those that an export may choose. RCCL turns LL128 off unless it is told otherwise."""
+        return ("Simple", "LL") if self.name in ("rccl", "mscclpp") else ("Simple", "LL128", "LL")
+
     def check_collective(self, name: str) -> None:
         if name not in self.collectives:
             raise LimitError(f"{self.runtime} has no {name}: it takes {', '.join(self.collectives)}")
@@ -52,6 +57,7 @@ class ExportOptions:
     max_blocks: int | None = None  # per rank
     max_scratch: int | None = None  # bytes per rank, at `max_bytes` or else at the schedule's size
     name: str = "synth"
+    free: tuple[str, ...] = ()  # of "instances" and "protocol", those that the exporter may choose
 
 
 class Variant(NamedTuple):
@@ -60,6 +66,7 @@ class Variant(NamedTuple):
     window: int | None = 1  # the most of a rank's sends on one link at once, or None to add no waits for that
     fuses: bool = True  # in XML, a relay's receives and sends share a block; in JSON, sums are made by their readers
     passes: int = 1  # of MSCCL++'s pipeline operation, at the schedule's size
+    stages: int = 1  # the most blocks among which a connection's messages are dealt, so that tiles overlap
 
 
 def protocol_named(name: str) -> str:
@@ -82,17 +89,19 @@ def export_options(
     )
     if most is not None and most < max(least or 0, 1):
         raise InputError("--max-bytes must be above 0 and at least --min-bytes")
-    return ExportOptions(instances or 1, in_place, spelled, least or 0, most, max_blocks, scratch)
+    free = tuple(name for name, given in (("instances", instances), ("protocol", protocol)) if given is None)
+    return ExportOptions(instances or 1, in_place, spelled, least or 0, most, max_blocks, scratch, free=free)
 
 
 @dataclass(frozen=True)
 class Exported:
     render: Callable[[], str]
+    options: ExportOptions
     blocks: int  # the most on any rank
     scratch_bytes: int
     notes: tuple[str, ...]  # how to load it, and when the runtime would not use it
-    workload: Callable[[], Workload]  # of one instance
-    rounds: int  # how often the runtime repeats that at the schedule's size
+    # For a size, a number of instances and a protocol: one instance's steps, and how often the runtime repeats them.
+    workload: Callable[[int, int, str], tuple[Workload, int]]
 
     @cached_property
     def text(self) -> str:

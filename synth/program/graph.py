@@ -61,6 +61,7 @@ class OpGraph:
     slot: list[int] = field(default_factory=list)  # of inputs and outputs at first, and of all once allocated
     scratch: list[int] = field(default_factory=list)  # slots by process, once allocated
     threads: list[Thread] = field(default_factory=list)  # once assigned
+    stages: dict[int, int] = field(default_factory=dict)  # by transfer, if they have been found
     # By transfer, in the schedule's link time.
     starts: Sequence[float] = ()
     arrivals: Sequence[float] = ()

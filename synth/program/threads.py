@@ -16,15 +16,31 @@ def by_connection(operation: GraphOp) -> Hashable:
     return operation.peer, operation.receiver is not None
 
 
+def find_stages(graph: OpGraph, schedule: Schedule, most: int) -> None:
+    """A transfer's stage is how often its data has crossed the network before, and at least 1 once it is a whole sum.
+
+    A runtime repeats a thread for each tile. With its stages in different threads, a connection can begin the next
+    tile while this one is on the network or being reduced.
+    """
+    hosts, reduces, crossed = schedule.fabric.host_of.tolist(), schedule.transfers.reduce, dict[GraphOp, int]()
+    is_sum = (~reduces & reduces.any()).tolist()
+    for each in graph.operations if most > 1 else ():
+        crossed[each] = max((crossed[earlier] for earlier in each.after), default=0)
+        if each.sender:
+            graph.stages[each.transfer] = min(max(crossed[each.sender], int(is_sum[each.transfer])), most - 1)
+            crossed[each] = crossed[each.sender] + (hosts[each.process] != hosts[each.peer])
+
+
 def assign_threads(graph: OpGraph, key: Callable[[GraphOp], Hashable] = by_connection) -> None:
-    """A process's operations with one key share a thread. Local work joins the message that it belongs to."""
+    """A process's operations with one key and stage share a thread. Local work joins the message that it belongs to."""
     messages = {(each.process, each.transfer): each for each in graph.operations if each.sender or each.receiver}
-    threads: dict[tuple[int, Hashable], Thread] = {}
+    threads: dict[tuple[int, Hashable, int], Thread] = {}
     for operation in graph.operations:
         is_message = operation.sender or operation.receiver or operation.transfer == NO_TRANSFER
-        name = operation.process, key(operation if is_message else messages[operation.process, operation.transfer])
+        message = operation if is_message else messages[operation.process, operation.transfer]
+        name = operation.process, key(message), graph.stages.get(operation.transfer, 0)
         if name not in threads:
-            threads[name] = Thread(operation.process)
+            threads[name] = Thread(operation.process, channel=name[2])
         threads[name].operations.append(operation)
     set_threads(graph, list(threads.values()))
 

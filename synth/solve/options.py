@@ -1,8 +1,10 @@
 """What a caller tells the search, and what it hears back."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from synth.model.hardware.fabric import Fabric
 from synth.schedule.schedule import Schedule
 
 
@@ -15,6 +17,10 @@ class Objective:
     most_transfers: int
     transfer_work: float  # about the seconds that scoring takes for each transfer
     hop_work: float  # and for each chunk that a transfer carries
+    # For a size, the fabric with the rates and delays that the target really has. The search then plans on that.
+    planned_on: Callable[[int], Fabric] | None = None
+    call: float = 0.0  # seconds that every score includes
+    tile: float = math.inf  # the target pipelines a schedule by itself, on about so many bytes of each chunk
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class SearchParameters:
     whole_variables: int = 2500  # the most Boolean variables of such a problem
     window_patience: float = 0.125  # of the whole budget: CP-SAT's windows end after so long without a gain
     window_rounds: int = 25  # or after so many rounds without one
+    shortlist_share: float = 0.5  # of what is left, for a target's scores of the textbook algorithms
+    most_tiles: int = 32  # of a chunk, past which a target's pipeline gains little
     near_tie: float = 0.01  # of candidates this close in time, the one with fewer transfers is better
     noticeable_gain: float = 5e-4  # a smaller gain does not count as progress
     most_chunks: int = 8192  # per shard

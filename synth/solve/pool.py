@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from synth.solve.candidate import Candidate
 from synth.solve.expansion import unbundle
 from synth.solve.options import SEARCH, Options, Progress
 from synth.solve.problem.setting import Setting
+from synth.solve.timing import time_in_order
 
 ROUNDING = 1e-9
 OUT_OF_TIME = "too little time or work was left"
@@ -41,6 +42,8 @@ class Pool:
     budget: Budget
     report: Callable[[Progress], None] | None = None
     overrun: Callable[[float, str], None] | None = None  # if given, a first candidate is scored even with no time left
+    # If the search plans on a target's real rates: the model's own setting and bound, which schedules are stated in.
+    stated: tuple[Setting, Bound] | None = None
     best_trees: Candidate | None = None  # the fastest that has no exchange, which CP-SAT can take
     ring_time: float | None = None
     gained_at: float = 0.0
@@ -60,7 +63,11 @@ class Pool:
 
     @property
     def good_enough(self) -> float:
-        return self.bound.seconds * (1 + self.gap + ROUNDING)
+        return self._floor * (1 + self.gap + ROUNDING)
+
+    @property
+    def _floor(self) -> float:
+        return self.bound.seconds + (self.options.objective.call if self.options.objective else 0.0)
 
     @property
     def near_tie(self) -> float:
@@ -103,10 +110,18 @@ class Pool:
             self._announce()
         return score
 
+    def estimate(self, candidate: Candidate) -> float:
+        """No lowering is much faster. Tiles shorten the time for which the busiest link is idle."""
+        if not (objective := self.options.objective):
+            return candidate.time
+        tiles = min(max(float(candidate.problem.size.min()) / objective.tile, 1.0), SEARCH.most_tiles)
+        busiest = float(candidate.problem.network.loads(candidate.connection, candidate.size).max())
+        return objective.call + busiest + (candidate.time - busiest) / tiles
+
     def _score(self, candidate: Candidate) -> float:
         objective, count = self.options.objective, candidate.transfer_count
-        if objective is None or candidate.time > self.score * (1 + SEARCH.near_tie):  # no lowering is much faster
-            return candidate.time
+        if (estimate := self.estimate(candidate)) > self.score * (1 + SEARCH.near_tie) or objective is None:
+            return estimate
         work = 0.005 + objective.transfer_work * count + objective.hop_work * self._hops(candidate)
         try:
             if count > objective.most_transfers:
@@ -138,16 +153,22 @@ class Pool:
         return [found for found in self._front if found.score <= worst * (1 + ROUNDING)][-1]
 
     def schedule_of(self, candidate: Candidate, stage: str = "") -> Schedule:
-        setting = self.setting
+        setting, bound = self.stated or (self.setting, self.bound)
+        if self.stated:
+            network = setting.networks[self.setting.networks.index(candidate.problem.network)]
+            flow = replace(candidate.flow, problem=replace(candidate.problem, network=network))
+            if not (retimed := time_in_order(flow, candidate.messages)):
+                raise InputError("its exchanges have no timing on the model's own links")
+            candidate = retimed
         candidate = unbundle(candidate, setting.chunks or candidate.problem.chunks_per_shard)
         return Schedule(
             setting.fabric, setting.collective, candidate.problem.chunks_per_shard, candidate.orbit(),
-            candidate.problem.network.symmetry, candidate.time, self.bound, stage, setting.rules,
+            candidate.problem.network.symmetry, candidate.time, bound, stage, setting.rules,
         )  # fmt: skip
 
     def _announce(self) -> None:
         if self.report:
-            self.report(Progress(self.budget.elapsed, self._front[0].stage, self.score, self.bound.seconds))
+            self.report(Progress(self.budget.elapsed, self._front[0].stage, self.score, self._floor))
 
 
 def _merit(found: Found) -> tuple[float, int]:

@@ -23,7 +23,7 @@ def prove_whole(pool: Pool) -> None:
     candidate = expand(unbundle(pool.best_trees, problem.chunks_per_shard), problem)
     from synth.solve.cpsat.improve import is_exhaustive, solve_whole
 
-    proves = setting.chunks is not None and is_exhaustive(candidate.problem, setting.limits)
+    proves = setting.chunks is not None and not pool.stated and is_exhaustive(candidate.problem, setting.limits)
     seconds = budget.left if proves else min(budget.left / 2, SEARCH.whole_share * budget.total)
     seed = int(pool.rng.integers(1 << 30))
     solved = solve_whole(candidate, setting.limits, pool.bound.seconds, pool.gap, seconds, budget, seed)

@@ -67,6 +67,9 @@ def synthesize(
         setting = Setting.prepare(fabric, collective, rules, options.chunks, options.objective is not None)
         bound = bound_within(setting, 2.0 if named else budget.total)
         pool = Pool(setting, options, bound, budget.unlimited() if named else budget, on_progress, budget.needs)
+        if options.objective and options.objective.planned_on and not named:
+            real = setting.on(options.objective.planned_on(collective.size))
+            pool = replace(pool, setting=real, bound=bound_within(real, budget.left / 2), stated=(setting, bound))
         with interrupts.deferred(budget.interruption, lambda: pool.score < math.inf):
             if named:
                 offer_algorithm(pool, named)

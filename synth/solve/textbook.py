@@ -4,19 +4,41 @@ import math
 from collections.abc import Sequence
 
 from synth.model.collective import standard
-from synth.solve.baselines import NAMES, best_baseline
+from synth.solve.baselines import NAMES, best_baseline, every_variant
+from synth.solve.candidate import Candidate
+from synth.solve.options import SEARCH
 from synth.solve.pool import OUT_OF_TIME, Pool
 
 _FEW_RANKS = 8  # among which several rings cost next to nothing to lay, and often win
 
 
 def offer_first_algorithms(pool: Pool) -> None:
-    _offer_each(pool, _first(pool))
+    if pool.stated:
+        _offer_shortlist(pool)
+    if not pool.stated or pool.score == math.inf:
+        _offer_each(pool, _first(pool))
 
 
 def offer_other_algorithms(pool: Pool) -> None:
     """After the constructions, whose times rule most of them out cheaply."""
-    _offer_each(pool, [name for name in NAMES if name not in _first(pool)])
+    if not pool.stated or pool.score == math.inf:
+        _offer_each(pool, [name for name in NAMES if name not in _first(pool)])
+
+
+def _offer_shortlist(pool: Pool) -> None:
+    """A target that pipelines by itself favours other variants than link time does, so the likeliest are all scored."""
+    budget, found = pool.budget, dict[tuple[str, int], tuple[str, Candidate]]()
+    until = budget.used + SEARCH.shortlist_share * budget.left
+    for name in NAMES:
+        if found and not budget.has_time():
+            pool.skipped["some textbook algorithms"] = OUT_OF_TIME
+            break
+        for each in every_variant(name, pool.setting, budget, pool.most_transfers):
+            found.setdefault((f"{each.time:.6e}", each.transfer_count), (name, each))
+    # Each step of a plan costs a little that no link shows.
+    for name, each in sorted(found.values(), key=lambda row: pool.estimate(row[1]) * row[1].transfer_count ** 0.05):
+        if pool.score == math.inf or budget.used < until:
+            pool.offer(each, name, textbook=True)
 
 
 def _first(pool: Pool) -> list[str]:

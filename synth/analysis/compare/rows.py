@@ -13,8 +13,9 @@ from synth.analysis.compare.user_files import UserFile, read_user_file
 from synth.analysis.solves import finished
 from synth.analysis.workers import Workers
 from synth.errors import InputError
-from synth.gpu import exporting, files
-from synth.gpu.objective import as_seen_by, objective_for
+from synth.gpu import files
+from synth.gpu.choice import write_fastest
+from synth.gpu.objective import as_seen_by, fitting, objective_for
 from synth.gpu.targets import ExportOptions, Target
 from synth.io.units import format_size, format_time
 from synth.model.collective.collective import Collective
@@ -76,7 +77,7 @@ class _Question:
         if target:
             target.check_collective(collective.name)
             fabric = as_seen_by(target, fabric, collective.name)
-            options = replace(options, objective=objective_for(target, ExportOptions(), fabric.rank_count))
+            options = replace(options, objective=objective_for(target, ExportOptions(), fabric))
         return cls(hardware, Setting.prepare(fabric, collective, rules, options.chunks, bool(target)), options, target)
 
     def at(self, size: int) -> _Question:
@@ -96,8 +97,8 @@ def _row(question: _Question, solve: bool, user_files: Sequence[UserFile], notes
     if any(file.runtime for file in user_files):  # an export to set against them takes the other half
         limit /= 2
     options, target = question.within(limit / 2 if solve else limit), question.target
-    fitting = objective_for(target, ExportOptions(), setting.fabric.rank_count, simulated=False) if target else None
-    survey = survey_baselines(setting, replace(options, objective=fitting))
+    fits = fitting(target, ExportOptions(), setting.fabric) if target else None
+    survey = survey_baselines(setting, replace(options, objective=fits))
     leader, search_time = survey.best, None
     if solve:
         leader = question.solve(max(limit - (clock.now() - began), 0.0))
@@ -131,7 +132,7 @@ def _simulated(question: _Question, target: Target, leader: Schedule | None, sol
     def timed(schedule: Schedule | None) -> float:
         if schedule is None:
             raise InputError("no baseline fits its limits")
-        text = exporting.write_fastest(schedule, target, ExportOptions())[0].text
+        text = write_fastest(schedule, target, ExportOptions()).exported.text
         file = files.parse(text, "the export", target, setting.collective.root or 0)
         return files.times(file, question.hardware, setting.collective.size).links_only
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from synth.cost.costs import profile_of
 from synth.cost.links import hosts_of
-from synth.cost.nccl.calls import Call, calls_of
+from synth.cost.nccl.calls import LibraryCall, calls_of
 from synth.cost.nccl.stock import Stock, StockTime, library_name
 from synth.cost.validation import Validation, plan_validation, stock_validation
 from synth.errors import CheckError, InputError
@@ -46,7 +46,12 @@ class Prediction:
 
 
 def stock_prediction(
-    fabric: Fabric, name: str, calls: list[Call], sizes: Sequence[int], algorithm: str | None, protocol: str | None
+    fabric: Fabric,
+    name: str,
+    calls: list[LibraryCall],
+    sizes: Sequence[int],
+    algorithm: str | None,
+    protocol: str | None,
 ) -> Prediction:
     profile, stock = profile_of(fabric), Stock(fabric, calls)
     times = [stock.time(size, profile, algorithm, protocol) for size in sizes]

@@ -11,15 +11,13 @@ import numpy as np
 from synth.analysis.tuning.cover import cover
 from synth.analysis.tuning.sweep import Sweep, TunedPlan, ranges
 from synth.arrays import Floats
-from synth.cost.costs import Costs
-from synth.cost.simulation import Simulation
 from synth.errors import InputError
-from synth.gpu import exporting
+from synth.gpu.choice import expected_time, write, write_fastest
+from synth.gpu.exporting import check_export
 from synth.gpu.msccl.runtimes import MAX_CLASSIC_FILES, is_classic
 from synth.gpu.mscclpp import capacities
 from synth.gpu.targets import ExportOptions, LimitError, Target, Variant
 from synth.io.text import write_atomically
-from synth.model.routes import plain_routes
 from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
 
@@ -83,7 +81,7 @@ class TargetSweep(Sweep):
         times = times_at(schedule, np.array(sizes, float))
         for place in reversed(range(len(sizes))):
             try:
-                exporting.write(schedule, self.target, replace(self.options, max_bytes=sizes[place]), Variant(None))
+                write(schedule, self.target, replace(self.options, max_bytes=sizes[place]), Variant(None))
                 break
             except LimitError:
                 times[place] = np.inf
@@ -91,12 +89,8 @@ class TargetSweep(Sweep):
 
     def _lowered_times(self, schedule: Schedule, sizes: list[int], most: int) -> Floats:
         """Of the plan as it is lowered for its own size, with local costs."""
-        exported, _ = exporting.write_fastest(schedule, self.target, replace(self.options, max_bytes=most))
-        simulation = Simulation(exported.workload(), self.fabric, plain_routes(self.fabric))
-        chunk, own = schedule.collective.shard_bytes[0] / schedule.chunks_per_shard, schedule.collective.size
-        return np.array(
-            [simulation.time(chunk * size / own, Costs(), rounds=-(-exported.rounds * size // own)) for size in sizes]
-        )
+        exported = write_fastest(schedule, self.target, replace(self.options, max_bytes=most)).exported
+        return np.array([expected_time(exported, schedule, self.target, size) for size in sizes])
 
     def _costs(self, schedule: Schedule, times: Floats, best: Floats, sizes: list[int]) -> Floats:
         """Schedules that tie in link time can be far apart once lowered, so it is the lowered plans that compete."""
@@ -112,7 +106,8 @@ class TargetSweep(Sweep):
         file = f"plans/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
         self.announce(f"lowering and checking {file}", _SECONDS_PER_TRANSFER * schedule.transfer_count)
         options = replace(self.options, min_bytes=least, max_bytes=most, name=name)
-        exported, _ = exporting.write_checked(schedule, self.target, options, file)
+        exported = write_fastest(schedule, self.target, options).exported
+        check_export(exported, schedule, self.target, file)
         return TunedPlan(file, least, most, schedule.collective.size, by_size, exported.notes), exported.text
 
 

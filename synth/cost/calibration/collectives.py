@@ -16,7 +16,7 @@ from synth.cost.calibration.job import is_inside, measured_job
 from synth.cost.costs import costs_for
 from synth.cost.links import NETWORK, NVLINK, PCIE
 from synth.cost.nccl.architectures import PROTOCOLS, Search
-from synth.cost.nccl.calls import Call
+from synth.cost.nccl.calls import LibraryCall
 from synth.cost.nccl.channels import Channels
 from synth.cost.nccl.stock import Stock, library_name
 from synth.cost.nccl.topology import Topology
@@ -63,7 +63,7 @@ def _too_fast(job: Fabric, curve: Curve, link: int, needed: float) -> InputError
 
 
 def _fit_links(
-    fabric: Fabric, job: Fabric, calls: list[Call], curve: Curve, across: bool, anchor: float | None
+    fabric: Fabric, job: Fabric, calls: list[LibraryCall], curve: Curve, across: bool, anchor: float | None
 ) -> tuple[Fabric, Fit]:
     """Scale the links until NCCL's rings have the measured slope, and share the intercept among their steps."""
     line, own, count = fit_line(curve, anchor), is_inside(job) != across, len(calls[0].ranks)

@@ -6,7 +6,7 @@ import numpy as np
 
 from synth.arrays import Bools, Ints
 from synth.cost.calibration.curve import Curve
-from synth.cost.nccl.calls import Call, calls_of
+from synth.cost.nccl.calls import LibraryCall, calls_of
 from synth.errors import InputError
 from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.model.hardware.faults import apply_faults
@@ -14,7 +14,7 @@ from synth.model.hardware.naming import owner
 from synth.model.hardware.schema import GPUS_PER_TRAY, MOST_GPUS_PER_HOST, NVSWITCH
 
 
-def measured_job(fabric: Fabric, curve: Curve) -> tuple[Fabric, list[Call]]:
+def measured_job(fabric: Fabric, curve: Curve) -> tuple[Fabric, list[LibraryCall]]:
     """The model with only the log's ranks, taken from the start of its first hosts, and the calls that they made."""
     hosts = machines(fabric, max(curve.hosts))
     if len(hosts) < len(curve.hosts) or any(len(ranks) < used for ranks, used in zip(hosts, curve.hosts, strict=False)):

@@ -137,7 +137,7 @@ class Chain(Algorithm):
         return self.costs.call + fill + steady + self._block(first * piece, 1, 0) + self.costs.sync, blocks
 
 
-class Tree(Algorithm):
+class DoubleTree(Algorithm):
     def __init__(self, channels: Channels, collective: str, size: float, choice: Choice, costs: Costs) -> None:
         super().__init__(channels, collective, size, choice, costs)
         self.links, self.bytes = channels.trees.links, channels.trees.mean(choice.channels) * size

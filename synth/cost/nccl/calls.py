@@ -15,7 +15,7 @@ BY_SENDS = ("alltoall", "gather", "scatter")
 SEND_RECV = "sendrecv"
 
 
-class Call(NamedTuple):
+class LibraryCall(NamedTuple):
     """Its bytes are shares of the whole collective's size."""
 
     collective: str  # one that the library has, or SEND_RECV for a group of sends and receives
@@ -24,27 +24,27 @@ class Call(NamedTuple):
     sends: FloatMatrix | None = None  # by sender and receiver, as places in `ranks`
 
 
-def calls_of(collective: Collective | str, rank_count: int, root: int = 0) -> list[Call]:
+def calls_of(collective: Collective | str, rank_count: int, root: int = 0) -> list[LibraryCall]:
     """They run at once. A name stands for that collective on all ranks, whose shards need not be listed then."""
     if collective == "alltoall":
-        return [Call(SEND_RECV, np.arange(rank_count), 1.0, np.broadcast_to(1 / rank_count, (rank_count,) * 2))]
+        return [LibraryCall(SEND_RECV, np.arange(rank_count), 1.0, np.broadcast_to(1 / rank_count, (rank_count,) * 2))]
     whole = standard(collective, rank_count, 1, root) if isinstance(collective, str) else collective
     shares, single = whole.weights / whole.largest_weight, (whole.source_counts == 1) & (whole.sink_counts == 1)
     if whole.name in NAMES and whole.name not in BY_SENDS:
-        return [Call(whole.name, np.arange(rank_count), 1.0)] * (rank_count > 1)
+        return [LibraryCall(whole.name, np.arange(rank_count), 1.0)] * (rank_count > 1)
     return _sends(whole, np.flatnonzero(single)) + _collectives(whole, np.flatnonzero(~single), shares.tolist())
 
 
-def _sends(whole: Collective, shards: Ints) -> list[Call]:
+def _sends(whole: Collective, shards: Ints) -> list[LibraryCall]:
     """Ranks that exchange data, directly or through others, are taken to share a communicator."""
     src, dst = (whole.groups.values[whole.groups.offsets[side[shards]]] for side in (whole.sources, whole.sinks))
     sends, leader = np.zeros((whole.rank_count,) * 2), components(src, dst, whole.rank_count)
     np.add.at(sends, (src, dst), whole.weights[shards] / whole.largest_weight)
     groups = (np.flatnonzero(leader == each) for each in np.unique(leader[src[src != dst]]))
-    return [Call(SEND_RECV, ranks, 1.0, sends[np.ix_(ranks, ranks)]) for ranks in groups]
+    return [LibraryCall(SEND_RECV, ranks, 1.0, sends[np.ix_(ranks, ranks)]) for ranks in groups]
 
 
-def _collectives(whole: Collective, shards: Ints, shares: list[float]) -> list[Call]:
+def _collectives(whole: Collective, shards: Ints, shares: list[float]) -> list[LibraryCall]:
     """A broadcast from each rank of a group is an allgather as far as they are equally long, and likewise reduces."""
     summed: dict[tuple[int, ...], float] = {}
     rooted: dict[tuple[str, tuple[int, ...]], dict[int, float]] = {}
@@ -61,11 +61,11 @@ def _collectives(whole: Collective, shards: Ints, shares: list[float]) -> list[C
         else:
             by_root = rooted.setdefault(("broadcast" if one == source else "reduce", groups[key]), {})
             by_root[rows[one][0]] = by_root.get(rows[one][0], 0.0) + shares[shard]
-    calls = [Call("allreduce", np.array(group), share) for group, share in summed.items()]
+    calls = [LibraryCall("allreduce", np.array(group), share) for group, share in summed.items()]
     for (name, group), by_root in rooted.items():
         ranks, even = np.array(group), min(by_root.values()) if len(by_root) == len(group) else 0.0
         if even:
-            calls.append(Call("allgather" if name == "broadcast" else "reducescatter", ranks, even * len(group)))
+            calls.append(LibraryCall("allgather" if name == "broadcast" else "reducescatter", ranks, even * len(group)))
         if (rest := sum(by_root.values()) - even * len(group)) > 1e-9 * even:
-            calls.append(Call(name, ranks, rest))
+            calls.append(LibraryCall(name, ranks, rest))
     return calls

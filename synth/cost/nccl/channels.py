@@ -12,7 +12,7 @@ import numpy as np
 from synth.arrays import FloatMatrix, Floats, Ints
 from synth.cost.links import NETWORK
 from synth.cost.nccl.architectures import Search
-from synth.cost.nccl.node import NVB, Node
+from synth.cost.nccl.node import NVB, NcclNode
 from synth.cost.nccl.search import Rings, find_rings, mirrored
 from synth.cost.nccl.topology import Placed, Topology
 from synth.errors import InputError
@@ -177,7 +177,7 @@ class Channels:
 
 
 @lru_cache(maxsize=256)
-def _rings(node: Node, search: Search, ports: tuple[int, ...] | None, cross_nic: bool) -> Rings | None:
+def _rings(node: NcclNode, search: Search, ports: tuple[int, ...] | None, cross_nic: bool) -> Rings | None:
     return find_rings(node, search, None if ports is None else list(ports), cross_nic=cross_nic)
 
 
@@ -185,7 +185,7 @@ _mirrored = lru_cache(maxsize=256)(mirrored)
 
 
 @lru_cache(maxsize=256)
-def _chain(node: Node, order: tuple[int, ...]) -> list[int]:
+def _chain(node: NcclNode, order: tuple[int, ...]) -> list[int]:
     """The links along it, both ways."""
     paths = (node.paths(src).get(dst) for a, b in pairwise(order) for src, dst in ((a, b), (b, a)))
     return [link for path in paths if path for link in path.links]

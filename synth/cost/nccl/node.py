@@ -14,7 +14,7 @@ OUTSIDE = -1
 NVL, NVB, PCI, RELAYED = range(4)
 
 
-class Link(NamedTuple):
+class NcclLink(NamedTuple):
     """Between parts of the node, which are numbered with its GPUs first."""
 
     src: int
@@ -29,7 +29,7 @@ class Path(NamedTuple):
     links: tuple[int, ...]
 
 
-class Port(NamedTuple):
+class NcclPort(NamedTuple):
     """One or more NICs, striped."""
 
     part: int
@@ -38,10 +38,10 @@ class Port(NamedTuple):
     gpus: tuple[int, ...]  # those nearest to it
 
 
-class Node:
+class NcclNode:
     """Like nodes share one of these, so that each search is made once."""
 
-    def __init__(self, gpus: int, links: tuple[Link, ...], reducing: tuple[int, ...]) -> None:
+    def __init__(self, gpus: int, links: tuple[NcclLink, ...], reducing: tuple[int, ...]) -> None:
         self.gpus, self.links, self._reducing = gpus, links, reducing
         self._onward: dict[int, list[int]] = defaultdict(list)
         for number, link in sorted(enumerate(links), key=lambda each: -each[1].rate):
@@ -59,7 +59,7 @@ class Node:
         return self._paths[src]
 
     @cached_property
-    def ports(self) -> list[Port]:
+    def ports(self) -> list[NcclPort]:
         """NCCL leaves out a NIC if every GPU has a nearer one."""
         back = {link.cable: number for number, link in enumerate(self.links) if link.src == OUTSIDE}
         ends = [(link.src, out, back[link.cable]) for out, link in enumerate(self.links)
@@ -67,7 +67,7 @@ class Node:
         distances = [[self._distance(gpu, part) for gpu in range(self.gpus)] for part, _, _ in ends]
         nearest = [min(column) for column in zip(*distances, strict=True)]
         return [
-            Port(*end, tuple(gpu for gpu, distance in enumerate(row) if distance == min(row)))
+            NcclPort(*end, tuple(gpu for gpu, distance in enumerate(row) if distance == min(row)))
             for end, row in zip(ends, distances, strict=True)
             if any(distance == least < len(self.links) for distance, least in zip(row, nearest, strict=True))
         ]

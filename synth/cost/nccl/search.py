@@ -13,26 +13,26 @@ from typing import NamedTuple
 
 from synth.cost.links import NVLINK, PCIE
 from synth.cost.nccl.architectures import Search
-from synth.cost.nccl.node import NVB, NVL, OUTSIDE, RELAYED, Node
+from synth.cost.nccl.node import NVB, NVL, OUTSIDE, RELAYED, NcclNode
 
 MOST_RINGS = 32
 _STEPS = 6000  # for each rate, besides those of one attempt at every ring
 _MOST_IN_A_MESH = 16
 
 
-class Ring(NamedTuple):
+class NodeRing(NamedTuple):
     order: tuple[int, ...]  # of the GPUs
     links: tuple[int, ...]  # all that it crosses in the node, with its NICs'
     ports: tuple[int, int] | None  # by which it enters and leaves
 
 
 class Rings(NamedTuple):
-    rings: list[Ring]
+    rings: list[NodeRing]
     rate: float  # of each, in GB/s
     type: int  # of the worst path allowed
 
 
-def find_rings(node: Node, search: Search, ports: list[int] | None, *, cross_nic: bool) -> Rings | None:
+def find_rings(node: NcclNode, search: Search, ports: list[int] | None, *, cross_nic: bool) -> Rings | None:
     """Through the node's `ports`, or closed if that is None. With `cross_nic`, a ring may leave by another port."""
     planned = [link.rate / 1e9 * {NVLINK: search.nvlink, PCIE: search.pcie}.get(link.kind, 1.0) for link in node.links]
     rates = list(search.one_node if ports is None else search.across_nodes)
@@ -53,27 +53,27 @@ def find_rings(node: Node, search: Search, ports: list[int] | None, *, cross_nic
     return best if best.rings else None
 
 
-def mirrored(node: Node, ring: Ring) -> Ring | None:
+def mirrored(node: NcclNode, ring: NodeRing) -> NodeRing | None:
     """The same way backwards, if every link has its opposite."""
     numbers = {link[:2] + link[4:]: number for number, link in enumerate(node.links)}
     links = [numbers.get((link.dst, link.src, link.cable), -1) for link in map(node.links.__getitem__, ring.links)]
-    return None if -1 in links else Ring(ring.order[::-1], tuple(links), ring.ports and ring.ports[::-1])
+    return None if -1 in links else NodeRing(ring.order[::-1], tuple(links), ring.ports and ring.ports[::-1])
 
 
 class _Packing:
     """`spare` is how many more rings each link can take."""
 
     def __init__(
-        self, node: Node, spare: list[int], type: int, ports: list[int] | None, crossing: bool, *, pxn: bool
+        self, node: NcclNode, spare: list[int], type: int, ports: list[int] | None, crossing: bool, *, pxn: bool
     ) -> None:
         self._node, self._spare, self._type, self._ports = node, spare, type, ports
         self._crossing, self._pxn = crossing, pxn
         self._neighbours: dict[int, list[tuple[int, tuple[int, ...]]]] = {}
-        self._best: list[Ring] = []
+        self._best: list[NodeRing] = []
         self.most = min(MOST_RINGS, self._bound())
         self._steps = _STEPS + 2 * self.most * node.gpus
 
-    def search(self) -> list[Ring]:
+    def search(self) -> list[NodeRing]:
         """First with one ring repeated, as suits a switch."""
         if self._ports is None:
             spare = self._spare.copy()
@@ -99,7 +99,7 @@ class _Packing:
         own = min(room + outward[gpu] * (not by_pxn) for gpu, room in enumerate(rooms))
         return min(nics, own, sum(rooms) // (node.gpus - 1))
 
-    def _extend(self, rings: list[Ring]) -> None:
+    def _extend(self, rings: list[NodeRing]) -> None:
         if len(rings) > len(self._best):
             self._best = rings
         if len(self._best) < self.most:
@@ -108,7 +108,7 @@ class _Packing:
                 if len(self._best) == self.most or self._steps <= 0:
                     return
 
-    def _rings(self, before: list[Ring]) -> Iterator[Ring]:
+    def _rings(self, before: list[NodeRing]) -> Iterator[NodeRing]:
         """Each holds its links until the next is asked for. Pairs of opposite rings fill a mesh best."""
         pairs = self._ports is None or self._crossing
         opposite = mirrored(self._node, before[-1]) if pairs and len(before) % 2 else None
@@ -121,12 +121,12 @@ class _Packing:
             if self._take(links):
                 for order in self._orders(first, last):
                     hops = (self._node.paths(a)[b].links for a, b in pairwise(order))
-                    yield Ring(order, (*links, *(link for hop in hops for link in hop)), ports)
+                    yield NodeRing(order, (*links, *(link for hop in hops for link in hop)), ports)
                 self._give(links)
             if self._steps <= 0:
                 return
 
-    def _ends(self, before: list[Ring]) -> Iterator[tuple[int, int, tuple[int, ...], tuple[int, int] | None]]:
+    def _ends(self, before: list[NodeRing]) -> Iterator[tuple[int, int, tuple[int, ...], tuple[int, int] | None]]:
         """A ring's first and last GPU, the links that it needs besides those between them, and its ports."""
         node = self._node
         if self._ports is None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints, Ragged
 from synth.cost.nccl.channels import Channels
-from synth.cost.nccl.node import NVL, Node
+from synth.cost.nccl.node import NVL, NcclNode
 from synth.errors import InputError
 
 
@@ -90,7 +90,7 @@ def route_sends(channels: Channels, sends: FloatMatrix) -> Sends:
 
 
 @lru_cache(maxsize=256)
-def _ways(node: Node, numbers: tuple[int, ...]) -> _Ways:
+def _ways(node: NcclNode, numbers: tuple[int, ...]) -> _Ways:
     gpus, ports = range(node.gpus), [node.ports[number] for number in numbers]
 
     def links(src: int, dst: int) -> tuple[int, ...]:

@@ -13,9 +13,9 @@ from synth.arrays import Floats
 from synth.cost.binding import LATENCY, what_binds
 from synth.cost.costs import Costs, costs_for, profile_of
 from synth.cost.links import NETWORK, NVLINK
-from synth.cost.nccl.algorithms import Algorithm, AllPairs, Busy, Chain, Nvls, Pat, Ring, SendRecv, Tree
+from synth.cost.nccl.algorithms import Algorithm, AllPairs, Busy, Chain, DoubleTree, Nvls, Pat, Ring, SendRecv
 from synth.cost.nccl.architectures import BUNDLED_PLANS, PROTOCOLS, Amd, Architecture, architecture_of
-from synth.cost.nccl.calls import SEND_RECV, Call, calls_of
+from synth.cost.nccl.calls import SEND_RECV, LibraryCall, calls_of
 from synth.cost.nccl.channels import Channels
 from synth.cost.nccl.sends import Sends, route_sends
 from synth.cost.nccl.topology import Topology
@@ -25,7 +25,12 @@ from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.profile import Profile
 
-_BY_NAME: dict[str, type[Ring | Chain | Tree | Nvls]] = {"tree": Tree, "nvls": Nvls, "nvlstree": Nvls, "pat": Pat}
+_BY_NAME: dict[str, type[Ring | Chain | DoubleTree | Nvls]] = {
+    "tree": DoubleTree,
+    "nvls": Nvls,
+    "nvlstree": Nvls,
+    "pat": Pat,
+}
 _MOST_LL_BYTES, _LEAST_PART = 16384, 65536  # of a send on one channel
 
 
@@ -58,9 +63,9 @@ def library_name(profile: Profile) -> str:
 class Stock:
     """The channels of some calls, found once for any size and any figures of the fabric's architecture."""
 
-    def __init__(self, fabric: Fabric, calls: list[Call]) -> None:
+    def __init__(self, fabric: Fabric, calls: list[LibraryCall]) -> None:
         self.fabric, self.topology, architecture = fabric, Topology(fabric), architecture_of(profile_of(fabric))
-        self.communicators = [_Communicator(self.topology, call, architecture) for call in calls]
+        self.communicators = [_NcclCommunicator(self.topology, call, architecture) for call in calls]
 
     def time(
         self, size: float, profile: Profile, algorithm: str | None = None, protocol: str | None = None
@@ -106,8 +111,8 @@ class Stock:
         return StockTime(time, *run.choice, binds, link)
 
 
-class _Communicator:
-    def __init__(self, topology: Topology, call: Call, architecture: Architecture) -> None:
+class _NcclCommunicator:
+    def __init__(self, topology: Topology, call: LibraryCall, architecture: Architecture) -> None:
         self.call, self.channels = call, Channels(topology, call.ranks, architecture.search)
         self.tuner = Tuner(self.channels, architecture)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from synth.arrays import Floats, Ints, Ragged
 from synth.cost.links import components, hosts_of, link_kinds
-from synth.cost.nccl.node import OUTSIDE, Link, Node
+from synth.cost.nccl.node import OUTSIDE, NcclLink, NcclNode
 from synth.errors import InputError
 from synth.model.hardware.fabric import NO_HOST, Fabric
 
@@ -20,7 +20,7 @@ MOST_GPUS = 576  # in one node, as in NCCL
 class Placed:
     """A node, and where it lies in the fabric."""
 
-    node: Node
+    node: NcclNode
     ranks: Ints
     links: Ints  # by link of the node
     switches: list[int]  # by port: the switch that it is cabled to
@@ -37,7 +37,7 @@ class Topology:
         self._switches = Ragged.group(self.host[fabric.rank_count :] + 1, int(self.host.max()) + 2)
         self._between = np.array(self._links[NO_HOST], np.int64)
         self._between = self._between[src[self._between] == dst[self._between]]
-        self._nodes: dict[object, Node] = {}
+        self._nodes: dict[object, NcclNode] = {}
         self._levels: dict[int, tuple[list[Ints], Ints]] = {}
         self._routes: dict[tuple[int, int], tuple[Ints, Floats]] = {}
         self._islands = components(fabric.link_src[self._between], fabric.link_dst[self._between], fabric.node_count)
@@ -102,11 +102,11 @@ class Topology:
             outer = [end for end in (src, dst) if end not in number]
             if not outer or (len(outer) == 1 and self.host[outer[0]] != host):
                 cable = cables.setdefault(frozenset((src, dst)), len(cables)) if outer else -1
-                links.append(Link(number.get(src, OUTSIDE), number.get(dst, OUTSIDE), rate, kind, cable))
+                links.append(NcclLink(number.get(src, OUTSIDE), number.get(dst, OUTSIDE), rate, kind, cable))
                 kept.append(link)
         able = fabric.can_reduce & fabric.can_multicast
         key = len(ranks), tuple(links), tuple(place for place in range(len(ranks), len(parts)) if able[parts[place]])
-        node = self._nodes[key] = self._nodes.get(key) or Node(*key)
+        node = self._nodes[key] = self._nodes.get(key) or NcclNode(*key)
         switches = [int(fabric.link_dst[kept[port.out]]) for port in node.ports]
         for place, port in enumerate(node.ports):
             if self.host[switches[place]] != NO_HOST:

@@ -44,15 +44,18 @@ def _cost(graph: OpGraph, operations: list[GraphOp]) -> int:
 def cut_connections(graph: OpGraph, steps: int) -> None:
     """Give each connection a channel. One that is too long for a block goes on over further channels."""
     blocks, load = [], Counter[tuple[int, int, bool]]()  # by rank, channel and whether they send
+    taken: set[tuple[object, int]] = set()  # a connection has one block on each channel
     for thread in graph.threads:
         receiver = thread.operations[0].receiver
         if thread.operations[0].sender:
             continue
         ends = [thread, *([receiver.thread] if receiver and receiver.thread else [])]
         keys = [(end.process, end is thread) for end in ends if receiver]
-        channels = (c for c in count() if all(load[rank, c, sends] < BLOCKS_PER_CHANNEL for rank, sends in keys))
+        unused = (c for c in count() if not keys or (tuple(keys), c) not in taken)
+        channels = (c for c in unused if all(load[rank, c, sends] < BLOCKS_PER_CHANNEL for rank, sends in keys))
         for parts, channel in zip(_cut(graph, ends, steps), channels, strict=False):
             load.update((rank, channel, sends) for rank, sends in keys)
+            taken.add((tuple(keys), channel))
             blocks += [Thread(end.process, part, channel * bool(keys)) for end, part in zip(ends, parts, strict=True)]
     set_threads(graph, blocks)
 

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import accumulate, count, product
 from typing import NamedTuple
 
 import numpy as np
 
-from synth.cost.workload import workload_of
+from synth.cost.workload import Workload, workload_of
 from synth.gpu.msccl import runtimes
 from synth.gpu.msccl.algo import NONE
 from synth.gpu.msccl.blocks import by_link_time, cut_connections, join_relays, peers_of, share_blocks, steps_of
@@ -22,7 +23,7 @@ from synth.program.build import build_graph
 from synth.program.fusion import fuse_forwards, fuse_receives
 from synth.program.graph import NO_PEER, GraphOp, OpGraph, Thread
 from synth.program.slots import BUFFER_LETTERS, BUFFERS, instance_index
-from synth.program.threads import assign_threads, order_sends, synchronise
+from synth.program.threads import assign_threads, find_stages, order_sends, synchronise
 from synth.schedule.schedule import Schedule
 
 _UNBOUNDED = 1 << 40  # for a runtime that has no way to say so
@@ -60,19 +61,27 @@ class _Export:
             if not timed or self._is_usable(graph, fused):
                 break
         gpus = self._gpus(graph)
-        scratch, size = max(graph.scratch) * self.options.instances, self.schedule.collective.size
+        scratch = max(graph.scratch) * self.options.instances
         least, most = self._byte_range(scratch)
         notes = loading_notes(self.schedule.collective, self.target, self.options, self._chunks_per_loop, least, most)
         blocks = max(max(len(gpu.blocks) for gpu in gpus) * self.options.instances, 1)
-        rounds, longest = runtimes.tiling(size, self._chunks_per_loop * self._loops, self.options.protocol, self.target)
+        longest = max((each.length for each in graph.operations), default=1)
+        cut = cache(partial(workload_of, graph))
+
+        def workload(size: int, instances: int, protocol: str) -> tuple[Workload, int]:
+            chunks = self._chunks_per_loop * self._loops // self.options.instances * instances
+            rounds, at_once = runtimes.tiling(size, chunks, protocol, self.target)
+            return cut(runtimes.FIFO_DEPTH[protocol], min(at_once, longest)), rounds
+
         return Exported(
-            lambda: "\n".join(self._lines(gpus, least, most)) + "\n", blocks,
-            self._scratch_bytes(scratch), notes, lambda: workload_of(graph, self._depth, longest), rounds,
+            lambda: "\n".join(self._lines(gpus, least, most)) + "\n", self.options, blocks,
+            self._scratch_bytes(scratch), notes, workload,
         )  # fmt: skip
 
     def _lowered(self, fused: bool, timed: bool) -> OpGraph:
         schedule, steps, instances = self.schedule, self.target.steps_per_block, self.options.instances
         graph = build_graph(schedule)
+        find_stages(graph, schedule, self.variant.stages)
         if "rrc" in self.target.operations:
             fuse_receives(graph)
         allocate_buffers(graph, in_place=self.options.in_place)

@@ -15,6 +15,13 @@ from synth.program.graph import NO_PEER, GraphOp, OpGraph, Thread
 from synth.program.slots import BUFFERS, SCRATCH, runs, slot_at
 
 
+def lent_transfers(graph: OpGraph, hosts: list[int]) -> set[int]:
+    """Those that the proxy reads from slots which the next call may overwrite before it has leave."""
+    staged = {each.transfer for each in graph.operations if each.peer == NO_PEER and len(each.sources) == 1}
+    sends = (each for each in graph.operations if each.receiver and hosts[each.process] != hosts[each.peer])
+    return {each.transfer for each in sends} - staged
+
+
 @dataclass
 class Translation:
     graph: OpGraph
@@ -43,9 +50,7 @@ class Translation:
 
     @cached_property
     def _lent(self) -> set[int]:
-        """The transfers that the proxy reads from slots which the next call may overwrite before it has leave."""
-        staged = {each.transfer for each in self.graph.operations if each.peer == NO_PEER and len(each.sources) == 1}
-        return {each.transfer for each in self.graph.operations if each.receiver and self._by_port(each)} - staged
+        return lent_transfers(self.graph, self.hosts)
 
     def _by_port(self, message: GraphOp) -> bool:
         return self.hosts[message.process] != self.hosts[message.peer]
@@ -58,13 +63,14 @@ class Translation:
         for thread in threads:
             out = BlockWriter(self.room, semaphores)
             messages = [] if self.packets else [each for each in thread.operations if each.peer != NO_PEER]
-            self._handshake(out, "signal", "ready", [each for each in messages if each.sender])
+            ready, done = f"ready {thread.channel}", f"done {thread.channel}"
+            self._handshake(out, "signal", ready, [each for each in messages if each.sender])
             sends = {each.transfer: each for each in messages if each.receiver}
             uncleared = {each.peer for each in sends.values()}
             for operation in thread.operations:
                 if (send := sends.get(operation.transfer)) and send.peer in uncleared:  # or the copy that stages it
                     uncleared.remove(send.peer)
-                    self._handshake(out, "wait", "ready", [send])
+                    self._handshake(out, "wait", ready, [send])
                 pairs = [(earlier, operation) for earlier in operation.after]
                 _use_semaphores(out, "sem_acquire", [semaphores.setdefault(pair, len(semaphores)) for pair in pairs])
                 if operation in self.settling:
@@ -73,8 +79,8 @@ class Translation:
                 self._perform(out, operation, awaited=bool(pairs))
                 _use_semaphores(out, "sem_release", [semaphores.setdefault(pair, len(semaphores)) for pair in pairs])
             lent = [each for each in messages if each.transfer in self._lent]
-            self._handshake(out, "signal", "done", [each for each in lent if each.sender])
-            self._handshake(out, "wait", "done", [each for each in lent if each.receiver])
+            self._handshake(out, "signal", done, [each for each in lent if each.sender])
+            self._handshake(out, "wait", done, [each for each in lent if each.receiver])
             blocks += out.blocks
         return blocks or [[]], len(semaphores)  # a launch needs a block
 

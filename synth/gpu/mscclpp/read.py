@@ -29,7 +29,7 @@ from synth.model.collective.standard import canonical_name, standard
 
 MAX_TILES = 4096
 MAX_SLOTS = 1 << 22  # tiles of chunks in one buffer
-_TILES_CHECKED, _TILES_TIMED = 3, 16
+_TILES_CHECKED, _TILES_TIMED = 3, 32
 _KNOWN = ("allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "reduce", "sendrecv")
 
 

@@ -44,11 +44,20 @@ def switched_blocks(schedule: Schedule, in_place: bool, packets: bool) -> tuple[
 def switched_workload(schedule: Schedule) -> Workload:
     collective, workload = schedule.collective, Workload()
     everyone, reduces = tuple(range(collective.rank_count)), collective.name == "allreduce"
+
+    def meet(rank: int) -> None:
+        for peer in everyone:
+            workload.signal((rank, peer))
+        for peer in everyone:
+            workload.wait((peer, rank))
+
     for rank in everyone:
         workload.begin_thread(rank)
+        meet(rank)
         if collective.root in (None, rank):
             chunks = schedule.chunks_per_shard / (len(everyone) if reduces else 1)
             workload.move(Work(rank, everyone if reduces else (rank,), everyone, chunks, by_switch=True))
+        meet(rank)
     return workload
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import zlib
+from functools import cache
 
-from synth.cost.costs import Costs
+from synth.cost.costs import costs_for
 from synth.cost.workload import Workload, workload_of
 from synth.errors import InputError
 from synth.gpu.device.program import INPUT, OUTPUT
 from synth.gpu.mscclpp import capacities
 from synth.gpu.mscclpp.blocks import SOLVE_AGAIN, RankBlocks
-from synth.gpu.mscclpp.instructions import Translation
+from synth.gpu.mscclpp.instructions import Translation, lent_transfers
 from synth.gpu.mscclpp.limits import MIXED_SCRATCH
 from synth.gpu.mscclpp.notes import Sizes, usage_notes
 from synth.gpu.mscclpp.render import Json, Renderer
@@ -23,7 +24,7 @@ from synth.program.buffers import allocate_buffers, stage_sends
 from synth.program.build import build_graph
 from synth.program.fusion import fuse_receives, fuse_sums
 from synth.program.graph import NO_PEER, GraphOp, OpGraph
-from synth.program.threads import assign_threads, by_connection, order_sends, synchronise
+from synth.program.threads import assign_threads, by_connection, find_stages, order_sends, synchronise
 from synth.schedule.schedule import Schedule
 
 _SHARINGS = (0, 1, 2, 3, 5, 7)  # peers to a thread, tried in turn. Each peer takes two of a block's 16 channels
@@ -53,8 +54,16 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, va
         gpus = [{"id": rank, "scratch_chunks": slots, **renderer.gpu(rank)} for rank, slots in enumerate(scratch)]
         return _text(collective.name, gpus, packets, sizes.largest, options)
 
-    def workload() -> Workload:
-        return workload_of(graph, None, packets=packets) if graph else switched_workload(schedule)
+    @cache
+    def steps() -> Workload:
+        if not graph:
+            return switched_workload(schedule)
+        # A pipeline's handshake is not repeated for each pass, and is brief beside them.
+        return workload_of(graph, None, packets=packets, lent=None if packets or unit else lent_transfers(graph, hosts))
+
+    def workload(size: int, instances: int, _: str) -> tuple[Workload, int]:
+        chunk = size * options.instances // (max(chunks.values()) * instances)
+        return steps(), max(1, -(-chunk // unit)) if unit else 1
 
     notes = usage_notes(schedule, options, packets, sizes, sharing)
     if any(rank.packets and rank.scratch for rank in dealt):
@@ -64,21 +73,26 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, va
     if unit:
         notes += (f"It runs as a pipeline, on {unit:,} bytes of each chunk at a time.",)
     blocks = max(len(rank.blocks) for rank in dealt) * options.instances
-    return Exported(render, blocks, sizes.scratch, notes, workload, variant.passes if unit else 1)
+    return Exported(render, options, blocks, sizes.scratch, notes, workload)
 
 
 def _lowered(schedule: Schedule, hosts: list[int], options: ExportOptions, variant: Variant) -> OpGraph:
     graph, packets = build_graph(schedule), _uses_packets(options)
-    read = Costs().byte * float(schedule.collective.shard_bytes[0]) / schedule.chunks_per_shard
+    find_stages(graph, schedule, variant.stages)
+    read = (
+        costs_for(schedule.fabric.profile, "mscclpp", "Simple").byte
+        * float(schedule.collective.shard_bytes[0])
+        / schedule.chunks_per_shard
+    )
 
-    def by_port(send: GraphOp) -> bool:
+    def crosses(send: GraphOp) -> bool:
         return hosts[send.process] != hosts[send.peer]
 
     def may_absorb(reader: GraphOp, reduce: GraphOp) -> bool:
         """A send must not hold its link longer for reducing, nor a sum be put off that would have been over in time."""
         arrival, operand = graph.arrivals[reader.transfer], read * reduce.length
         if reader.receiver:
-            return not by_port(reader) and operand * len(reduce.sources) <= arrival - graph.starts[reader.transfer]
+            return not crosses(reader) and operand * len(reduce.sources) <= arrival - graph.starts[reader.transfer]
         fits = len(reduce.sources) + len(reader.sources) <= capacities.OPERANDS_PER_OP
         return fits and arrival - graph.arrivals[reduce.transfer] <= operand
 
@@ -87,7 +101,7 @@ def _lowered(schedule: Schedule, hosts: list[int], options: ExportOptions, varia
     else:
         if variant.fuses:
             fuse_sums(graph, may_absorb)
-        stage_sends(graph, by_port)  # the proxy reads the input and the output from the start of their allocations
+        stage_sends(graph, crosses)  # the proxy reads the input and the output from the start of their allocations
     allocate_buffers(graph, in_place=options.in_place, one_sided=not packets)
     if variant.window:
         order_sends(graph, schedule, variant.window)

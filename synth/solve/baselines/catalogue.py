@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 
-from synth.solve.baselines import direct, hierarchical, in_network, logarithmic, meshes, rings
+from synth.solve.baselines import direct, hierarchical, in_network, logarithmic, meshes, rings, weighted
 from synth.solve.baselines.exchange import Exchange
 from synth.solve.baselines.layout import Layout, layout_of
 from synth.solve.baselines.pattern import Pattern, Traits
@@ -15,6 +15,7 @@ from synth.solve.problem.setting import Setting
 # Those that most often win come first, so that their times prune the rest.
 _ALGORITHMS: dict[str, Callable[[Layout, Traits], Iterator[Pattern | Exchange]]] = {
     "hierarchical": hierarchical.hierarchical,
+    "weighted-hierarchical": weighted.weighted_hierarchical,
     "nvls": in_network.nvls,
     "collnet": in_network.collnet,
     "dimensional": meshes.dimensional,
@@ -47,6 +48,21 @@ def best_baseline(
 
     None where it is not defined, is too large, cannot satisfy the sketch or cannot beat `to_beat`.
     """
+    search = _search(name, setting, chunks, budget, to_beat, most_transfers, None)
+    return search.best if search else None
+
+
+def every_variant(name: str, setting: Setting, budget: Budget, most_transfers: float) -> list[Candidate]:
+    """Each with its fewest chunks that divide real buffers, in steps and with messages merged in several ways."""
+    found: list[Candidate] = []
+    _search(name, setting, setting.chunks, budget, math.inf, most_transfers, found)
+    return found
+
+
+def _search(
+    name: str, setting: Setting, chunks: int | None, budget: Budget, to_beat: float, most_transfers: float,
+    found: list[Candidate] | None,
+) -> VariantSearch | None:  # fmt: skip
     collective, networks, traits = setting.collective, list(setting.networks), Traits.of(setting.collective)
     if chunks is not None and chunks * collective.shard_count % collective.rank_count:
         networks = [network for network in networks if network.symmetry.order == 1]
@@ -55,7 +71,7 @@ def best_baseline(
     layout = layout_of(networks[0])
     budget.spend(_SECONDS_PER_PAIR * layout.count**2)
     search = VariantSearch(
-        layout, networks, collective, setting.rules, setting.limits, chunks, budget, to_beat, most_transfers
+        layout, networks, collective, setting.rules, setting.limits, chunks, budget, to_beat, most_transfers, found
     )
     for variant in _ALGORITHMS[name](layout, traits):
         if isinstance(variant, Exchange):
@@ -64,4 +80,4 @@ def best_baseline(
             search.try_pattern(variant, traits)
         if not budget.left and search.has_variant:
             break
-    return search.best
+    return search

@@ -24,6 +24,7 @@ from synth.solve.timing import time_in_order, time_trees
 _WORTHWHILE = 0.99  # more chunks or messages must promise a time below this share of the best
 _MOST_REFINED_HOPS = 150_000
 _MOST_TRANSFERS = 4_000_000  # of a pipeline, with all its symmetric images
+_UNEVEN = 1.13
 _BACKLOG = 4.0  # a pipeline keeps its busiest links fed before all else
 _MERGE_WHAT_WAITS = Policy(0.0, 1e9, 1e9)
 # Estimated seconds.
@@ -42,6 +43,7 @@ class VariantSearch:
     budget: Budget
     to_beat: float
     most_transfers: float  # a variant with more wins only if no other has fewer
+    found: list[Candidate] | None  # if given, it gets every variant, and none is pipelined
     best: Candidate | None = None
     has_variant: bool = False  # some variant was defined here and satisfied the sketch
 
@@ -89,7 +91,7 @@ class VariantSearch:
         if not self._can_gain(routed.floor()) or len(flow) > _MOST_REFINED_HOPS:
             return
         time = min(stepped.time, self._dispatch(routed, flow))
-        if self.chunks is None:
+        if self.chunks is None and self.found is None:
             self._pipeline(pattern, routed, flow, time)
 
     def _pipeline(self, pattern: Pattern, single: RoutedSteps, flow: Flow, time: float) -> None:
@@ -138,6 +140,9 @@ class VariantSearch:
 
     def _problem(self, network: Network, chunks: int) -> Problem:
         step = network.chunk_step(self.collective)
+        if self.found is not None:  # a power of two that the channels share nearly evenly
+            counts = (step << power for power in range(32))
+            chunks = next(each for each in counts if -(-each // chunks) * chunks <= _UNEVEN * each)
         most = step * max(1, self.collective.most_chunks // step)
         return Problem(network, self.collective, self.rules, self.chunks or min(chunks, most))
 
@@ -152,6 +157,9 @@ class VariantSearch:
 
     def _offer(self, candidate: Candidate) -> None:
         self.has_variant = True
+        if self.found is not None:
+            self.found += [candidate] * (candidate.transfer_count <= self.most_transfers)
+            return
         if candidate.time >= self.to_beat * (1 - 1e-9):
             return
         if candidate.transfer_count <= self.most_transfers:

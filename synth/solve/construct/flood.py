@@ -32,7 +32,7 @@ class FloodParameters(NamedTuple):
     horizon: float
 
 
-class _Costs(NamedTuple):
+class _FloodCosts(NamedTuple):
     resources: IntMatrix  # all but the last by arc and place on its route
     fixed: FloatMatrix
     wire: FloatMatrix
@@ -109,7 +109,7 @@ def _flood_one_way(
     lead *= problem.size.min() / problem.size.mean()
     shuffle = rng.permutation(len(problem.size))
     chunk, arc, message = _flood(
-        arcs, _Costs(resources, fixed, wire, lead, network.connections.latency[arcs.connection]), ports,
+        arcs, _FloodCosts(resources, fixed, wire, lead, network.connections.latency[arcs.connection]), ports,
         problem.home[shuffle], problem.size[shuffle] / problem.size.mean(), not outward, distance, unit, parameters,
         network.resource_count,
     )  # fmt: skip
@@ -117,7 +117,7 @@ def _flood_one_way(
 
 
 @inner
-def _is_free(costs: _Costs, arc: int, free: Floats, now: float) -> bool:
+def _is_free(costs: _FloodCosts, arc: int, free: Floats, now: float) -> bool:
     resources = costs.resources
     for place in range(resources.shape[1]):
         if resources[arc, place] >= 0 and free[resources[arc, place]] > now + costs.lead[arc, place]:
@@ -159,7 +159,7 @@ def _promise(spread: _Spread, distance: Distances, chunk: int, node: int) -> Non
 
 @inner
 def _sender(
-    arcs: Arcs, costs: _Costs, choices: Ints, has: IntMatrix, chunk: int, partner: int, free: Floats, now: float
+    arcs: Arcs, costs: _FloodCosts, choices: Ints, has: IntMatrix, chunk: int, partner: int, free: Floats, now: float
 ) -> int:
     chosen, quickest = -1, np.inf
     for arc in choices:
@@ -175,7 +175,7 @@ def _sender(
 
 @kernel
 def _flood(
-    arcs: Arcs, costs: _Costs, ports: _Ports, home: Ints, weight: Floats, backwards: bool, distance: Distances,
+    arcs: Arcs, costs: _FloodCosts, ports: _Ports, home: Ints, weight: Floats, backwards: bool, distance: Distances,
     unit: float, parameters: FloodParameters, resource_count: int,
 ) -> tuple[Ints, Ints, Ints]:  # fmt: skip
     """Returns each hop's chunk, arc and message, in the order sent."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from synth.errors import InputError
 from synth.model.collective.collective import Collective
@@ -59,6 +59,11 @@ class Setting:
     @property
     def fabric(self) -> Fabric:
         return self.networks[0].fabric
+
+    def on(self, fabric: Fabric) -> Setting:
+        """With the same routes and symmetries, on the same links with other figures."""
+        networks = tuple(Network.quotient(fabric, each.routes, each.symmetry) for each in self.networks)
+        return replace(self, networks=networks)
 
     def chunk_step(self, network: int) -> int:
         return self.networks[network].chunk_step(self.collective)

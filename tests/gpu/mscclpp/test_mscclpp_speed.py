@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from synth.gpu import files
+from synth.gpu.choice import write_fastest
 from synth.gpu.device.run import run_program
-from synth.gpu.exporting import write_fastest
 from synth.gpu.mscclpp.write import write_mscclpp
 from synth.gpu.targets import TARGETS, ExportOptions, LimitError, Variant
 from tests.fabrics import boxes, full_mesh, one_way_ring, star
@@ -99,7 +99,7 @@ def test_messages_that_come_together_are_folded_at_once():
 
 def test_a_chain_of_whole_chunks_is_pipelined():
     solved = schedule("ring", "broadcast", 1)
-    exported, _ = write_fastest(solved, TARGET, ExportOptions())
+    _, exported = write_fastest(solved, TARGET, ExportOptions())
     verify(json.loads(exported.text))
     assert slowdown(solved, exported) == pytest.approx((16 + 3) / 16 / 4, rel=0.02)  # 16 pieces over four hops
     assert runs(exported, 256 * MIB)
@@ -107,7 +107,7 @@ def test_a_chain_of_whole_chunks_is_pipelined():
 
 @pytest.mark.parametrize(("name", "size"), [("allgather", 256 * MIB), ("broadcast", 4096)])
 def test_busy_links_and_small_messages_are_not_pipelined(name, size):
-    assert not named(write_fastest(schedule("ring", name, 1, size), TARGET, ExportOptions())[0], "pipeline")
+    assert not named(write_fastest(schedule("ring", name, 1, size), TARGET, ExportOptions())[1], "pipeline")
 
 
 def test_a_pass_is_long_enough_for_the_whole_range():

@@ -38,6 +38,7 @@ DEFINED = {
     "all-pairs": set(COLLECTIVES),
     "reduce-to-root": set(COLLECTIVES),
     "dimensional": set(),
+    "weighted-hierarchical": set(),
     "chain": ROOTED | {"allreduce"},
     "binomial-tree": ROOTED | {"allreduce"},
     "double-binary-tree": {"broadcast", "reduce", "allreduce"},
@@ -139,6 +140,13 @@ def test_only_a_quotient_network(kind):
     found = {name: verified(name, computing(boxes([[25] * 2] * 4)), kind, symmetric=True) for name in NAMES}
     assert {name for name in NAMES if found[name]} == {name for name in NAMES if kind in DEFINED[name]}
     assert all(schedule.symmetry.order == 8 for schedule in found.values() if schedule)
+
+
+@pytest.mark.parametrize("kind", sorted(SPREADING))
+def test_weighting_by_the_nics_beats_an_even_share_where_one_is_slow(kind):
+    fabric = boxes([[25, 25, 25, 25], [25, 25, 25, 5], [25, 25, 25, 25]])
+    weighted, even = (verified(name, fabric, kind, 1 << 28) for name in ("weighted-hierarchical", "hierarchical"))
+    assert weighted.time < 0.9 * even.time
 
 
 def test_a_subset_of_ranks_with_uneven_shards():

@@ -1,0 +1,191 @@
+"""Chooses how a schedule is lowered for a runtime: the variant, the protocol and the number of instances."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from synth.cost.costs import Costs, costs_for
+from synth.cost.links import NETWORK, PCIE, link_kinds
+from synth.cost.simulation import JITTER, Simulation
+from synth.cost.workload import Workload
+from synth.gpu.msccl.write import write_msccl
+from synth.gpu.mscclpp.write import write_mscclpp
+from synth.gpu.targets import Exported, ExportOptions, LimitError, Target, Variant
+from synth.model.routes import plain_routes
+from synth.resources import without_collecting
+from synth.schedule.occupancy import occupancy
+from synth.schedule.schedule import Schedule
+
+_NEARLY = 1.03  # of the plans this close to the fastest, the one with the fewest thread blocks is chosen
+_INSTANCES = (32, 16, 8, 4, 2, 1)  # powers of two, since a runtime takes only sizes that all its chunks divide
+_PASSES = (16, 4, 32)
+_LEAST_PART, _LEAST_PASS = 16, 1 << 15  # bytes of a chunk, in one instance and in one pass of a pipeline
+_BRIEF = 10e-6  # seconds on the busiest link, within which the order of sends does not matter
+
+
+class Lowering(NamedTuple):
+    time: float  # expected or, on a model with no profile, simulated on the links alone
+    exported: Exported
+
+
+class _Trial(NamedTuple):
+    merit: float
+    time: float
+    blocks: int
+    options: ExportOptions
+    variant: Variant
+    exported: Exported | None  # None while its figures are estimated from the plan for one instance
+
+
+@without_collecting()
+def write(schedule: Schedule, target: Target, options: ExportOptions, variant: Variant) -> Exported:
+    return (write_msccl if target.format == "msccl" else write_mscclpp)(schedule, target, options, variant)
+
+
+@without_collecting()
+def write_fastest(schedule: Schedule, target: Target, options: ExportOptions) -> Lowering:
+    """At the schedule's own size. Raises LimitError if nothing fits the target."""
+    return _Chooser(schedule, target, options).choose()
+
+
+def expected_time(exported: Exported, schedule: Schedule, target: Target, size: int) -> float:
+    """Of a call of any size. With no profile, the GPU's own work has estimated costs."""
+    options, fabric = exported.options, schedule.fabric
+    workload, rounds = exported.workload(size, options.instances, options.protocol)
+    costs = costs_for(fabric.profile, target.format, options.protocol)
+    simulation = Simulation(workload, fabric, plain_routes(fabric))
+    return simulation.time(chunk_bytes(schedule, size), costs, instances=options.instances, rounds=rounds)
+
+
+def chunk_bytes(schedule: Schedule, size: int) -> float:
+    return size / schedule.collective.largest_weight / schedule.chunks_per_shard
+
+
+class _Chooser:
+    """Each variant is lowered once, for one instance, and simulated with more. Only the winner is lowered for those."""
+
+    def __init__(self, schedule: Schedule, target: Target, options: ExportOptions) -> None:
+        self._schedule, self._target, self._options, fabric = schedule, target, options, schedule.fabric
+        self._chunk, self._routes = chunk_bytes(schedule, schedule.collective.size), plain_routes(fabric)
+        self._simulations: dict[Workload, Simulation] = {}
+        self._trials: list[_Trial] = []
+        held, self._kinds = occupancy(schedule), link_kinds(fabric)
+        self._bytes = np.bincount(held.link, held.bytes, fabric.link_count)
+        route_kinds = np.zeros(schedule.transfer_count, np.int64)
+        np.maximum.at(route_kinds, held.transfer, self._kinds[held.link])
+        self._by_pcie, self._across = PCIE in route_kinds, NETWORK in route_kinds
+
+    def choose(self) -> Lowering:
+        refusal, protocols = None, self._protocols()
+        # XML is lowered alike for every protocol, while MSCCL++'s packets are another program.
+        for group in [protocols] if self._target.format == "msccl" else [[each] for each in protocols]:
+            for variant in self._variants(group[0]):
+                if self._best > _NEARLY * min(map(self._floor, group)):
+                    try:
+                        self._estimate(variant, group)
+                    except LimitError as error:
+                        refusal = refusal or error
+                        if variant.window is None and variant.passes == variant.stages == 1 and not self._trials:
+                            break  # no later variant needs less
+        while self._trials:
+            near = (each for each in self._trials if each.merit <= _NEARLY * self._best)
+            chosen = min(near, key=lambda each: (each.blocks, each.merit))
+            if chosen.exported:
+                return Lowering(chosen.time, chosen.exported)
+            self._trials.remove(chosen)
+            try:
+                exported = write(self._schedule, self._target, chosen.options, chosen.variant)
+                self._time(exported, chosen.options, chosen.variant, exact=True)
+            except LimitError as error:
+                refusal = refusal or error
+                self._trials = [each for each in self._trials if not _needs_more(each, chosen)]
+        assert refusal
+        raise refusal
+
+    @property
+    def _best(self) -> float:
+        return min((each.merit for each in self._trials), default=math.inf)
+
+    def _protocols(self) -> list[str]:
+        target, options, name = self._target, self._options, self._schedule.collective.name
+        hangs = target.format == "msccl" and self._across and name in ("broadcast", "reduce")
+        if "protocol" not in options.free:
+            if hangs and options.protocol == "Simple":
+                raise LimitError(f"across hosts, {target.runtime} hangs in a Simple {name}: pass --protocol LL128")
+            return [options.protocol]
+        barred = {"Simple": hangs, "LL128": self._by_pcie}  # PCIe may split the stores that LL128 relies on
+        allowed = [each for each in target.protocols if not barred.get(each)]
+        return allowed if self._schedule.fabric.profile else allowed[:1]
+
+    def _variants(self, protocol: str) -> Iterator[Variant]:
+        is_xml, is_brief = self._target.format == "msccl", self._floor("Simple") - self._costs("Simple").call < _BRIEF
+        if not is_xml and protocol == "LL":
+            yield Variant(None)
+            return
+        yield from [Variant()] * (not is_brief)
+        yield Variant(None, not is_xml)
+        yield Variant(None if is_brief else 3, is_brief) if is_xml else Variant(None, False)
+        has_stages = not is_brief and (self._across or self._schedule.collective.name == "allreduce")
+        if is_xml and has_stages:
+            yield Variant(None, False, stages=3)
+        if not is_xml and self._chunk >= min(_PASSES) * _LEAST_PASS:
+            yield from [Variant(None, False, _PASSES[0], 3)] * has_stages
+            yield Variant(None, True, _PASSES[0])
+
+    def _costs(self, protocol: str) -> Costs:
+        return costs_for(self._schedule.fabric.profile, self._target.format, protocol)
+
+    def _floor(self, protocol: str) -> float:
+        costs = self._costs(protocol)
+        rate = costs.link_figures(self._schedule.fabric, self._kinds)[0]
+        return costs.call + costs.wire_bytes * float((self._bytes / rate).max(initial=0.0))
+
+    def _estimate(self, variant: Variant, protocols: list[str]) -> None:
+        first, target = replace(self._options, protocol=protocols[0]), self._target
+        exported = write(self._schedule, target, first, variant)
+        self._time(exported, first, variant, exact=True)
+        if not self._schedule.fabric.profile:
+            return
+        # With more instances than fit as it is, a plan may still fit once its blocks are shared.
+        most = min(
+            2 * min(target.blocks, first.max_blocks or target.blocks) / exported.blocks, self._chunk / _LEAST_PART
+        )
+        counts = (
+            [count for count in _INSTANCES if count <= max(most, 1)] if "instances" in first.free else [first.instances]
+        )
+        for protocol in protocols:
+            for count in counts:
+                passes = [each for each in _PASSES if each * count * _LEAST_PASS <= self._chunk]
+                for other in [variant._replace(passes=each) for each in passes] if variant.passes > 1 else [variant]:
+                    if ((options := replace(first, instances=count, protocol=protocol)), other) != (first, variant):
+                        self._time(exported, options, other, exact=False)
+
+    def _time(self, exported: Exported, options: ExportOptions, variant: Variant, *, exact: bool) -> None:
+        fabric, count, costs = self._schedule.fabric, options.instances, self._costs(options.protocol)
+        workload, rounds = exported.workload(self._schedule.collective.size, count, options.protocol)
+        if workload not in self._simulations:
+            self._simulations[workload] = Simulation(workload, fabric, self._routes)
+        simulation, rounds = self._simulations[workload], rounds if exact or variant.passes == 1 else variant.passes
+        if not fabric.profile:  # the estimated costs only settle near ties
+            time = simulation.time(self._chunk, instances=count, rounds=rounds)
+            merit = 0.8 * time + 0.2 * simulation.time(
+                self._chunk, costs, instances=count, rounds=rounds, jitter=JITTER
+            )
+        elif (
+            not exact
+            and max(simulation.busiest(self._chunk, costs, instances=count, rounds=rounds)[1:]) > _NEARLY * self._best
+        ):
+            return
+        else:
+            merit = time = simulation.time(self._chunk, costs, instances=count, rounds=rounds)
+        blocks = exported.blocks // exported.options.instances * count
+        self._trials.append(_Trial(merit, time, blocks, options, variant, exported if exact else None))
+
+
+def _needs_more(trial: _Trial, refused: _Trial) -> bool:
+    """Whether it is the same lowering with at least as many instances."""
+    alike = trial.variant[:2] == refused.variant[:2] and (trial.variant.passes > 1) == (refused.variant.passes > 1)
+    return alike and not trial.exported and trial.options.instances >= refused.options.instances > 1
