@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from synth.api.hardware import import_hardware, load_hardware
     from synth.api.predicting import calibrate, predict
     from synth.api.running import run
-    from synth.api.solving import import_transfers, synthesize
+    from synth.api.solving import Algorithm, import_transfers, synthesize
     from synth.api.tuning import tune
 
 __all__ = [
+    "Algorithm",
     "CheckError",
     "Communicator",
     "InputError",

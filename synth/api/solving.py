@@ -15,8 +15,10 @@ from synth.model.sketch.load import load_sketch
 from synth.model.sketch.rules import Rules
 from synth.model.traffic.load import Traffic, load_traffic
 from synth.schedule.schedule import Schedule
-from synth.schedule.transfer_list import transfer_list_from_document
+from synth.schedule.transfer_list import read_transfer_list
 from synth.solve import search
+from synth.solve.algorithm.algorithm import Algorithm as Algorithm
+from synth.solve.algorithm.scheduling import AlgorithmFunction, imported, name_of, schedule_of, written_by
 from synth.solve.options import Options, Outcome, Progress
 from synth.verify.links import timeline_of
 
@@ -35,7 +37,7 @@ def synthesize(
     gap: float = 1.0,
     seed: int = 0,
     work_limit: float | None = None,
-    algorithm: str | None = None,
+    algorithm: str | AlgorithmFunction | None = None,
     start_from: Schedule | str | Path | None = None,
     target: str | None = None,
     in_place: bool = False,
@@ -66,6 +68,12 @@ def synthesize(
     if algorithm is not None:
         given = {"--gap": gap != 1, "--seed": seed, "--work-limit": work_limit, "--start-from": earlier}
         unused(given, "--algorithm gives one answer, with no search")
+    if callable(algorithm):
+        written = written_by(algorithm, fabric, wanted, options.chunks or rules.chunks)
+        schedule = _bounded(schedule_of(written, fabric, wanted, rules, name_of(algorithm)))
+        if objective:
+            objective.score(schedule)
+        return Outcome(schedule, None, {}, interrupted=False, stopped_by="algorithm")
     options = replace(
         options, chunks=options.chunks or rules.chunks, time_limit=max(options.time_limit - (clock.now() - began), 0.0),
         algorithm=algorithm, start_from=earlier, objective=objective,
@@ -105,11 +113,22 @@ def import_transfers(
     size: int | str,
     *,
     root: int | None = None,
+    any_order: bool = False,
 ) -> Schedule:
-    """Verify someone's transfer list. Its time and lower bound are worked out afresh."""
+    """Verify someone's transfer list. If it gives no starts, find its routes and times."""
     fabric = load_hardware(hardware)
     wanted = load_traffic(collective, fabric, parse_size(size), root=root)
-    schedule = transfer_list_from_document(read_json(path), fabric, wanted, str(path))
-    schedule = replace(schedule, time=timeline_of(schedule).time, bound=search.bound_for(fabric, wanted))
+    listed = read_transfer_list(read_json(path), fabric, wanted, str(path))
+    listed = replace(listed, any_order=listed.any_order or any_order)
+    if listed.timed:
+        schedule = listed.schedule(fabric, wanted)
+        return _bounded(replace(schedule, time=timeline_of(schedule).time))
+    unused({"`via`": len(listed.transfers.via.values)}, "synth chooses the routes of a list without starts")
+    return _bounded(imported(listed, fabric, wanted))
+
+
+def _bounded(schedule: Schedule) -> Schedule:
+    """Verified, and with the bound on all schedules."""
+    schedule = replace(schedule, bound=search.bound_for(schedule.fabric, schedule.collective))
     check(schedule)
     return schedule

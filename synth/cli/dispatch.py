@@ -22,7 +22,7 @@ _COMMANDS = {
     "predict": "show the times expected of stock NCCL, a schedule or a GPU runtime's file, with no solve",
     "solve": "search for a fast schedule, verify it and save it",
     "export": "verify a schedule and write it in another format",
-    "import": "verify a transfer list and save it as a schedule",
+    "import": "make a schedule of a transfer list, finding its routes and times if it has none",
     "verify": "check a schedule, a plan or a GPU runtime's file without running it",
     "run": "run on one process per rank and compare with NumPy",
     "launch": "start a program once per rank, joined by shared memory",

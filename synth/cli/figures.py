@@ -37,6 +37,7 @@ def schedule_report(schedule: Schedule, more_data: dict[str, Any], more_rows: di
         "stage": schedule.stage,
         "chunks_per_shard": int(schedule.chunks_per_shard),
         "transfers": schedule.transfer_count,
+        "any_order": schedule.any_order,
     }
     rows = {"link time": f"{format_time(schedule.time)}, worked out from the model's links and not measured"}
     if rate:
@@ -53,9 +54,14 @@ def schedule_report(schedule: Schedule, more_data: dict[str, Any], more_rows: di
         "schedule": f"{counted(schedule.chunks_per_shard, 'chunk')} per shard, "
         f"{counted(schedule.transfer_count, 'transfer')}, verified",
     }
+    rows |= order_row(schedule.any_order)
     ranks = counted(collective.rank_count, "rank")
     title = f"{collective.name} of {format_size(collective.size)} on {schedule.fabric.name} ({ranks})"
     return Report(data | more_data, table(title, rows | more_rows))
+
+
+def order_row(any_order: bool) -> dict[str, str]:
+    return {"any order": "ranks may add in different orders, so floating-point results can differ"} if any_order else {}
 
 
 def lowered_times(times: Times) -> tuple[dict[str, Any], dict[str, str]]:

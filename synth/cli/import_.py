@@ -11,11 +11,12 @@ from synth.cli.output import Report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("transfers", metavar="TRANSFERS", help="a transfer list, in JSON")
+    parser.add_argument("transfers", metavar="TRANSFERS", help="a transfer list, in JSON, with or without start times")
     parser.add_argument("--hardware", required=True, help=options.HARDWARE_HELP)
     parser.add_argument("--collective", required=True, help=options.COLLECTIVE_HELP)
     parser.add_argument("--size", required=True, metavar="BYTES", help=options.SIZE_HELP)
     options.add_root(parser)
+    parser.add_argument("--any-order", action="store_true", help="accept ranks that add in different orders")
     options.add_faults(parser)
     options.add_output(parser, "SCHEDULE")
 
@@ -23,6 +24,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> Report:
     options.check_output(arguments.output, arguments.transfers, arguments.hardware, arguments.collective)
     fabric = load_hardware(arguments.hardware, faults=arguments.fault)
-    schedule = import_transfers(arguments.transfers, fabric, arguments.collective, arguments.size, root=arguments.root)
+    schedule = import_transfers(
+        arguments.transfers,
+        fabric,
+        arguments.collective,
+        arguments.size,
+        **options.keywords(import_transfers, arguments),
+    )
     save(schedule, arguments.output)
     return schedule_report(schedule, {"output": arguments.output}, {"saved": arguments.output})

@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    from synth.cli.figures import schedule_report
+    from synth.cli.figures import order_row, schedule_report
     from synth.program.plan.plan import Plan
     from synth.schedule.schedule import Schedule
 
@@ -43,7 +43,10 @@ def execute(arguments: Namespace) -> Report:
         "plan": f"{counted(subject.chunks_per_shard, 'chunk')} per shard, {counted(steps, 'step')}",
         "verified": "the right result, and no deadlock, race or unwritten read in any interleaving",
     }
-    return Report(data, table(f"{name} on {counted(ranks, 'rank')}", rows))
+    return Report(
+        data | {"any_order": subject.any_order},
+        table(f"{name} on {counted(ranks, 'rank')}", rows | order_row(subject.any_order)),
+    )
 
 
 def _runtime_file(file: RuntimeFile, arguments: Namespace) -> Report:

@@ -50,6 +50,12 @@ class Record:
             raise self.error(key, f"must be a whole number from {least} to {most}, not {value!r:.40}")
         return value
 
+    def flag(self, key: str) -> bool:
+        """False if it is left out."""
+        if self.has(key) and not isinstance(self.data[key], bool):
+            raise self.error(key, "must be true or false")
+        return bool(self.data.get(key))
+
     def seconds(self, key: str) -> float:
         return float(self.as_seconds(key, [self.field(key)])[0])
 

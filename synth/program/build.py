@@ -21,16 +21,17 @@ def build_graph(schedule: Schedule) -> OpGraph:
     replay, receives = _Replay(graph), list[GraphOp]()
     src, dst = (np.searchsorted(nodes, end).tolist() for end in (transfers.src, transfers.dst))
     keeps, reduces = schedule.fabric.can_multicast[nodes].tolist(), transfers.reduce.tolist()
+    scratch = [(0, 0)] * len(transfers) if transfers.scratch is None else transfers.scratch.tolist()
     in_flight: list[tuple[float, int]] = []
 
     def deliver(until: float) -> None:
         while in_flight and in_flight[0][0] <= until:
             transfer = heapq.heappop(in_flight)[1]
-            replay.deliver(receives[transfer], reduces[transfer])
+            replay.deliver(receives[transfer], reduces[transfer], scratch[transfer][1])
 
     for transfer, chunks in enumerate(map(sorted, transfers.chunks.tolist())):
         deliver(graph.starts[transfer])
-        values = replay.read(src[transfer], chunks, keeps[src[transfer]])
+        values = replay.read(src[transfer], chunks, keeps[src[transfer]], scratch[transfer][0])
         receives.append(GraphOp(dst[transfer], transfer, [], replay.copies(values, transfer)))
         connect(GraphOp(src[transfer], transfer, [values], []), receives[-1])
         heapq.heappush(in_flight, (graph.arrivals[transfer], transfer))
@@ -59,7 +60,7 @@ class _Replay:
 
     def __init__(self, graph: OpGraph) -> None:
         self._graph = graph
-        self._held: list[dict[int, list[int]]] = [{} for _ in graph.names]
+        self._held = defaultdict[tuple[int, int], dict[int, list[int]]](dict)  # by process and scratch slot
         self._content: list[int] = []  # by value: equal wherever the same operands were reduced in the same order
         self._ready: list[int] = []  # by value: the last transfer that it needs
         self._orders: dict[frozenset[int], tuple[int, list[int]]] = {}  # by operands: their sum's content, their order
@@ -68,7 +69,7 @@ class _Replay:
             values = graph.new_values(chunks)
             self._content += values
             self._ready += [NO_TRANSFER] * len(values)
-            self._held[rank] = {chunk: [value] for chunk, value in zip(chunks, values, strict=True)}
+            self._held[rank, 0] = {chunk: [value] for chunk, value in zip(chunks, values, strict=True)}
             graph.slot[len(graph.slot) - len(values) :] = [slot_at(INPUT, index) for index in range(len(values))]
 
     def copies(self, values: list[int], transfer: int) -> list[int]:
@@ -76,13 +77,13 @@ class _Replay:
         self._ready += [transfer] * len(values)
         return self._graph.new_values(self._graph.chunks(values))
 
-    def deliver(self, receive: GraphOp, reduce: bool) -> None:
-        held = self._held[receive.process]
+    def deliver(self, receive: GraphOp, reduce: bool, scratch: int) -> None:
+        held = self._held[receive.process, scratch]
         for chunk, value in zip(self._graph.chunks(receive.results), receive.results, strict=True):
             held[chunk] = [*held.get(chunk, ()), value] if reduce else [value]
 
-    def read(self, process: int, chunks: list[int], keep: bool = True) -> list[int]:
-        held = self._held[process]
+    def read(self, process: int, chunks: list[int], keep: bool = True, scratch: int = 0) -> list[int]:
+        held = self._held[process, scratch]
         try:
             found = [held[chunk] if keep else held.pop(chunk) for chunk in chunks]
         except KeyError as error:

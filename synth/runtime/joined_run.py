@@ -40,7 +40,7 @@ def run_joined(
     for rank, (_, _, digests) in enumerate(reports):
         for shard, digest in digests:
             model, bits = first.setdefault(shard, (rank, digest))
-            if digest != bits:
+            if digest != bits and not part.reference.plan.any_order:
                 raise CheckError(f"ranks {model} and {rank} reduce shard {shard} in different orders, so bits differ")
     seconds, elements = max(report[0] for report in reports), sum(report[1] for report in reports)
     ranks = part.reference.collective.rank_count

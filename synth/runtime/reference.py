@@ -134,7 +134,10 @@ class Reference(Sample):
                 if model != rank and np.array_equal(found, bits):
                     continue
                 self.check_shard(rank, place, shard, found)
-                self._require(found == bits, rank, place, found, bits, f"rank {model}, reducing in another order, has")
+                if not self.plan.any_order:
+                    self._require(
+                        found == bits, rank, place, found, bits, f"rank {model}, reducing in another order, has"
+                    )
         return sum(map(len, outputs))
 
     def shards_of(self, rank: int, output: Array) -> Iterator[tuple[int, int, Array]]:

@@ -8,7 +8,7 @@ from synth.arrays import Floats
 from synth.model.hardware.fabric import Fabric
 from synth.schedule.occupancy import SLACK, arrival_times, links_used
 from synth.schedule.schedule import Schedule
-from synth.schedule.timing import Connections, earliest_times, number_values
+from synth.schedule.timing import Connections, earliest_times, number_slots, number_values
 
 
 def times_at(schedule: Schedule, sizes: Floats) -> Floats:
@@ -36,12 +36,13 @@ def _retimed(schedule: Schedule, trials: Iterable[tuple[float, Floats]]) -> Floa
     links = np.full((len(routes), routes.lengths.max(initial=1)), -1)
     links[routes.row_of_value, np.arange(len(routes.values)) - routes.offsets[routes.row_of_value]] = routes.values
     latency, message = np.append(fabric.latency, 0.0)[links].sum(axis=1), transfers.chunks.row_of_value
-    first = transfers.chunks.values * fabric.node_count
+    scratch = None if transfers.scratch is None else transfers.scratch[message]
+    reads, writes = number_slots(
+        transfers.chunks.values, transfers.src[message], transfers.dst[message], fabric.node_count, scratch
+    )
     # The schedule's own times say which arrivals a transfer reads.
     lands_after = np.searchsorted(transfers.start * (1 + SLACK), arrival_times(schedule)) - 1
-    values = number_values(
-        first + transfers.src[message], message, first + transfers.dst[message], lands_after[message]
-    )
+    values = number_values(reads, message, writes, lands_after[message])
     size = (
         schedule.collective.shard_bytes[transfers.chunks.values // schedule.chunks_per_shard]
         / schedule.chunks_per_shard

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from synth.arrays import Bools, Floats, Ints, Ragged, offsets_of
+from synth.arrays import Bools, Floats, IntMatrix, Ints, Ragged, offsets_of
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
 from synth.model.sketch.rules import Rules
@@ -25,6 +25,14 @@ class Transfers:
     chunks: Ragged
     reduce: Bools  # reduces into the receiver's slots; otherwise overwrites them
     start: Floats
+    # A relay keeps what it passes on apart from its own data. By transfer: the scratch slots that it reads and writes,
+    # where 0 is the chunk's own slot. None if all are.
+    scratch: IntMatrix | None = None
+
+    @classmethod
+    def none(cls) -> Transfers:
+        empty, rows = np.zeros(0, np.int64), Ragged.from_rows([])
+        return cls(empty, empty, rows, rows, empty.astype(bool), empty.astype(float))
 
     def __len__(self) -> int:
         return len(self.src)
@@ -37,6 +45,7 @@ class Transfers:
             self.chunks.take(rows),
             self.reduce[rows],
             self.start[rows],
+            None if self.scratch is None else self.scratch[rows],
         )
 
 
@@ -53,6 +62,7 @@ class Schedule:
     bound: Bound
     stage: str  # what found it
     rules: Rules = field(default_factory=Rules)
+    any_order: bool = False  # ranks may reduce in different orders, so their floating-point results can differ
 
     @property
     def chunk_count(self) -> int:
@@ -61,6 +71,11 @@ class Schedule:
     @property
     def transfer_count(self) -> int:
         return len(self.orbit) * self.symmetry.order
+
+    @property
+    def file_version(self) -> int:
+        """The first version of the schedule and transfer-list formats that can hold it."""
+        return 2 if self.any_order or self.orbit.scratch is not None else 1
 
     @cached_property
     def transfers(self) -> Transfers:
@@ -82,5 +97,6 @@ class Schedule:
             Ragged(offsets_of(np.tile(orbit.chunks.lengths, order)), chunks.ravel()),
             np.tile(orbit.reduce, order),
             np.tile(orbit.start, order),
+            None if orbit.scratch is None else np.tile(orbit.scratch, (order, 1)),
         )
         return whole.take(np.argsort(whole.start, kind="stable"))

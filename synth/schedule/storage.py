@@ -23,9 +23,10 @@ from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule, Transfers
 from synth.schedule.symmetry import Symmetry
 
-VERSION = 1
+VERSION = 2
 MOST_CHUNKS = 1 << 26
 MOST_HOPS = 1 << 27  # chunks carried plus switches passed, over all transfers
+SCRATCH_KEYS = ("src_scratch", "dst_scratch")
 _MOST_GENERATORS = 64
 
 
@@ -51,13 +52,14 @@ def schedule_to_document(schedule: Schedule) -> dict[str, Any]:
     orbit = schedule.orbit
     return {
         "format": "synth-schedule",
-        "version": VERSION,
+        "version": schedule.file_version,
         "collective": collective_to_document(schedule.collective),
         "chunks_per_shard": int(schedule.chunks_per_shard),
         "time": float(schedule.time),
         "stage": schedule.stage,
         "bound": asdict(schedule.bound),
         "sketch": _sketch_to_document(schedule.rules),
+        **({"any_order": True} if schedule.any_order else {}),
         "hardware": to_flat(schedule.fabric),
         "symmetry": schedule.symmetry.generators.tolist(),
         "orbit": {
@@ -69,6 +71,7 @@ def schedule_to_document(schedule: Schedule) -> dict[str, Any]:
             "chunks": orbit.chunks.values.tolist(),
             "reduce": orbit.reduce.astype(np.int8).tolist(),
             "start": orbit.start.tolist(),
+            **({} if orbit.scratch is None else dict(zip(SCRATCH_KEYS, orbit.scratch.T.tolist(), strict=True))),
         },
     }
 
@@ -97,7 +100,9 @@ def schedule_from_document(document: object, origin: str) -> Schedule:
         raise record.error("orbit", f"expands past the limit of {MOST_HOPS:,} hops: use fewer chunks")
     time, bound, stage = record.seconds("time"), _read_bound(record.record("bound")), record.text("stage")
     rules = _read_rules(record, fabric)
-    return Schedule(fabric, collective, chunks_per_shard, orbit, symmetry, time, bound, stage, rules)
+    return Schedule(
+        fabric, collective, chunks_per_shard, orbit, symmetry, time, bound, stage, rules, record.flag("any_order")
+    )
 
 
 def read_chunks_per_shard(record: Record, collective: Collective) -> int:
@@ -119,6 +124,9 @@ def _read_orbit(record: Record, fabric: Fabric, chunk_count: int) -> Transfers:
         ragged("chunks", chunk_count - 1),
         record.integers("reduce", 0, 1, len(src)).astype(bool),
         record.as_seconds("start", record.items("start", len(src))),
+        np.stack([record.integers(key, 0, MOST_HOPS, len(src)) for key in SCRATCH_KEYS], axis=1)
+        if any(map(record.has, SCRATCH_KEYS))
+        else None,
     )
 
 

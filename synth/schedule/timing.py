@@ -17,6 +17,15 @@ class Connections(NamedTuple):
     byte_time: Floats  # by resource
 
 
+def number_slots(chunk: Ints, src: Ints, dst: Ints, node_count: int, scratch: IntMatrix | None) -> IntMatrix:
+    """Two rows: the slot that each hop reads, and the one that it writes. `scratch` is by hop."""
+    slots = chunk * node_count + np.stack([src, dst])
+    if scratch is None:
+        return slots
+    places = np.unique(slots, return_inverse=True)[1].reshape(2, -1)
+    return np.unique(places * (scratch.max() + 1) + scratch.T, return_inverse=True)[1].reshape(2, -1)
+
+
 def number_values(read_slot: Ints, read_at: Ints, write_slot: Ints, write_at: Ints) -> tuple[Ints, Ints, Ints]:
     """The value that each hop reads and writes; and by value, the one that it replaces in its slot, or -1.
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,14 @@ from synth.io.documents import brief, check_format, suggestion
 from synth.io.text import write_atomically
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
+from synth.resources import without_collecting
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule, Transfers
-from synth.schedule.storage import read_chunks_per_shard
+from synth.schedule.storage import MOST_HOPS, SCRATCH_KEYS, read_chunks_per_shard
 from synth.schedule.symmetry import Symmetry
 
-VERSION = 1
-_KEYS = ("src", "dst", "via", "chunks", "op", "start")
+VERSION = 2
+_KEYS = ("src", "dst", "via", "chunks", "op", "start", "step", *SCRATCH_KEYS)
 _OPS = ("copy", "reduce")
 _BLOCK = 1 << 15  # transfers turned into text at once
 
@@ -32,10 +34,11 @@ def save_transfer_list(schedule: Schedule, path: str | Path) -> None:
 def _pieces(schedule: Schedule) -> Iterator[str]:
     head = {
         "format": "synth-transfers",
-        "version": VERSION,
+        "version": schedule.file_version,
         "chunks_per_shard": int(schedule.chunks_per_shard),
         "time": float(schedule.time),
         "lower_bound": float(schedule.bound.seconds),
+        **({"any_order": True} if schedule.any_order else {}),
     }
     yield json.dumps(head)[:-1] + ',\n"transfers": ['
     names = np.array([json.dumps(node) for node in schedule.fabric.nodes], object)
@@ -55,11 +58,16 @@ def _lines(block: Transfers, names: np.ndarray[Any, Any]) -> list[str]:
         _joined(block.chunks, list(map(str, block.chunks.values.tolist()))),
         np.array(_OPS, object)[block.reduce.astype(np.int8)].tolist(),
         np.array(list(map(repr, starts.tolist())), object)[which].tolist(),
+        [""] * len(block) if block.scratch is None else list(map(_scratch_keys, block.scratch.tolist())),
     )
     return [
-        f'{{"src":{src},"dst":{dst},"via":[{via}],"chunks":[{chunks}],"op":"{op}","start":{start}}}'
-        for src, dst, via, chunks, op, start in zip(*columns, strict=True)
+        f'{{"src":{src},"dst":{dst},"via":[{via}],"chunks":[{chunks}],"op":"{op}","start":{start}{scratch}}}'
+        for src, dst, via, chunks, op, start, scratch in zip(*columns, strict=True)
     ]
+
+
+def _scratch_keys(slots: list[int]) -> str:
+    return "".join(f',"{key}":{slot}' for key, slot in zip(SCRATCH_KEYS, slots, strict=True) if slot)
 
 
 def _joined(rows: Ragged, words: list[str]) -> list[str]:
@@ -69,15 +77,38 @@ def _joined(rows: Ragged, words: list[str]) -> list[str]:
     return [",".join(words[offsets[row] : offsets[row + 1]]) for row in range(len(rows))]
 
 
-def transfer_list_from_document(document: object, fabric: Fabric, collective: Collective, origin: str) -> Schedule:
-    """With no time or bound yet: the file's own `time` and `lower_bound` are not read."""
+@dataclass(frozen=True, eq=False)
+class TransferList:
+    """A file's content. Its own `time` and `lower_bound` are not read."""
+
+    origin: str
+    chunks_per_shard: int
+    transfers: Transfers
+    timed: bool  # it gives the starts. Otherwise the order of its rows says what they compute
+    steps: list[int | None]  # by transfer, the step that it shares with its neighbours
+    any_order: bool
+
+    def schedule(self, fabric: Fabric, collective: Collective) -> Schedule:
+        """Of a list that is timed. It has no time or bound yet."""
+        return Schedule(
+            fabric, collective, self.chunks_per_shard, self.transfers, Symmetry.none(fabric.node_count), 0.0,
+            Bound(0.0, "not worked out"), "import", any_order=self.any_order,
+        )  # fmt: skip
+
+
+@without_collecting()
+def read_transfer_list(document: object, fabric: Fabric, collective: Collective, origin: str) -> TransferList:
     check_format(document, "transfers", VERSION, origin, required=False)
     record = Record(document, origin)
-    chunks_per_shard = read_chunks_per_shard(record, collective)
-    reader = _RowReader(record, fabric, collective.shard_count * chunks_per_shard)
-    rows = [reader.read(place, row) for place, row in enumerate(record.items("transfers"))]
-    columns: list[list[Any]] = [[row[column] for row in rows] for column in range(len(_KEYS))]
-    src, dst, via, chunks, reduce, start = columns
+    chunks_per_shard, listed = read_chunks_per_shard(record, collective), record.items("transfers")
+    timed = not listed or any(isinstance(row, dict) and row.get("start") is not None for row in listed)
+    reader = _RowReader(record, fabric, collective.shard_count * chunks_per_shard, timed)
+    rows = [reader.read(place, row) for place, row in enumerate(listed)]
+    src, dst, via, chunks, reduce, start, steps, *scratch = ([row[at] for row in rows] for at in range(len(_KEYS)))
+    numbered = [(step, place) for place, step in enumerate(steps) if step is not None]
+    for (step, place), (later, other) in pairwise(numbered):
+        if later < step or (later == step and other > place + 1):
+            raise record.error(f"transfers[{other}].step", "is out of order: list the transfers step by step")
     transfers = Transfers(
         np.array(src, np.int64),
         np.array(dst, np.int64),
@@ -85,9 +116,9 @@ def transfer_list_from_document(document: object, fabric: Fabric, collective: Co
         Ragged.from_rows(chunks),
         np.array(reduce, bool),
         np.array(start, float),
+        np.array(scratch, np.int64).T if any(map(any, scratch)) else None,
     )
-    symmetry, bound = Symmetry.none(fabric.node_count), Bound(0.0, "not worked out")
-    return Schedule(fabric, collective, chunks_per_shard, transfers, symmetry, 0.0, bound, "import")
+    return TransferList(origin, chunks_per_shard, transfers, timed, steps, record.flag("any_order"))
 
 
 @dataclass(frozen=True)
@@ -95,8 +126,10 @@ class _RowReader:
     record: Record
     fabric: Fabric
     chunk_count: int
+    timed: bool
 
-    def read(self, place: int, row: object) -> tuple[int, int, list[int], list[int], bool, float]:
+    def read(self, place: int, row: object) -> tuple[Any, ...]:
+        """A value for each of the keys."""
         where = f"transfers[{place}]"
         if not isinstance(row, dict):
             raise self.record.error(where, f"must be an object with src, dst and chunks, not {brief(row)}")
@@ -108,13 +141,22 @@ class _RowReader:
             raise self.record.error(f"{where}.via", f"must be a list of switches, not {brief(via)}")
         if not isinstance(op, str) or op.lower() not in _OPS:
             raise self.record.error(f"{where}.op", f"must be 'copy' or 'reduce', not {brief(op)}")
-        if start is None:
-            raise self.record.error(f"{where}.start", "is missing: give every transfer a start, in seconds")
-        if not is_seconds(start):
+        if start is None and self.timed:
+            raise self.record.error(f"{where}.start", "is missing: give every transfer a start, in seconds, or none")
+        if self.timed and not is_seconds(start):
             raise self.record.error(f"{where}.start", f"must be a number of seconds from 0 on, not {brief(start)}")
         src, dst = self._node(where, "src", row.get("src")), self._node(where, "dst", row.get("dst"))
         switches = [self._node(where, "via", name) for name in via]
-        return src, dst, switches, self._chunks(where, row.get("chunks")), op.lower() == "reduce", start
+        chunks, numbers = self._chunks(where, row.get("chunks")), self._numbers(where, row)
+        return src, dst, switches, chunks, op.lower() == "reduce", start or 0.0, *numbers
+
+    def _numbers(self, where: str, row: dict[str, Any]) -> tuple[int | None, int, int]:
+        for key in ("step", *SCRATCH_KEYS):
+            if key in row and (key == "step") == self.timed:
+                raise self.record.error(f"{where}.{key}", f"is for a list {'without' if self.timed else 'with'} starts")
+            if key in row:
+                Record(row, self.record.origin, where).integer(key, 0, MOST_HOPS)
+        return row.get("step"), row.get(SCRATCH_KEYS[0], 0), row.get(SCRATCH_KEYS[1], 0)
 
     def _node(self, where: str, key: str, name: object) -> int:
         if isinstance(name, str) and name in self.fabric.node_index:

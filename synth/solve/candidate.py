@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from synth.arrays import Bools, Floats, Ints, Ragged, offsets_of
+from synth.arrays import Bools, Floats, IntMatrix, Ints, Ragged, offsets_of
 from synth.schedule.schedule import Transfers
 from synth.schedule.symmetry import rename_chunks
-from synth.schedule.timing import number_values
+from synth.schedule.timing import number_slots, number_values
 from synth.solve.problem.problem import Problem
 
 
@@ -30,6 +30,7 @@ class Flow:
     # By value: the earlier state of its slot, which must have been sent before this one is written, or -1.
     # None for trees, where causality sees to that.
     replaces: Ints | None = None
+    scratch: IntMatrix | None = None  # by hop, as in `Transfers`
 
     @classmethod
     def of_trees(cls, problem: Problem, chunk: Ints, route: Ints, reduce: Bools) -> Flow:
@@ -42,11 +43,13 @@ class Flow:
         return cls(problem, chunk, route, reduce, reads, writes)
 
     @classmethod
-    def of_rounds(cls, problem: Problem, chunk: Ints, route: Ints, reduce: Bools, step: Ints) -> Flow:
+    def of_rounds(
+        cls, problem: Problem, chunk: Ints, route: Ints, reduce: Bools, step: Ints, scratch: IntMatrix | None = None
+    ) -> Flow:
         """A hop carries what its sender held before its step."""
-        routes, first = problem.network.routes, chunk * problem.fabric.node_count
-        values = number_values(first + routes.src[route], step, first + routes.dst[route], step)
-        return cls(problem, chunk, route, reduce, *values)
+        routes = problem.network.routes
+        reads, writes = number_slots(chunk, routes.src[route], routes.dst[route], problem.fabric.node_count, scratch)
+        return cls(problem, chunk, route, reduce, *number_values(reads, step, writes, step), scratch)
 
     def __len__(self) -> int:
         return len(self.chunk)
@@ -113,4 +116,5 @@ class Candidate:
         onward = network.routes.links[route, 1:]
         via = Ragged(offsets_of((onward >= 0).sum(axis=1)), fabric.link_src[onward[onward >= 0]])
         src, dst = network.routes.src[route], network.routes.dst[route]
-        return Transfers(src, dst, via, Ragged(self.messages.offsets, chunks), flow.reduce[first], self.start)
+        scratch = None if flow.scratch is None else flow.scratch[first]
+        return Transfers(src, dst, via, Ragged(self.messages.offsets, chunks), flow.reduce[first], self.start, scratch)

@@ -5,10 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from synth import interrupts
-from synth.arrays import Ragged
 from synth.bounds.best import lower_bound
 from synth.errors import InputError
 from synth.model.collective.collective import Collective
@@ -148,9 +145,7 @@ def moves_data(collective: Collective) -> bool:
 
 
 def _empty_schedule(fabric: Fabric, collective: Collective, rules: Rules, chunks: int | None) -> Schedule:
-    none, rows = np.zeros(0, np.int64), Ragged.from_rows([])
-    transfers = Transfers(none, none, rows, rows, none.astype(bool), none.astype(float))
     return Schedule(
-        fabric, collective, chunks or rules.chunks or 1, transfers, Symmetry.none(fabric.node_count), 0.0,
+        fabric, collective, chunks or rules.chunks or 1, Transfers.none(), Symmetry.none(fabric.node_count), 0.0,
         Bound(0.0, "no data has to move"), "construction", rules,
     )  # fmt: skip

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from synth.model.collective import standard
-from synth.solve.baselines import NAMES, best_baseline, every_variant
+from synth.solve.baselines import SEARCHED, best_baseline, every_variant
 from synth.solve.candidate import Candidate
 from synth.solve.options import SEARCH
 from synth.solve.pool import OUT_OF_TIME, Pool
@@ -22,14 +22,14 @@ def offer_first_algorithms(pool: Pool) -> None:
 def offer_other_algorithms(pool: Pool) -> None:
     """After the constructions, whose times rule most of them out cheaply."""
     if not pool.stated or pool.score == math.inf:
-        _offer_each(pool, [name for name in NAMES if name not in _first(pool)])
+        _offer_each(pool, [name for name in SEARCHED if name not in _first(pool)])
 
 
 def _offer_shortlist(pool: Pool) -> None:
     """A target that pipelines by itself favours other variants than link time does, so the likeliest are all scored."""
     budget, found = pool.budget, dict[tuple[str, int], tuple[str, Candidate]]()
     until = budget.used + SEARCH.shortlist_share * budget.left
-    for name in NAMES:
+    for name in SEARCHED:
         if found and not budget.has_time():
             pool.skipped["some textbook algorithms"] = OUT_OF_TIME
             break

@@ -8,7 +8,7 @@ from synth.schedule.timing import Connections, earliest_times
 from synth.solve.candidate import Candidate, Flow
 
 # An arrival must follow the sends it would spoil by more than a checker's rounding.
-_CLEARANCE = 1 + 1e-7
+CLEARANCE = 1 + 1e-7
 _MOST_PASSES = 64
 
 
@@ -21,7 +21,7 @@ def time_in_order(flow: Flow, messages: Ragged) -> Candidate | None:
             return candidate
         last_read = np.zeros(flow.value_count + 1)
         np.maximum.at(last_read, flow.reads, candidate.by_hop(candidate.start))
-        clear = last_read[flow.replaces[flow.writes[messages.values]]] * _CLEARANCE
+        clear = last_read[flow.replaces[flow.writes[messages.values]]] * CLEARANCE
         early = np.maximum.reduceat(clear, messages.offsets[:-1]) - candidate.arrival
         if (early <= 1e-12 * candidate.time).all():
             return candidate

@@ -85,6 +85,9 @@ def _history(schedule: Schedule, chunks: Ints, chunk: Ints, step: Ints, read_tic
     node = np.concatenate([given.values, transfers.dst[step], transfers.src[step], needed.values])
     tick = np.concatenate([np.zeros(owned, np.int64), write_tick[step], read_tick[step], np.full(needs, end)])
     slot = (chunk - chunks[0]) * fabric.node_count + node
+    if transfers.scratch is not None:
+        scratch = np.pad(transfers.scratch[step].T[::-1].ravel(), (owned, needs))
+        slot = np.unique(np.stack([slot, scratch]), axis=1, return_inverse=True)[1].ravel()
     order = np.argsort(slot * (end + 1) + tick)
     previous, held = _look_back(order, slot, writes, fabric.can_multicast[node])
     step = np.concatenate([np.full(owned, NONE), step, step, np.full(needs, NONE)])

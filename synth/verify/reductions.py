@@ -24,7 +24,8 @@ def check_reductions(schedule: Schedule, history: History) -> list[int]:
             raise step_error(schedule, history.step[write], problem)
         holds[write] = holds[base] | holds[operand]
     _check_complete(schedule, history, holds)
-    _check_same_tree(schedule, history)
+    if not schedule.any_order:
+        _check_same_tree(schedule, history)
     return holds
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from synth.errors import InputError
 from synth.schedule import transfer_list
-from synth.schedule.transfer_list import save_transfer_list, transfer_list_from_document
+from synth.schedule.transfer_list import read_transfer_list, save_transfer_list
 from tests.fabrics import full_mesh, star
 from tests.schedules import written
 
@@ -25,9 +25,9 @@ def test_out_and_in(tmp_path, monkeypatch, block):
     row = {"src": 'say "1"', "dst": "r0", "via": ["sw"], "op": "reduce"}
     assert document["transfers"] == [row | {"chunks": [0, 2], "start": 0}, row | {"chunks": [1], "start": 4e-6}]
     assert (document["chunks_per_shard"], document["time"], document["lower_bound"]) == (3, SCHEDULE.time, 0)
-    read = transfer_list_from_document(document, fabric, SCHEDULE.collective, "list.json")
+    read = read_transfer_list(document, fabric, SCHEDULE.collective, "list.json")
     assert read.chunks_per_shard == 3
-    assert exported(replace(SCHEDULE, fabric=fabric, orbit=read.orbit), tmp_path) == document
+    assert exported(replace(SCHEDULE, fabric=fabric, orbit=read.transfers), tmp_path) == document
 
 
 def test_no_transfers(tmp_path):
@@ -44,6 +44,8 @@ def test_no_transfers(tmp_path):
         ({"op": "sum"}, "'copy' or 'reduce'"),
         ({"start": "4 us"}, "number of seconds"),
         ({"start": None}, "every transfer a start"),
+        ({"step": 1}, "is for a list without starts"),
+        ({"dst_scratch": -1}, "whole number"),
         ({"strat": 1}, "did you mean 'start'"),
     ],
 )
@@ -51,4 +53,4 @@ def test_a_wrong_row_is_named(tmp_path, change, message):
     document = exported(SCHEDULE, tmp_path)
     document["transfers"][1] |= change
     with pytest.raises(InputError, match=rf"list.json: transfers\[1\].*{message}"):
-        transfer_list_from_document(document, SCHEDULE.fabric, SCHEDULE.collective, "list.json")
+        read_transfer_list(document, SCHEDULE.fabric, SCHEDULE.collective, "list.json")

@@ -22,7 +22,8 @@ from synth.schedule.occupancy import links_used, transfer_bytes
 from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
 from synth.schedule.storage import schedule_from_document
-from synth.schedule.transfer_list import transfer_list_from_document
+from synth.schedule.transfer_list import read_transfer_list
+from synth.solve.algorithm.scheduling import imported
 from synth.verify.links import timeline_of
 from synth.verify.schedule import verify_once
 
@@ -45,7 +46,13 @@ def read_user_file(
         raise InputError(f"{name} is no schedule, transfer list, MSCCL XML or MSCCL++ JSON: give one of these")
     document = parse_json(text, path)
     if "transfers" in document and document.get("format") != "synth-schedule":
-        schedule = _transfer_list(name, document, fabric, collective, sizes)
+        listed = read_transfer_list(document, fabric, collective, name)
+        if not listed.timed:
+            schedules = [imported(listed, fabric, replace(collective, size=size)) for size in sizes]
+            for schedule in schedules:
+                _verify(name, schedule)
+            return UserFile(name, {each.collective.size: each.time for each in schedules}.get, None, ())
+        schedule = _transfer_list(name, document, listed.schedule(fabric, collective), sizes)
         if not (isinstance(stated := document.get("time"), float) and math.isclose(stated, schedule.time, rel_tol=TIE)):
             # Its starts may have been set for a larger size, and would then make a straw man of it.
             times = dict(zip(sizes, times_at(schedule, np.array(sizes, float)).tolist(), strict=True))
@@ -100,14 +107,11 @@ def _check_hardware(name: str, its: Fabric, fabric: Fabric) -> None:
         )
 
 
-def _transfer_list(
-    name: str, document: Mapping[str, Any], fabric: Fabric, collective: Collective, sizes: Sequence[int]
-) -> Schedule:
+def _transfer_list(name: str, document: Mapping[str, Any], listed: Schedule, sizes: Sequence[int]) -> Schedule:
     """Its starts suit one size: that which gives the time it states or else the largest at which it is correct."""
-    listed = transfer_list_from_document(document, fabric, collective, name)
 
     def at(size: int) -> Schedule:
-        schedule = replace(listed, collective=replace(collective, size=size))
+        schedule = replace(listed, collective=replace(listed.collective, size=size))
         try:
             schedule = replace(schedule, time=timeline_of(schedule).time)
         except CheckError as error:

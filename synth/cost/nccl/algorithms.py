@@ -34,7 +34,7 @@ class Busy(NamedTuple):
     proxies: float  # of those, the seconds for which messages wait for a proxy
 
 
-class Algorithm(ABC):
+class StockAlgorithm(ABC):
     """One call at one size."""
 
     links: Ints
@@ -73,7 +73,7 @@ class Algorithm(ABC):
         return float(self.costs.first_part(np.array(size)))
 
 
-class Ring(Algorithm):
+class Ring(StockAlgorithm):
     def __init__(self, channels: Channels, collective: str, size: float, choice: Choice, costs: Costs) -> None:
         super().__init__(channels, collective, size, choice, costs)
         self._laps = {"allgather": (0,), "reducescatter": (2,), "allreduce": (2, 0)}[collective]  # operands read
@@ -115,7 +115,7 @@ class Ring(Algorithm):
         return max(mean, near, far, (far + near + 2 * self._far) / _DEPTH[self.choice.protocol])
 
 
-class Chain(Algorithm):
+class Chain(StockAlgorithm):
     """A broadcast or a reduce along the rings."""
 
     def __init__(self, channels: Channels, collective: str, size: float, choice: Choice, costs: Costs) -> None:
@@ -137,7 +137,7 @@ class Chain(Algorithm):
         return self.costs.call + fill + steady + self._block(first * piece, 1, 0) + self.costs.sync, blocks
 
 
-class DoubleTree(Algorithm):
+class DoubleTree(StockAlgorithm):
     def __init__(self, channels: Channels, collective: str, size: float, choice: Choice, costs: Costs) -> None:
         super().__init__(channels, collective, size, choice, costs)
         self.links, self.bytes = channels.trees.links, channels.trees.mean(choice.channels) * size
@@ -161,7 +161,7 @@ class DoubleTree(Algorithm):
         return self.costs.call + fill + steady + self.costs.sync, blocks
 
 
-class Nvls(Algorithm):
+class Nvls(StockAlgorithm):
     """GPUs copy into buffers that the switch reduces and multicasts. Across nodes, trees join the heads."""
 
     by_switch = True
@@ -198,7 +198,7 @@ class Pat(Ring):
         return self.costs.call + hops + max(busy.inside, busy.network, blocks + self._steps * self.costs.sync), blocks
 
 
-class SendRecv(Algorithm):
+class SendRecv(StockAlgorithm):
     """The blocks split their warps between all the sends and receives, which therefore overlap."""
 
     def __init__(
@@ -219,7 +219,7 @@ class SendRecv(Algorithm):
         return self.costs.call + seconds, blocks + kept
 
 
-class AllPairs(Algorithm):
+class AllPairs(StockAlgorithm):
     """RCCL's bundled plans: each rank sends each peer its part at once and, in an allreduce, then sends the sum."""
 
     def __init__(

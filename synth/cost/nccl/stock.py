@@ -13,7 +13,7 @@ from synth.arrays import Floats
 from synth.cost.binding import LATENCY, what_binds
 from synth.cost.costs import Costs, costs_for, profile_of
 from synth.cost.links import NETWORK, NVLINK
-from synth.cost.nccl.algorithms import Algorithm, AllPairs, Busy, Chain, DoubleTree, Nvls, Pat, Ring, SendRecv
+from synth.cost.nccl.algorithms import AllPairs, Busy, Chain, DoubleTree, Nvls, Pat, Ring, SendRecv, StockAlgorithm
 from synth.cost.nccl.architectures import BUNDLED_PLANS, PROTOCOLS, Amd, Architecture, architecture_of
 from synth.cost.nccl.calls import SEND_RECV, LibraryCall, calls_of
 from synth.cost.nccl.channels import Channels
@@ -88,7 +88,7 @@ class Stock:
             total[run.links] += run.bytes
         return total
 
-    def _slowest(self, runs: list[Algorithm]) -> StockTime:
+    def _slowest(self, runs: list[StockAlgorithm]) -> StockTime:
         """Each call is timed as if its links also carried all that the others ask of them."""
         fabric, kinds = self.fabric, self.topology.kinds
         figures = {costs: costs.link_figures(fabric, kinds) for costs in {run.costs for run in runs}}
@@ -116,7 +116,7 @@ class _NcclCommunicator:
         self.call, self.channels = call, Channels(topology, call.ranks, architecture.search)
         self.tuner = Tuner(self.channels, architecture)
 
-    def run(self, size: float, costs: dict[str, Costs], algorithm: str | None, protocol: str | None) -> Algorithm:
+    def run(self, size: float, costs: dict[str, Costs], algorithm: str | None, protocol: str | None) -> StockAlgorithm:
         name, size = self.call.collective, size * self.call.share
         if name == SEND_RECV:
             return self._send_recv(size, costs)
@@ -133,7 +133,7 @@ class _NcclCommunicator:
         kind = _BY_NAME.get(choice.algorithm, Chain if name in ("broadcast", "reduce") else Ring)
         return kind(self.channels, name, size, choice, costs[choice.protocol])
 
-    def bundled(self, size: float, costs: dict[str, Costs]) -> Algorithm | None:
+    def bundled(self, size: float, costs: dict[str, Costs]) -> StockAlgorithm | None:
         call, own = self.call, self.tuner.architecture
         if not (isinstance(own, Amd) and own.mi300 and len(call.ranks) == 8 and len(self.channels.nodes) == 1):
             return None
@@ -151,7 +151,7 @@ class _NcclCommunicator:
         assert self.call.sends is not None
         return route_sends(self.channels, self.call.sends)
 
-    def _send_recv(self, size: float, costs: dict[str, Costs]) -> Algorithm:
+    def _send_recv(self, size: float, costs: dict[str, Costs]) -> StockAlgorithm:
         """Short sends inside a node use LL. The network has no buffers for it."""
         total, per_peer = self.tuner.send_channels
         longest = max(self._sends.longest) * size

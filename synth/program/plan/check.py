@@ -127,7 +127,7 @@ def _check_outputs(plan: Plan, memories: list[_ProcessMemory], trees: _Reduction
             model, expected = first.setdefault(chunk, (rank, tree))
             if lost := wholes[group] & ~trees.ranks[tree]:
                 fault = f"leaves chunk {chunk} without rank {_lowest(lost)}'s contribution"
-            elif tree != expected:
+            elif tree != expected and not plan.any_order:
                 fault = f"leaves chunk {chunk} reduced in another order than on rank {model}, so floats would differ"
             else:
                 continue

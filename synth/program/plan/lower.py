@@ -27,7 +27,7 @@ def lower(schedule: Schedule) -> Plan:
     assign_threads(graph)
     synchronise(graph)
     programs = (_program(graph, process, own) for process, own in enumerate(graph.by_process()))
-    return Plan(schedule.collective, schedule.chunks_per_shard, tuple(programs))
+    return Plan(schedule.collective, schedule.chunks_per_shard, tuple(programs), schedule.any_order)
 
 
 def op_of(operation: GraphOp) -> Op:

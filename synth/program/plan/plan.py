@@ -61,6 +61,7 @@ class Plan:
     collective: Collective
     chunks_per_shard: int
     programs: tuple[Program, ...]
+    any_order: bool = False  # as in `Schedule`
 
     @property
     def chunk_count(self) -> int:

@@ -20,7 +20,7 @@ from synth.program.plan.form import first_malformation
 from synth.program.plan.plan import CONNECTED, OPS_USING, Op, Plan, Program
 from synth.program.slots import BUFFER_LETTERS, NO_SLOT, slot_at, slot_name
 
-VERSION = 1
+VERSION = 2
 MOST_SLOTS = 1 << 24  # chunks per shard, scratch slots and threads
 _MOST_NUMBER = 1 << 60
 _SLOT = re.compile(f"([{BUFFER_LETTERS}])([0-9]{{1,15}})")
@@ -34,7 +34,8 @@ def save_plan(plan: Plan, path: str | Path) -> None:
 
 
 def plan_text(plan: Plan) -> Iterator[str]:
-    yield f'{{"format": "synth-plan", "version": {VERSION},\n'
+    yield f'{{"format": "synth-plan", "version": {2 if plan.any_order else 1},\n'
+    yield ' "any_order": true,\n' * plan.any_order
     yield f' "collective": {json.dumps(collective_to_document(plan.collective))},\n'
     yield f' "chunks_per_shard": {plan.chunks_per_shard},\n "programs": ['
     for process, program in enumerate(plan.programs):
@@ -71,7 +72,7 @@ def plan_from_document(document: object, origin: str) -> Plan:
         _read_program(Record(entry, origin, f"programs[{process}]"), f"programs[{process}]")
         for process, entry in enumerate(record.items("programs"))
     ]
-    plan = Plan(collective, count, tuple(programs))
+    plan = Plan(collective, count, tuple(programs), record.flag("any_order"))
     if fault := first_malformation(plan):
         raise InputError(f"{origin}: {fault}")
     return plan

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Callable, Iterator
 
-from synth.solve.baselines import direct, hierarchical, in_network, logarithmic, meshes, rings, weighted
+from synth.solve.baselines import direct, hierarchical, in_network, logarithmic, meshes, rings, swing, weighted
 from synth.solve.baselines.exchange import Exchange
-from synth.solve.baselines.layout import Layout, layout_of
 from synth.solve.baselines.pattern import Pattern, Traits
 from synth.solve.baselines.variant_search import VariantSearch
 from synth.solve.budget import Budget
 from synth.solve.candidate import Candidate
+from synth.solve.problem.layout import Layout, layout_of
 from synth.solve.problem.setting import Setting
 
 # Those that most often win come first, so that their times prune the rest.
-_ALGORITHMS: dict[str, Callable[[Layout, Traits], Iterator[Pattern | Exchange]]] = {
+_ALGORITHMS: dict[str, Callable[[Layout, Traits], Iterator[Pattern | Exchange | swing.WrittenVariant]]] = {
     "hierarchical": hierarchical.hierarchical,
     "weighted-hierarchical": weighted.weighted_hierarchical,
     "nvls": in_network.nvls,
@@ -31,8 +31,12 @@ _ALGORITHMS: dict[str, Callable[[Layout, Traits], Iterator[Pattern | Exchange]]]
     "binomial-tree": logarithmic.binomial_tree,
     "chain": rings.chain,
     "reduce-to-root": direct.reduce_to_root,
+    "swing": swing.swing,
+    "bine": swing.bine,
 }
 NAMES = tuple(_ALGORITHMS)
+# Where relays are needed these two lose to `dimensional`, and elsewhere they tie with `halving-doubling`.
+SEARCHED = tuple(name for name in NAMES if name not in ("swing", "bine"))
 _SECONDS_PER_PAIR = 3e-8  # of ranks, to lay an algorithm out
 
 
@@ -76,6 +80,8 @@ def _search(
     for variant in _ALGORITHMS[name](layout, traits):
         if isinstance(variant, Exchange):
             search.try_exchange(variant)
+        elif isinstance(variant, swing.WrittenVariant):
+            search.try_written(variant)
         else:
             search.try_pattern(variant, traits)
         if not budget.left and search.has_variant:

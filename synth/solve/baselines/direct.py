@@ -6,8 +6,8 @@ import numpy as np
 
 from synth.arrays import Ints
 from synth.solve.baselines.exchange import Exchange
-from synth.solve.baselines.layout import Layout
 from synth.solve.baselines.pattern import Edges, Pattern, Traits, direct_axis, places_in, sends, shifted
+from synth.solve.problem.layout import Layout
 
 
 def all_pairs(layout: Layout, traits: Traits) -> Iterator[Pattern | Exchange]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from synth.arrays import Ints
 from synth.solve.baselines.exchange import Exchange
-from synth.solve.baselines.layout import Layout
 from synth.solve.baselines.pattern import (
     Axis,
     Edges,
@@ -21,6 +20,7 @@ from synth.solve.baselines.pattern import (
     places_in,
     sends,
 )
+from synth.solve.problem.layout import Layout
 
 _FACTORISATIONS_TRIED = 3
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from synth.arrays import Ints
 from synth.model.hardware.fabric import NO_HOST
-from synth.solve.baselines.layout import Layout, side_by_side
 from synth.solve.baselines.pattern import (
     Axis,
     Edges,
@@ -18,6 +17,7 @@ from synth.solve.baselines.pattern import (
     places_in,
     sends,
 )
+from synth.solve.problem.layout import Layout, side_by_side
 
 
 def nvls(layout: Layout, traits: Traits) -> Iterator[Pattern]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from synth.arrays import Ints
 from synth.solve.baselines.exchange import Exchange
-from synth.solve.baselines.layout import Layout, side_by_side
 from synth.solve.baselines.pattern import Axis, Edges, Pattern, Traits, along_axes, places_in, sends, shifted
+from synth.solve.problem.layout import Layout, side_by_side
 
 
 def binomial_tree(layout: Layout, traits: Traits) -> Iterator[Pattern]:

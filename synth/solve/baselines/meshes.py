@@ -5,19 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from synth.arrays import Bools, Ints
-from synth.solve.baselines.layout import Layout
 from synth.solve.baselines.pattern import Axis, Edges, Pattern, Traits, along_axes, places_in
+from synth.solve.problem.layout import Layout
 
 _INTACT = 0.8  # the share of a grid's links that must be there
 
 
 def dimensional(layout: Layout, traits: Traits) -> Iterator[Pattern]:
     """Each channel begins with another dimension, so that all links work at once."""
-    fabric = layout.fabric
-    linked = np.zeros((fabric.node_count, fabric.node_count), bool)
-    linked[fabric.link_src, fabric.link_dst] = True
-    linked = (linked & linked.T)[: layout.count, : layout.count]
-    grid = find_grid(linked, layout) if linked.any(axis=1).all() else None
+    linked, grid = _linked(layout), grid_of(layout)
     if grid is None:
         return
     lines = [np.moveaxis(grid, dimension, 0) for dimension in range(grid.ndim)]
@@ -40,8 +36,17 @@ def _both_ways(dimension: int, length: int, sign: int, *, wraps: bool) -> Axis:
     return Axis(dimension, direction * (edge // 2), direction * (edge // 2 + 1), edge // 2)
 
 
-def find_grid(linked: Bools, layout: Layout) -> Ints | None:
+def _linked(layout: Layout) -> Bools:
+    fabric = layout.fabric
+    linked = np.zeros((fabric.node_count, fabric.node_count), bool)
+    linked[fabric.link_src, fabric.link_dst] = True
+    return (linked & linked.T)[: layout.count, : layout.count]
+
+
+def grid_of(layout: Layout) -> Ints | None:
     """The ranks by their coordinates. A grid with dead links is found only if it is numbered row by row."""
+    if not (linked := _linked(layout)).any(axis=1).all():
+        return None
     numbered = _by_numbering(linked)
     if _fits(numbered, linked):
         return numbered

@@ -7,8 +7,8 @@ import numpy as np
 
 from synth.arrays import BoolMatrix, Floats, Ints
 from synth.compiled import inner, kernel
-from synth.solve.baselines.layout import Layout
 from synth.solve.baselines.pattern import Edges, Pattern, Traits
+from synth.solve.problem.layout import Layout
 
 _MOST_RINGS = 16
 _RESTARTS = 12  # of the search for one path; fewer past 64 ranks

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from synth.arrays import Bools, FloatMatrix, Floats, IntMatrix, Ints, Ragged
-from synth.compiled import inner, kernel
-from synth.solve.baselines.layout import Layout, Reach
+from synth.compiled import kernel
 from synth.solve.baselines.pattern import Pattern
 from synth.solve.candidate import Flow
+from synth.solve.problem.layout import Layout, Reach, best_relays
 from synth.solve.problem.problem import Problem, least_hops
 
 MOST_HOPS = 4_500_000
@@ -114,26 +114,6 @@ def _trees(pattern: Pattern, reach: Reach, roots: Ints, channels: Ints, *, inwar
     return parent, when, delay
 
 
-@inner
-def _relay(reach: Reach, node: int, goal: int, rotation: int, tied: Ints) -> int:
-    """The next rank on a way with the fewest transfers."""
-    distance = reach.inside if reach.inside[goal, node] > 0 else reach.distance
-    least, count = np.inf, 0
-    for place in range(reach.neighbour_start[node], reach.neighbour_start[node + 1]):
-        rank = reach.neighbours[place]
-        if distance[goal, rank] == distance[goal, node] - 1:
-            cost = reach.cost[reach.route[node, rank]]
-            if reach.route[rank, goal] >= 0:
-                cost += reach.cost[reach.route[rank, goal]]
-            if cost < least * (1 - 1e-9):
-                least, count = cost, 0
-            if cost <= least * (1 + 1e-9):
-                tied[count] = rank
-                count += 1
-    chosen: int = tied[(rotation + goal) % count if rotation else 0]
-    return chosen
-
-
 @kernel
 def _embed(
     reach: Reach, roots: Ints, rotation: Ints, src: IntMatrix, dst: IntMatrix, step: Ints, parent: IntMatrix,
@@ -152,7 +132,11 @@ def _embed(
                 continue
             way[0], length, first = node, 0, 0
             while node != goal:
-                node = goal if reach.route[node, goal] >= 0 else _relay(reach, node, goal, rotation[tree], tied)
+                if reach.route[node, goal] >= 0:
+                    node = goal
+                else:
+                    count = best_relays(reach, node, goal, tied)
+                    node = tied[(rotation[tree] + goal) % count if rotation[tree] else 0]
                 length += 1
                 way[length] = node
                 if when[tree, node] >= 0:

@@ -7,14 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from synth.model.collective.collective import Collective
+from synth.model.collective.storage import is_standard
 from synth.model.sketch.rules import Rules
+from synth.solve.algorithm.relays import transfers_needed
+from synth.solve.algorithm.scheduling import candidate_of, written_by
 from synth.solve.baselines.exchange import Exchange
-from synth.solve.baselines.layout import Layout
 from synth.solve.baselines.pattern import Pattern, Traits
 from synth.solve.baselines.routed_steps import RoutedSteps, route_pattern, routed_hops
+from synth.solve.baselines.swing import WrittenVariant
 from synth.solve.budget import Budget
 from synth.solve.candidate import Candidate, Flow
 from synth.solve.dispatch import Dispatcher, Policy
+from synth.solve.problem.layout import Layout
 from synth.solve.problem.limits import Limits
 from synth.solve.problem.network import Network
 from synth.solve.problem.problem import Problem
@@ -24,12 +28,13 @@ from synth.solve.timing import time_in_order, time_trees
 _WORTHWHILE = 0.99  # more chunks or messages must promise a time below this share of the best
 _MOST_REFINED_HOPS = 150_000
 _MOST_TRANSFERS = 4_000_000  # of a pipeline, with all its symmetric images
+_MOST_WRITTEN_HOPS = 150_000
 _UNEVEN = 1.13
 _BACKLOG = 4.0  # a pipeline keeps its busiest links fed before all else
 _MERGE_WHAT_WAITS = Policy(0.0, 1e9, 1e9)
 # Estimated seconds.
 _PER_CALL, _ROUTE_PER_HOP, _TIME_PER_HOP, _DISPATCH_PER_HOP = 4e-4, 1e-7, 4e-7, 8e-7
-_PER_WAKE, _CROWDED = 6e-8, 0.1
+_PER_WAKE, _CROWDED, _WRITTEN_PER_HOP = 6e-8, 0.1, 4e-5
 
 
 @dataclass(eq=False)
@@ -57,6 +62,21 @@ class VariantSearch:
         flow = Flow.of_rounds(routed.problem, routed.chunk, routed.route, routed.reduce, in_round)
         self._spend(_TIME_PER_HOP, len(flow))
         if satisfies_sketch(flow, self.limits) and (candidate := time_in_order(flow, routed.messages())):
+            self._offer(candidate)
+
+    def try_written(self, variant: WrittenVariant) -> None:
+        problem = self._problem(self.networks[-1], variant.chunks)
+        hops = routed_hops(problem)
+        if problem.network.symmetry.order > 1 or hops > _MOST_WRITTEN_HOPS or not is_standard(self.collective):
+            return
+        if self.layout.count == 1 or not self.budget.affords(_WRITTEN_PER_HOP * hops):
+            return
+        written = written_by(variant.function, problem.fabric, self.collective, problem.chunks_per_shard)
+        relayed = transfers_needed(written.steps, self.layout) * written.steps.chunks.lengths
+        if relayed.min() < 0 or relayed.sum() > _MOST_WRITTEN_HOPS:
+            return
+        self._spend(_WRITTEN_PER_HOP, int(relayed.sum()))
+        if satisfies_sketch((candidate := candidate_of(written, problem)).flow, self.limits):
             self._offer(candidate)
 
     def try_pattern(self, pattern: Pattern, traits: Traits) -> None:

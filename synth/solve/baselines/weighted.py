@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from synth.arrays import Floats, IntMatrix, Ints
-from synth.solve.baselines.layout import Layout, side_by_side
 from synth.solve.baselines.pattern import Edges, Pattern, Traits, places_in, sends
+from synth.solve.problem.layout import Layout, side_by_side
 
 _MOST_RANKS = 256
 

@@ -28,6 +28,8 @@ def inherit(earlier: Schedule, problem: Problem) -> Inheritance:
     whole = np.ones(chunks, bool)
     whole[chunk[(route < 0) | (np.bincount(place)[place] > 1)]] = False
 
+    if transfers.scratch is not None:
+        whole[chunk[transfers.scratch[row].any(axis=1)]] = False
     kept = whole[chunk]
     joining, top = np.full((chunks, 2, nodes), -1), np.tile(np.arange(nodes), (chunks, 2, 1))
     joining.flat[place[kept]], top.flat[place[kept]] = route[kept], near[kept]

@@ -44,7 +44,7 @@ def test_a_malformed_step_is_named(edit, message):
 
 @pytest.mark.parametrize(
     ("edit", "message"),
-    [({"version": 2}, "upgrade"), ({"format": "synth-schedule"}, "not a plan"), ({"programs": []}, "each rank needs")],
+    [({"version": 3}, "upgrade"), ({"format": "synth-schedule"}, "not a plan"), ({"programs": []}, "each rank needs")],
 )
 def test_a_wrong_header_is_named(edit, message):
     with pytest.raises(InputError, match=message):

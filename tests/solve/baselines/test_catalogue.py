@@ -15,10 +15,10 @@ from synth.model.sketch.rules import Rules
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule
 from synth.schedule.symmetry import Symmetry
-from synth.solve.baselines import NAMES, best_baseline
-from synth.solve.baselines.layout import layout_of
+from synth.solve.baselines import NAMES, SEARCHED, best_baseline
 from synth.solve.baselines.logarithmic import binary_tree
 from synth.solve.budget import Budget
+from synth.solve.problem.layout import layout_of
 from synth.solve.problem.limits import chunk_limits
 from synth.solve.problem.network import Network
 from synth.solve.problem.setting import Setting
@@ -47,6 +47,8 @@ DEFINED = {
     "bruck": SPREADING | {"alltoall"},
     "pairwise": {"allgather", "reducescatter", "alltoall"},
     "pat": SPREADING,
+    "swing": SPREADING,
+    "bine": set(COLLECTIVES),
     "nvls": set(COLLECTIVES) - PERSONAL,
     "collnet": set(COLLECTIVES) - PERSONAL,
 }
@@ -106,7 +108,8 @@ def renumbered(fabric):
 @pytest.mark.parametrize("count", [2, 3, 6, 8])
 def test_each_algorithm_verifies_exactly_where_it_is_defined(name, count):
     fabric = star(count, computing=True)
-    assert {kind for kind in COLLECTIVES if verified(name, fabric, kind, 12_000)} == DEFINED[name]
+    defined = set() if name in ("swing", "bine") and count.bit_count() > 1 else DEFINED[name]
+    assert {kind for kind in COLLECTIVES if verified(name, fabric, kind, 12_000)} == defined
 
 
 @pytest.mark.parametrize(
@@ -138,7 +141,7 @@ def test_any_fabric_and_chunk_count(fabric, kind, chunks, size):
 @pytest.mark.parametrize("kind", [*sorted(SPREADING), "alltoall"])
 def test_only_a_quotient_network(kind):
     found = {name: verified(name, computing(boxes([[25] * 2] * 4)), kind, symmetric=True) for name in NAMES}
-    assert {name for name in NAMES if found[name]} == {name for name in NAMES if kind in DEFINED[name]}
+    assert {name for name in NAMES if found[name]} == {name for name in SEARCHED if kind in DEFINED[name]}
     assert all(schedule.symmetry.order == 8 for schedule in found.values() if schedule)
 
 
@@ -173,6 +176,10 @@ def test_ring_allreduce_closed_form(build, count):
         ("recursive-doubling", "allgather", 16, 4, 15 / 16),
         ("halving-doubling", "allreduce", 16, 8, 2 * 15 / 16),
         ("halving-doubling", "reducescatter", 8, 3, 7 / 8),
+        ("swing", "allgather", 16, 4, 15 / 16),
+        ("bine", "broadcast", 16, 4, 4),
+        ("bine", "gather", 16, 4, 15 / 16),
+        ("bine", "alltoall", 16, 4, 2),
         ("bruck", "allgather", 11, 4, 10 / 11),
         ("bruck", "alltoall", 16, 4, 2),
         ("pat", "allgather", 11, 4, 10 / 11),

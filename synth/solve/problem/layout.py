@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from synth.arrays import Floats, IntMatrix, Ints, Ragged
-from synth.compiled import kernel
+from synth.compiled import inner, kernel
 from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.model.routes import Routes
 from synth.solve.problem.network import Network
@@ -154,6 +154,25 @@ def _nearest_first(apart: Ints) -> tuple[Ints, Ints]:
         nearest = np.where(left, np.minimum(nearest, apart[order[place - 1]]), np.inf)
         order[place], gap[place] = nearest.argmin(), nearest.min()
     return order, gap
+
+
+@inner
+def best_relays(reach: Reach, node: int, goal: int, tied: Ints) -> int:
+    """Fill `tied` with the next ranks on the cheapest ways with the fewest transfers. Returns their number."""
+    distance = reach.inside if reach.inside[goal, node] > 0 else reach.distance
+    least, count = np.inf, 0
+    for place in range(reach.neighbour_start[node], reach.neighbour_start[node + 1]):
+        rank = reach.neighbours[place]
+        if distance[goal, rank] == distance[goal, node] - 1:
+            cost = reach.cost[reach.route[node, rank]]
+            if reach.route[rank, goal] >= 0:
+                cost += reach.cost[reach.route[rank, goal]]
+            if cost < least * (1 - 1e-9):
+                least, count = cost, 0
+            if cost <= least * (1 + 1e-9):
+                tied[count] = rank
+                count += 1
+    return count
 
 
 @kernel
