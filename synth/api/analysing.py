@@ -10,6 +10,7 @@ from typing import Any
 from synth.analysis.compare.comparison import Comparison
 from synth.analysis.compare.rows import compare_at_sizes
 from synth.analysis.explain.explanation import Explanation, explanation_of
+from synth.analysis.explain.sketch_effect import effect_of
 from synth.analysis.report.page import report_page
 from synth.analysis.training_step.orders import TrainingStep, time_orders
 from synth.analysis.training_step.schema import load_axes
@@ -78,9 +79,20 @@ def _parse_sizes(sizes: int | str | Iterable[int | str]) -> list[int]:
     return listed
 
 
-def explain(schedule: Schedule | str | Path) -> Explanation:
-    """Verify a schedule, and find its links' use, its critical path and the parts of its gap to the bound."""
-    return explanation_of(checked_schedule(schedule))
+def explain(
+    schedule: Schedule | str | Path,
+    *,
+    work_limit: float | None = None,
+    time_limit: float = 10.0,
+    seed: int = 0,
+    workers: int | None = None,
+) -> Explanation:
+    """Verify a schedule, and find its links' use, its critical path and the parts of its gap to the bound.
+
+    The limits are for a schedule with a sketch, whose problem is solved again without it.
+    """
+    options, found = search_options(time_limit, work_limit, seed, workers), explanation_of(checked_schedule(schedule))
+    return found if found.schedule.rules.document is None else replace(found, sketch=effect_of(found.schedule, options))
 
 
 def write_report(schedule: Schedule | str | Path, path: str | Path) -> None:

@@ -67,6 +67,11 @@ def execute(arguments: Namespace) -> Report:
         ratio = outcome.ring_time / outcome.schedule.time
         ring = f"{format_time(outcome.ring_time)} of link time, {ratio:.2f} times as long"
         rows["a single ring"] = f"{ring}; `synth compare` shows other algorithms"
+    if outcome.schedule.rules.document is not None:
+        from synth.analysis.explain.sketch_effect import effect_of, effect_rows
+
+        rows |= effect_rows(effect_of(outcome.schedule, None), outcome.schedule)
+        rows["the sketch costs"] = "see `synth explain`, which solves again without it"
     rows["search ended"] = _ENDINGS[outcome.stopped_by]
     if outcome.skipped:
         by_reason = groupby(sorted(outcome.skipped, key=outcome.skipped.__getitem__), outcome.skipped.__getitem__)

@@ -77,7 +77,7 @@ def synthesize(
                 raise InputError(_why_none(pool))
             budget.needs(pool.budget.reserved, purpose)
             stopped_by = _why_stopped(pool)
-            check(schedule := pool.schedule_of(*pool.choice()[1:]))
+            check(schedule := replace(pool.schedule_of(*pool.choice()[1:]), fabric=fabric))
     if stopped_by == "time limit" and budget.counts_work:
         _log.warning("the time limit, not the work limit, ended the search, so it may not repeat: raise --time-limit")
     return Outcome(schedule, pool.ring_time, times, budget.interrupted, stopped_by, pool.skipped)

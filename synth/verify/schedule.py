@@ -1,6 +1,7 @@
 """The whole check of a schedule, made on every one of its transfers whatever symmetry it claims."""
 
 import math
+from dataclasses import replace
 from weakref import WeakSet
 
 import numpy as np
@@ -37,7 +38,7 @@ def verify_schedule(schedule: Schedule) -> None:
         check_paths_keep_sketch(schedule, history, check_reductions(schedule, history))
     check_transfers_keep_sketch(schedule, timeline.links)
     _check_claims(schedule, timeline.time)
-    check_certificate(schedule)
+    check_certificate(replace(schedule, fabric=schedule.rules.usable(schedule.fabric)))
 
 
 def _check_numbers(schedule: Schedule) -> None:

@@ -56,6 +56,9 @@ def _check_bans(schedule: Schedule, links: Ragged) -> None:
         steps = _between_ranks(schedule)
         for step in steps[banned[transfers.src[steps], transfers.dst[steps]]][:1]:
             raise step_error(schedule, step, f"{_breaks(schedule, entry)}: its sender may not send to its receiver")
+    for entry, switches in schedule.rules.passive_switches.items():
+        for step in np.flatnonzero(np.isin(transfers.dst, switches))[:1].tolist():
+            raise step_error(schedule, step, f"{_breaks(schedule, entry)}: that switch may not reduce or multicast")
     for entry, closed in schedule.rules.banned_links.items():
         for place in np.flatnonzero(np.isin(links.values, closed))[:1]:
             problem = f"{_breaks(schedule, entry)}: it uses the link {link_name(fabric, links.values[place])}"

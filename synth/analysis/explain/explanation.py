@@ -9,6 +9,7 @@ import numpy as np
 
 from synth.analysis.explain.critical_path import PathStep, critical_path
 from synth.analysis.explain.link_use import LinkGroup, LinkUse, group_links
+from synth.analysis.explain.sketch_effect import SketchEffect
 from synth.arrays import Floats, Ragged
 from synth.model.hardware.naming import link_name
 from synth.schedule.occupancy import SLACK, arrival_times, occupancy
@@ -47,6 +48,7 @@ class Explanation:
     critical_path: tuple[PathStep, ...]
     gap: tuple[GapPart, ...]
     gap_link: int | None  # the link on which the gap is split, or None if that is done along the critical path
+    sketch: SketchEffect | None = None
 
     @property
     def bottlenecks(self) -> tuple[LinkGroup, ...]:

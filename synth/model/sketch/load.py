@@ -9,7 +9,7 @@ from synth.arrays import Bools, Ints
 from synth.errors import InputError
 from synth.io.documents import brief, check_format, read_document, suggestion, validate
 from synth.io.shipped import names_a_file, shipped_files
-from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.model.sketch import connections
 from synth.model.sketch.conflicts import check_conflicts
 from synth.model.sketch.patterns import permutation, pinned_paths
@@ -47,6 +47,7 @@ def resolve_sketch(document: Any, fabric: Fabric, origin: str) -> Rules:
     rules = Rules(
         banned_pairs={entry: pairs for entry, pairs in banned_pairs.items() if pairs.any()},
         banned_links=banned_links,
+        passive_switches=_passive_switches(sketch, fabric),
         exits=connections.exits(sketch.relays, roles),
         max_hops=sketch.longest_path,
         pinned={entry: paths for entry, paths in pinned.items() if paths},
@@ -68,6 +69,14 @@ def _check_size(sketch: Sketch, fabric: Fabric, origin: str) -> None:
             f"{origin}: {entries:,} entries under keep, forbid, relays and switch_groups, where the limit on "
             f"{fabric.rank_count:,} ranks is {most:,}: merge entries by listing several roles in one"
         )
+
+
+def _passive_switches(sketch: Sketch, fabric: Fabric) -> dict[str, Ints]:
+    """NVLS is the work of a host's switches, or of all switches where the model has no network between hosts."""
+    able = (fabric.can_multicast | fabric.can_reduce) & (np.arange(fabric.node_count) >= fabric.rank_count)
+    inside = (fabric.host_of != NO_HOST) | (len(fabric.hosts) <= 1)
+    chosen = {"nvls": able & inside & (not sketch.nvls), "collnet": able & ~inside & (not sketch.collnet)}
+    return {entry: np.flatnonzero(switches) for entry, switches in chosen.items() if switches.any()}
 
 
 def _connections(sketch: Sketch, roles: RankRoles) -> tuple[dict[str, Bools], dict[str, Ints], dict[str, Bools]]:

@@ -1,10 +1,13 @@
 """A sketch applied to one fabric: plain data, which the solver satisfies and the verifier checks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from synth.arrays import Bools, Ints
+from synth.model.hardware.fabric import Fabric
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +21,8 @@ class Rules:
     banned_pairs: Mapping[str, Bools] = field(default_factory=dict)
     # By entry, the links that no transfer may use.
     banned_links: Mapping[str, Ints] = field(default_factory=dict)
+    # By entry, the switches that may only pass transfers through, although they could reduce or multicast.
+    passive_switches: Mapping[str, Ints] = field(default_factory=dict)
     # `exits[owner, sender]`: may `sender`, a rank of the owner's host, send a chunk whose only source is `owner`
     # to a node outside that host?
     exits: Bools | None = None
@@ -34,6 +39,13 @@ class Rules:
     # The sketch as plain data, which a schedule file carries, and where it came from, for messages.
     document: Mapping[str, Any] | None = None
     origin: str = "the sketch"
+
+    def usable(self, fabric: Fabric) -> Fabric:
+        """The fabric without the abilities of the passive switches."""
+        if not self.passive_switches:
+            return fabric
+        active = ~np.isin(np.arange(fabric.node_count), np.concatenate(list(self.passive_switches.values())))
+        return replace(fabric, can_multicast=fabric.can_multicast & active, can_reduce=fabric.can_reduce & active)
 
     @property
     def limits_chunks(self) -> bool:

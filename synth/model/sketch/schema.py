@@ -101,6 +101,8 @@ class Sketch(Section):
     switch_policy: Literal["few", "many"] = "many"
     switch_groups: Annotated[list[SwitchGroup], _Entries, OneOrMore] = Field([])
     symmetry: Annotated[list[Rotation], Field(max_length=16), OneOrMore] = Field([])
+    nvls: bool = True
+    collnet: bool = True
     chunks: Count | None = None
     size: Size | None = None
     longest_path: Count | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from synth.model.hardware.fabric import Fabric
 from synth.model.routes import Routes, find_routes
 from synth.model.sketch.rules import Rules
 from synth.solve.problem.limits import FREE, UNLIMITED, chunk_limits
+from synth.solve.problem.loosening import smallest_change
 
 
 class _Unreachable(NamedTuple):
@@ -33,7 +35,7 @@ def check_feasible(fabric: Fabric, collective: Collective, rules: Rules, routes:
             f"{fabric.name}: ranks are cut off: {_describe(fabric, unsketched)}. Add the links that join them, "
             "or remove those ranks from the model"
         )
-    needed = []
+    needed, change = [], smallest_change(fabric, rules, partial(_is_feasible, fabric, collective))
     for field, entry in list(_entries(rules)):
         # An entry stays only if the others alone could be met.
         lighter = _without(rules, field, entry)
@@ -42,11 +44,18 @@ def check_feasible(fabric: Fabric, collective: Collective, rules: Rules, routes:
             rules, lost = lighter, still
         else:
             needed.append(entry)
+    advice = (
+        f"It would be enough to {change}" if change else f"Loosen or remove {'one of them' if needed[1:] else 'it'}"
+    )
     chunk = lost.shard * (rules.chunks or 1)
     raise InputError(
         f"{rules.origin} cannot be met: under {' and '.join(needed)}, {_describe(fabric, lost)}, so chunk {chunk} "
-        f"(shard {lost.shard}) cannot arrive. Loosen or remove {'one of them' if len(needed) > 1 else 'it'}"
+        f"(shard {lost.shard}) cannot arrive. {advice}"
     )
+
+
+def _is_feasible(fabric: Fabric, collective: Collective, rules: Rules) -> bool:
+    return _first_unreachable(fabric, collective, rules, find_routes(fabric, rules)) is None
 
 
 def hops_from(joined: Bools, root: int) -> Ints:

@@ -37,7 +37,7 @@ class Setting:
     ) -> Setting:
         if chunks and rules.chunks and chunks != rules.chunks:
             raise InputError(f"{rules.origin} asks for {rules.chunks} chunks and --chunks for {chunks}: drop one")
-        chunks = chunks or rules.chunks
+        chunks, fabric = chunks or rules.chunks, rules.usable(fabric)
         if fabric.rank_count > MOST_RANKS:
             raise InputError(
                 f"{fabric.name} has {fabric.rank_count:,} ranks, past the solver's limit of {MOST_RANKS:,}. "

@@ -27,3 +27,17 @@ def test_only_the_entries_in_conflict_are_named():
 def test_a_relay_without_a_nic_is_named():
     with pytest.raises(InputError, match=r"under relays, .*h1g0"):
         prepare(boxes([[0, 25], [25, 25]]), "allgather", 1, sketch={"relays": [{"sender": 0}]})
+
+
+@pytest.mark.parametrize(
+    ("sketch", "change"),
+    [
+        ({"forbid": {"from": 0, "to": 1}, "longest_path": 2}, "raise longest_path to 3"),
+        ({"forbid": [{"from": 0}, {"to": 1}]}, r"allow r0 -> r1 in forbid\[0\] and forbid\[1\]"),
+        ({"forbid": [{"link": [0, 1]}, {"link": [0, 2]}]}, r"allow the link r0 -> r2 in forbid\[1\]"),
+        ({"forbid": {"to": 3}, "longest_path": 1}, r"raise longest_path to 2, allow r1 -> r3 in forbid\[0\]"),
+    ],
+)
+def test_the_smallest_change_is_named(sketch, change):
+    with pytest.raises(InputError, match=f"It would be enough to {change}$"):
+        prepare(grid((2, 2)), "broadcast", 1, sketch=sketch)
