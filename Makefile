@@ -56,4 +56,5 @@ $(INSTALLED): pyproject.toml | $(BIN)/pip
 
 $(DEV_INSTALLED): pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-deps 'mlc-chakra>=1.0'  # its reader needs none of its many dependencies
 	touch $@ $(INSTALLED)

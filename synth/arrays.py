@@ -70,6 +70,12 @@ class Ragged:
         """The values of the rows `first .. last - 1`."""
         return self.values[self.offsets[first] : self.offsets[last]]
 
+    def padded(self) -> Ints:
+        """As a matrix, with -1 past the end of each row."""
+        table, row = np.full((len(self), self.lengths.max(initial=1)), -1), self.row_of_value
+        table[row, np.arange(len(row)) - self.offsets[row]] = self.values
+        return table
+
     def membership(self, width: int) -> Bools:
         """Row by value: whether the row holds it."""
         held = np.zeros((len(self), width), bool)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from synth.analysis.simulators.chakra import save_chakra
+from synth.analysis.simulators.simgrid import save_simgrid
 from synth.analysis.trace import save_link_time_trace
 from synth.api.files import checked_schedule, plan_of, save
 from synth.errors import InputError
@@ -17,7 +19,10 @@ _EXPORTERS: dict[str, Callable[[Schedule, str | Path], None]] = {
     "transfers": save_transfer_list,
     "plan": lambda schedule, path: save(plan_of(schedule), path),
     "trace": save_link_time_trace,
+    "chakra": save_chakra,
+    "simgrid": save_simgrid,
 }
+FOLDER_FORMATS = ("chakra", "simgrid")
 _FORMATS = (*_EXPORTERS, "msccl", "mscclpp")
 
 
@@ -38,7 +43,8 @@ def export(
     """Write a schedule, if it is correct. The keywords, and the result, are for `msccl` and `mscclpp`."""
     if format not in _FORMATS:
         raise InputError(f"unknown format {brief(format)}: {suggestion(format, _FORMATS)}")
-    check_writable(path)
+    if format not in FOLDER_FORMATS:
+        check_writable(path)
     given = (target, instances, protocol, min_bytes, max_bytes, max_blocks, max_scratch)
     if format in _EXPORTERS:
         if in_place or any(option is not None for option in given):

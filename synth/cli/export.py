@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from synth.api.exporting import export
+from synth.api.exporting import FOLDER_FORMATS, export
 from synth.cli import options
 from synth.cli.figures import lowered_times
 from synth.cli.output import Report
@@ -14,7 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("schedule", metavar="SCHEDULE", help="a file from `synth solve` or `synth import`")
     formats = (
-        "transfers (a timed list), plan (a program for each rank), msccl (XML), mscclpp (JSON) or trace (Perfetto)"
+        "transfers (a timed list), plan (a program for each rank), msccl (XML), mscclpp (JSON), "
+        "trace (Perfetto), or a folder for chakra (ASTRA-sim) or simgrid"
     )
     add("--format", required=True, type=str.lower, help=formats)
     options.add_target(parser)
@@ -27,7 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    options.check_output(arguments.output, arguments.schedule)
+    if arguments.format not in FOLDER_FORMATS:
+        options.check_output(arguments.output, arguments.schedule)
     result = export(arguments.schedule, arguments.format, arguments.output, **options.keywords(export, arguments))
     data = {"format": arguments.format, "output": arguments.output}
     title = f"wrote {arguments.schedule} to {arguments.output} in the {arguments.format} format"

@@ -1,12 +1,18 @@
-"""XML from a file that may hold other text around it, or may be hostile."""
+"""XML from a file that may hold other text around it or may be hostile, and users' text made safe for XML."""
 
 import re
+from html import escape
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from synth.errors import InputError
 
 MAX_DEPTH = 64
 _BLOCK = 1 << 16
+
+
+def xml_text(text: str) -> str:
+    """XML cannot hold control characters, even escaped."""
+    return escape("".join(letter if letter.isprintable() else "\ufffd" for letter in text))
 
 
 def parse_xml(text: str, root: str, origin: str) -> Element:

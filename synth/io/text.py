@@ -86,13 +86,22 @@ def check_writable(path: str | Path) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def write_atomically(path: str | Path, text: str | Iterable[str]) -> None:
-    """Write UTF-8. Whatever goes wrong, the path holds all of the old content or all of the new."""
+def make_folder(path: str | Path) -> None:
+    try:
+        Path(path).mkdir(exist_ok=True)
+    except FileExistsError:
+        raise InputError(f"{path} is a file, and this writes several: name a folder") from None
+    except OSError as error:
+        raise InputError(f"cannot make the folder {path}: {error.strerror}") from None
+
+
+def write_atomically(path: str | Path, text: str | bytes | Iterable[str]) -> None:
+    """Write UTF-8, or bytes. Whatever goes wrong, the path holds all of the old content or all of the new."""
     check_writable(path)
-    pieces = [text] if isinstance(text, str) else text
+    pieces = [text] if isinstance(text, bytes) else map(str.encode, [text] if isinstance(text, str) else text)
     try:
         if _is_stream(Path(path)):
-            with Path(path).open("w", encoding="utf-8") as stream:
+            with Path(path).open("wb") as stream:
                 stream.writelines(pieces)
         else:
             _replace(Path(os.path.realpath(path)), pieces)
@@ -102,10 +111,10 @@ def write_atomically(path: str | Path, text: str | Iterable[str]) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _replace(target: Path, pieces: Iterable[str]) -> None:
+def _replace(target: Path, pieces: Iterable[bytes]) -> None:
     temporary = target.with_name(f".synth-{os.urandom(8).hex()}.tmp")
     try:
-        with temporary.open("x", encoding="utf-8", newline="\n") as file:
+        with temporary.open("xb") as file:
             if target.exists():
                 temporary.chmod(stat.S_IMODE(target.stat().st_mode))
             file.writelines(pieces)

@@ -32,9 +32,7 @@ def rates_on(fabric: Fabric, other: Fabric) -> Floats:
 
 def _retimed(schedule: Schedule, trials: Iterable[tuple[float, Floats]]) -> Floats:
     """One time for each scale of the size, with its rates of the links."""
-    fabric, transfers, routes = schedule.fabric, schedule.transfers, links_used(schedule)
-    links = np.full((len(routes), routes.lengths.max(initial=1)), -1)
-    links[routes.row_of_value, np.arange(len(routes.values)) - routes.offsets[routes.row_of_value]] = routes.values
+    fabric, transfers, links = schedule.fabric, schedule.transfers, links_used(schedule).padded()
     latency, message = np.append(fabric.latency, 0.0)[links].sum(axis=1), transfers.chunks.row_of_value
     scratch = None if transfers.scratch is None else transfers.scratch[message]
     reads, writes = number_slots(

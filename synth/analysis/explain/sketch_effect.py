@@ -63,6 +63,6 @@ def effect_rows(effect: SketchEffect, schedule: Schedule) -> dict[str, str]:
     least = max(schedule.bound.seconds * holds / effect.time_without - 1, 0.0)
     found, most = schedule.time / effect.time_without - 1, schedule.time / effect.bound_without - 1
     return rows | {
-        "with no sketch": f"{format_time(effect.time_without)}, and its lower bound {format_time(effect.bound_without)}",
+        "with no sketch": f"{format_time(effect.time_without)}, lower bound {format_time(effect.bound_without)}",
         "the sketch costs": f"{found:.1%} more time; the lower bounds prove that it is from {least:.1%} to {most:.1%}",
     }

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from html import escape
 from itertools import groupby
 from typing import NamedTuple
 
+from synth.io.markup import xml_text
 from synth.io.units import format_rate, format_size, format_time
 
 _WIDTH, _HEIGHT = 860, 440
@@ -43,7 +43,7 @@ def draw_chart(
         return _BOTTOM - (_BOTTOM - _TOP) * rate / ticks[-1]
 
     def curve(series: Series) -> Iterator[str]:
-        name = _plain(series.name)
+        name = xml_text(series.name)
         yield f'<g fill="{series.colour}"><title>{name}</title>'
         for _, run in groupby(zip(xs, sizes, series.times, strict=True), lambda point: not point[2]):
             marks = [(x, size, time, factor * size / time) for x, size, time in run if time]
@@ -58,9 +58,9 @@ def draw_chart(
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {_HEIGHT}" width="{_WIDTH}" role="img" '
         f'style="max-width:100%" font-family="sans-serif" font-size="12" fill="{INK}" '
-        f'aria-label="Bus bandwidth against size: {_plain(title)}">',
+        f'aria-label="Bus bandwidth against size: {xml_text(title)}">',
         f'<rect width="{_WIDTH}" height="{_HEIGHT}" fill="#fff"/>',
-        f'<text x="{_LEFT}" y="24" font-size="15" font-weight="bold">{_plain(title)}</text>',
+        f'<text x="{_LEFT}" y="24" font-size="15" font-weight="bold">{xml_text(title)}</text>',
         _text(_LEFT, 42, caption),
         _text((_LEFT + _RIGHT) / 2, _BOTTOM + 38, "size", "middle"),
     ]
@@ -91,9 +91,4 @@ def _stroke(series: Series) -> str:
 
 
 def _text(x: float, y: float, text: str, anchor: str = "start") -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{_plain(text)}</text>'
-
-
-def _plain(text: str) -> str:
-    """XML cannot hold control characters, even escaped."""
-    return escape("".join(letter if letter.isprintable() else "\ufffd" for letter in text))
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{xml_text(text)}</text>'
