@@ -6,7 +6,7 @@ The few fields are encoded here, by their numbers in Chakra's `et_def.proto`, so
 import math
 from pathlib import Path
 
-from synth.analysis.simulators.messages import Message, messages_of
+from synth.analysis.simulators.messages import UntimedMessage, messages_of
 from synth.errors import InputError
 from synth.io.text import make_folder, write_atomically
 from synth.schedule.schedule import Schedule
@@ -38,7 +38,7 @@ def save_chakra(schedule: Schedule, folder: str | Path) -> None:
         write_atomically(Path(folder, f"schedule.{rank}.et"), b"".join(_varint(len(each)) + each for each in records))
 
 
-def _node(kind: int, number: int, message: Message, awaited: list[int]) -> bytes:
+def _node(kind: int, number: int, message: UntimedMessage, awaited: list[int]) -> bytes:
     """Both ends have the transfer's number as their id and their tag."""
     attributes = {
         "is_cpu_op": (_BOOL, 0),

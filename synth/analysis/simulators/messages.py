@@ -15,7 +15,7 @@ from synth.schedule.occupancy import links_used, transfer_bytes
 from synth.schedule.schedule import Schedule
 
 
-class Message(NamedTuple):
+class UntimedMessage(NamedTuple):
     """Messages are numbered as the schedule's transfers are, and wait only for earlier ones."""
 
     src: int
@@ -26,19 +26,19 @@ class Message(NamedTuple):
 
 
 @without_collecting()
-def messages_of(schedule: Schedule) -> list[Message]:
+def messages_of(schedule: Schedule) -> list[UntimedMessage]:
     graph, transfers = build_graph(schedule), schedule.transfers
     order_sends(graph, schedule, 1)
     ends = list(zip(transfers.src.tolist(), transfers.dst.tolist(), strict=True))
     sizes, needs = transfer_bytes(schedule).tolist(), dict[GraphOp, set[int]]()
-    messages, last = list[Message](), dict[tuple[int, int], list[int]]()
+    messages, last = list[UntimedMessage](), dict[tuple[int, int], list[int]]()
     for each in graph.operations:
         awaited = (needs[earlier] for earlier in each.after if not earlier.receiver)
         needs[each] = {each.transfer} if each.sender else set[int]().union(*awaited)
         if each.receiver:
             pair = ends[each.transfer]
             sent = {*last.get(pair, ()), *(earlier.transfer for earlier in each.after if earlier.receiver)}
-            messages.append(Message(*pair, sizes[each.transfer], sorted(needs[each]), sorted(sent)))
+            messages.append(UntimedMessage(*pair, sizes[each.transfer], sorted(needs[each]), sorted(sent)))
             last[pair] = [each.transfer]
     return messages
 
@@ -51,7 +51,7 @@ def routes_of(schedule: Schedule) -> Routes:
     return Routes(nodes, transfers.src[first], transfers.dst[first], links, only_choice=False)
 
 
-def simulated_time(schedule: Schedule, messages: list[Message]) -> float:
+def simulated_time(schedule: Schedule, messages: list[UntimedMessage]) -> float:
     """By synth's own simulator, counting only the links."""
     heard = [[("arrived", number, -1)] for number in range(len(messages))]
     for number, message in enumerate(messages):
