@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from synth.api.predicting import calibrate, predict
     from synth.api.running import run
     from synth.api.solving import Algorithm, import_transfers, synthesize
+    from synth.api.sweeping import sweep
     from synth.api.tuning import tune
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "reproducible_sum",
     "run",
     "save",
+    "sweep",
     "synthesize",
     "training_step",
     "tune",
@@ -56,6 +58,7 @@ _API_MODULES = (
     "exporting",
     "tuning",
     "analysing",
+    "sweeping",
 )
 
 

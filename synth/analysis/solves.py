@@ -5,13 +5,16 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from synth import clock
+from synth.errors import InputError
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
+from synth.model.routes import find_routes
 from synth.model.sketch.rules import Rules
 from synth.schedule.schedule import Schedule
 from synth.solve import search
 from synth.solve.budget import Budget
 from synth.solve.options import Options, Outcome
+from synth.solve.problem.feasibility import check_feasible
 from synth.solve.problem.setting import Setting
 from synth.verify.schedule import verify_once
 
@@ -50,3 +53,13 @@ def general_bound(schedule: Schedule) -> float:
     if schedule.bound.chunks_per_shard is None:
         return schedule.bound.seconds
     return search.bound_for(schedule.fabric, schedule.collective).seconds
+
+
+def is_cut_apart(fabric: Fabric, collective: Collective) -> bool:
+    if not fabric.link_count:
+        return fabric.rank_count > 1
+    try:
+        check_feasible(fabric, collective, Rules(), find_routes(fabric, Rules()))
+    except InputError:
+        return True
+    return False

@@ -19,8 +19,8 @@ from synth.analysis.what_if.findings import WhatIf
 from synth.analysis.what_if.study import Study
 from synth.analysis.workers import Workers
 from synth.api.files import checked_schedule
-from synth.api.hardware import load_hardware
-from synth.api.solving import load_rules, search_options
+from synth.api.hardware import Hardware, load_hardware
+from synth.api.solving import search_options
 from synth.errors import InputError
 from synth.gpu.targets import target_named
 from synth.io.arguments import unused
@@ -28,7 +28,7 @@ from synth.io.documents import brief
 from synth.io.text import check_writable, write_atomically
 from synth.io.units import parse_size
 from synth.model.collective.standard import checked_root, standard
-from synth.model.hardware.fabric import Fabric
+from synth.model.sketch.load import SketchSource, load_sketch
 from synth.model.sketch.rules import Rules
 from synth.model.traffic.load import Traffic, load_traffic
 from synth.schedule.schedule import Schedule
@@ -38,13 +38,13 @@ _MOST_STEP_RANKS = 1024
 
 
 def compare(
-    hardware: str | Path | Fabric,
+    hardware: Hardware,
     collective: Traffic,
     sizes: int | str | Iterable[int | str] | None = None,
     *,
     with_files: str | Path | Sequence[str | Path] = (),
     solve: bool = True,
-    sketch: str | Path | Rules | None = None,
+    sketch: SketchSource | Rules | None = None,
     chunks: int | None = None,
     root: int | None = None,
     target: str | None = None,
@@ -62,7 +62,7 @@ def compare(
     if sketch is None or isinstance(sketch, Rules):
         rules = replace(sketch or Rules(), size=None)
     else:
-        rules = load_rules(sketch, fabric, listed[0] if listed else None, chunks)
+        rules = load_sketch(sketch, fabric).yielding_to(listed[0] if listed else None, chunks)
     wanted = load_traffic(collective, fabric, listed[0] if listed else rules.size, root=root)
     paths = dict.fromkeys(map(str, [with_files] if isinstance(with_files, str | Path) else with_files))
     return compare_at_sizes(
@@ -102,7 +102,7 @@ def write_report(schedule: Schedule | str | Path, path: str | Path) -> None:
 
 
 def what_if(
-    hardware: str | Path | Fabric,
+    hardware: Hardware,
     collective: str,
     size: int | str,
     *,
@@ -136,7 +136,7 @@ def what_if(
 
 
 def training_step(
-    hardware: str | Path | Fabric,
+    hardware: Hardware,
     step: str | Path | Mapping[str, Any],
     *,
     work_limit: float = 1.0,

@@ -17,12 +17,15 @@ if TYPE_CHECKING:
     from synth.model.importers.cluster import Imported
 
 
-def load_hardware(hardware: str | Path | Fabric, *, faults: str | Sequence[str] = ()) -> Fabric:
-    """A model file, or a catalogue name such as `dgx1` or `ndv2:2`."""
+Hardware = str | Path | Mapping[str, Any] | Fabric
+
+
+def load_hardware(hardware: Hardware, *, faults: str | Sequence[str] = ()) -> Fabric:
+    """A model file or its content, or a catalogue name such as `dgx1` or `ndv2:2`."""
     lines = [faults] if isinstance(faults, str) else faults
     if isinstance(hardware, Fabric):
         return apply_faults(hardware, [("faults", line) for line in lines])
-    return models.load_hardware(str(hardware), lines)
+    return models.load_hardware(hardware, lines)
 
 
 def import_hardware(

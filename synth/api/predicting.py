@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from synth.analysis.prediction.against import file_against, stock_against
 from synth.analysis.prediction.prediction import Prediction, file_prediction, stock_prediction
-from synth.api.hardware import load_hardware
+from synth.api.hardware import Hardware, load_hardware
 from synth.cost.calibration.curve import Curve
 from synth.cost.calibration.readers import read_measurement
 from synth.cost.costs import profile_of
@@ -38,7 +38,7 @@ _DEFAULT_SIZES = size_ladder(1 << 10, 1 << 30, 4)
 
 
 def predict(
-    hardware: str | Path | Fabric,
+    hardware: Hardware,
     subject: str | Path | Mapping[str, Any] | Schedule | None = None,
     sizes: int | str | Iterable[int | str] | None = None,
     *,
@@ -88,7 +88,7 @@ def predict(
 
 def calibrate(
     *logs: str | Path,
-    hardware: str | Path | Fabric | None = None,
+    hardware: Hardware | None = None,
     inside: bool = False,
     collective: str | None = None,
     size: int | str | None = None,

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from synth import clock
 from synth.api.files import check, checked_schedule
-from synth.api.hardware import load_hardware
+from synth.api.hardware import Hardware, load_hardware
 from synth.io.arguments import amount, optional, refuse_budgets, unused, whole_number
 from synth.io.documents import read_json
 from synth.io.units import parse_size
-from synth.model.hardware.fabric import Fabric
-from synth.model.sketch.load import load_sketch
+from synth.model.sketch.load import SketchSource, load_sketch
 from synth.model.sketch.rules import Rules
 from synth.model.traffic.load import Traffic, load_traffic
 from synth.schedule.schedule import Schedule
@@ -24,11 +23,11 @@ from synth.verify.links import timeline_of
 
 
 def synthesize(
-    hardware: str | Path | Fabric,
+    hardware: Hardware,
     collective: Traffic,
     size: int | str | None = None,
     *,
-    sketch: str | Path | None = None,
+    sketch: SketchSource | None = None,
     chunks: int | None = None,
     root: int | None = None,
     ranks: str | Sequence[int | str] | None = None,
@@ -50,7 +49,7 @@ def synthesize(
     began, options = clock.now(), search_options(time_limit, work_limit, seed, workers, chunks, gap)
     size = None if size is None else parse_size(size)
     fabric = load_hardware(hardware)
-    rules = Rules() if sketch is None else load_rules(sketch, fabric, size, chunks)
+    rules = Rules() if sketch is None else load_sketch(sketch, fabric).yielding_to(size, chunks)
     wanted = load_traffic(collective, fabric, size or rules.size, root=root, ranks=ranks, counts=counts)
 
     objective = None
@@ -99,16 +98,9 @@ def search_options(
     )
 
 
-def load_rules(sketch: str | Path, fabric: Fabric, size: int | None, chunks: int | None) -> Rules:
-    rules = load_sketch(str(sketch), fabric)
-    given = {"size": size, "chunks": chunks}
-    document = {key: value for key, value in (rules.document or {}).items() if given.get(key) is None}
-    return replace(rules, size=None if size else rules.size, chunks=None if chunks else rules.chunks, document=document)
-
-
 def import_transfers(
     path: str | Path,
-    hardware: str | Path | Fabric,
+    hardware: Hardware,
     collective: Traffic,
     size: int | str,
     *,

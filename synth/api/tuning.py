@@ -10,19 +10,18 @@ from synth.analysis.solves import finished
 from synth.analysis.tuning.sweep import STEP, Sweep, TunedPlan
 from synth.analysis.tuning.target_sweep import TargetSweep
 from synth.analysis.workers import Workers
-from synth.api.hardware import load_hardware
+from synth.api.hardware import Hardware, load_hardware
 from synth.api.solving import synthesize
 from synth.gpu.targets import export_options, target_named
 from synth.io.arguments import amount, optional, refuse_budgets
 from synth.io.units import parse_size, size_ladder
 from synth.model.collective.standard import standard
-from synth.model.hardware.fabric import Fabric
 from synth.schedule.schedule import Schedule
 from synth.solve.budget import Budget
 
 
 def tune(
-    hardware: str | Path | Fabric,
+    hardware: Hardware,
     collective: str,
     folder: str | Path,
     *,

@@ -31,6 +31,7 @@ _COMMANDS = {
     "compare": "compare synth's schedule with the textbook algorithms, your own files and the lower bound",
     "explain": "show a schedule's bottleneck links, its critical path and why it is above its lower bound",
     "whatif": "rank what each kind of fault costs and each upgrade gains",
+    "sweep": "solve for each value of some parameters, and draw the times against them",
     "step": "find the best order for a training step's mesh axes",
     "report": "show a schedule on one HTML page that works offline",
     "hardware": "list, show, import, calibrate or probe models",
@@ -77,9 +78,9 @@ def _dispatch(argv: Sequence[str] | None, began: float) -> int:
     parser = build_parser([word for word in words if not word.startswith("-")][:1])
     arguments = parser.parse_args(argv, argparse.Namespace(began=began, silent=False))
     if arguments.version:
-        from importlib.metadata import version
+        from synth.io.shipped import synth_version
 
-        print(f"synth {version('synth')}")
+        print(f"synth {synth_version()}")
         return 0
     if "execute" not in arguments:
         note(parser.format_help())

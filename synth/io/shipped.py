@@ -1,5 +1,6 @@
 """The data files that come with synth, which a user names in place of a path."""
 
+import functools
 from pathlib import Path
 
 from synth.io.documents import read_document
@@ -27,3 +28,10 @@ def names_a_file(source: str | Path, folder: Path = Path()) -> bool:
         return (folder / path).exists() and not (folder / path).is_dir()
     except OSError:
         return True  # reading it reports the cause
+
+
+@functools.cache
+def synth_version() -> str:
+    from importlib.metadata import version
+
+    return version("synth")

@@ -64,7 +64,7 @@ def _decode(data: bytearray, path: str | Path) -> str:
     return text
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Whether it is a terminal, a pipe or a device, which must be written to and never replaced."""
     mode = path.stat().st_mode if path.exists() else 0
     return stat.S_ISCHR(mode) or stat.S_ISFIFO(mode)
@@ -73,7 +73,7 @@ def _is_stream(path: Path) -> bool:
 def check_writable(path: str | Path) -> None:
     """Refuse now a path that `write_atomically` would refuse later."""
     try:
-        if _is_stream(Path(path)):
+        if is_stream(Path(path)):
             return
         target = Path(os.path.realpath(path))
         if target.is_dir() or str(path).endswith(os.sep):
@@ -100,7 +100,7 @@ def write_atomically(path: str | Path, text: str | bytes | Iterable[str]) -> Non
     check_writable(path)
     pieces = [text] if isinstance(text, bytes) else map(str.encode, [text] if isinstance(text, str) else text)
     try:
-        if _is_stream(Path(path)):
+        if is_stream(Path(path)):
             with Path(path).open("wb") as stream:
                 stream.writelines(pieces)
         else:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -63,6 +65,7 @@ class Schedule:
     stage: str  # what found it
     rules: Rules = field(default_factory=Rules)
     any_order: bool = False  # ranks may reduce in different orders, so their floating-point results can differ
+    made_with: Mapping[str, Any] | None = None  # the version, seed and limits of the search that found it
 
     @property
     def chunk_count(self) -> int:

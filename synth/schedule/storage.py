@@ -57,6 +57,7 @@ def schedule_to_document(schedule: Schedule) -> dict[str, Any]:
         "chunks_per_shard": int(schedule.chunks_per_shard),
         "time": float(schedule.time),
         "stage": schedule.stage,
+        **({"made_with": dict(schedule.made_with)} if schedule.made_with else {}),
         "bound": asdict(schedule.bound),
         "sketch": _sketch_to_document(schedule.rules),
         **({"any_order": True} if schedule.any_order else {}),
@@ -99,9 +100,19 @@ def schedule_from_document(document: object, origin: str) -> Schedule:
     if (len(orbit.chunks.values) + len(orbit.via.values)) * symmetry.order > MOST_HOPS:
         raise record.error("orbit", f"expands past the limit of {MOST_HOPS:,} hops: use fewer chunks")
     time, bound, stage = record.seconds("time"), _read_bound(record.record("bound")), record.text("stage")
-    rules = _read_rules(record, fabric)
+    rules, made_with = _read_rules(record, fabric), record.record("made_with").data if record.has("made_with") else None
     return Schedule(
-        fabric, collective, chunks_per_shard, orbit, symmetry, time, bound, stage, rules, record.flag("any_order")
+        fabric,
+        collective,
+        chunks_per_shard,
+        orbit,
+        symmetry,
+        time,
+        bound,
+        stage,
+        rules,
+        record.flag("any_order"),
+        made_with,
     )
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from synth import interrupts
 from synth.bounds.best import lower_bound
 from synth.errors import InputError
+from synth.io.shipped import synth_version
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
 from synth.model.sketch.rules import Rules
@@ -77,7 +78,9 @@ def synthesize(
                 raise InputError(_why_none(pool))
             budget.needs(pool.budget.reserved, purpose)
             stopped_by = _why_stopped(pool)
-            check(schedule := replace(pool.schedule_of(*pool.choice()[1:]), fabric=fabric))
+            made_with = {"version": synth_version(), "seed": options.seed, "work_limit": options.work_limit}
+            made_with |= {"gap": options.gap, "stopped_by": stopped_by}
+            check(schedule := replace(pool.schedule_of(*pool.choice()[1:]), fabric=fabric, made_with=made_with))
     if stopped_by == "time limit" and budget.counts_work:
         _log.warning("the time limit, not the work limit, ended the search, so it may not repeat: raise --time-limit")
     return Outcome(schedule, pool.ring_time, times, budget.interrupted, stopped_by, pool.skipped)

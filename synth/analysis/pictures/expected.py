@@ -14,5 +14,5 @@ def expected_chart(prediction: Prediction) -> str:
         Series("stock library, expected", [row.stock_time for row in rows], INK, 1.2, "6 4"),
     ]
     title = f"{prediction.collective} on {fabric.name} ({fabric.rank_count:,} ranks), by {prediction.runtime}"
-    shown = [each for each in series if any(each.times)]
+    shown = [each for each in series if any(each.values)]
     return draw_chart(title, "bus bandwidth", [row.size for row in rows], prediction.bus_factor, shown)

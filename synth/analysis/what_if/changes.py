@@ -1,6 +1,5 @@
 """The faults and upgrades that a what-if study tries: one part of each kind in turn."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,7 +11,7 @@ from synth.analysis.what_if.kinds import kinds_of
 from synth.arrays import Floats, Ints
 from synth.errors import InputError
 from synth.model.hardware.fabric import NO_HOST, Fabric
-from synth.model.hardware.faults import nics_of
+from synth.model.hardware.faults import as_word, nics_of
 from synth.schedule.retiming import rates_on
 
 MOST_KINDS = 256
@@ -107,8 +106,7 @@ class Changes:
         return self._nics[frozenset(fabric.nodes[end] for end in ends)]
 
     def _word(self, node: int) -> str:
-        """A fault is split at spaces and arrows, for which a wildcard stands in."""
-        return re.sub(r"\s+|<?->", "*", self._fabric.nodes[node])
+        return as_word(self._fabric.nodes[node])
 
     def _both_ways(self, links: Ints) -> Ints:
         back = self._fabric.links_between(self._fabric.link_dst[links], self._fabric.link_src[links])

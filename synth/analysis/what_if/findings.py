@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
 
 from synth.errors import InputError
-from synth.io.csv_table import write_csv
-from synth.io.documents import brief, check_format
-from synth.io.text import read_text
+from synth.io.csv_table import START_AGAIN, count_in, read_own_csv, seconds_in, write_csv
+from synth.io.documents import brief
 
 VERSION = 1
 NOISE = 0.01  # a solve stops this close to its bound, so a smaller difference means nothing
 TIMES = ("old", "ring", "multi_ring", "fresh", "bound")
 PENDING, SOLVED, CUT_APART, RANK_LOST, ROOT_LOST = "pending", "solved", "cut apart", "rank lost", "root lost"
-_MOST_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -84,49 +79,22 @@ def save_rows(path: str | Path, study: WhatIf, question: str) -> None:
 
 def saved_rows(path: str | Path, question: str) -> dict[str, ChangeRow]:
     """By change, the rows of an earlier run that was asked the same."""
-    if not Path(path).is_file() or not (text := read_text(path, _MOST_BYTES).strip()):
-        return {}
-    advice = "write to another file, or delete it to start again"
-    reader = csv.DictReader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count), restval="")
     rows = {}
-    try:
-        reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
-        for written in reader:
-            cells = {name: cell.strip() for name, cell in written.items() if name}
-            if any(cells.values()):
-                check_format({**cells, "version": _count(cells, "version")}, "whatif", VERSION, str(path))
-                if cells["question"] != question:
-                    raise InputError(f"{path} answers another question ({cells['question']}): {advice}")
-                rows[cells["change"]] = _row_of(cells)
-    except KeyError as error:
-        raise InputError(f"{path}, line 1: the header has no column `{error.args[0]}`: {advice}") from None
-    except (ValueError, csv.Error) as error:
-        raise InputError(f"{path}, line {reader.line_num}: no row of `synth whatif`, as {error}: {advice}") from None
-    if not rows:
-        raise InputError(f"{path} holds no row of `synth whatif`: {advice}")
+
+    def add(cells: dict[str, str]) -> None:
+        if cells["question"] != question:
+            raise InputError(f"{path} answers another question ({cells['question']}): {START_AGAIN}")
+        rows[cells["change"]] = _row_of(cells)
+
+    read_own_csv(path, "whatif", VERSION, add)
     return rows
 
 
 def _row_of(cells: dict[str, str]) -> ChangeRow:
     if (status := cells["status"]) not in (PENDING, SOLVED, CUT_APART, RANK_LOST, ROOT_LOST):
         raise ValueError(f"{brief(status)} is no `status`")
-    old, ring, rings, fresh, bound = (_seconds(cells, name) for name in TIMES)
+    old, ring, rings, fresh, bound = (seconds_in(cells, name) for name in TIMES)
     if status == SOLVED and (not fresh or bound is None):
         raise ValueError("it is solved but lacks `fresh` or `bound`")
-    labels = cells["change"], cells["action"], cells["part"], _count(cells, "alike"), status
+    labels = cells["change"], cells["action"], cells["part"], count_in(cells, "alike"), status
     return ChangeRow(*labels, old, ring, rings, fresh, bound)
-
-
-def _seconds(cells: dict[str, str], name: str) -> float | None:
-    if not cells[name]:
-        return None
-    with suppress(ValueError):
-        if 0 <= (seconds := float(cells[name])) < math.inf:
-            return seconds
-    raise ValueError(f"`{name}` is {brief(cells[name])}, not seconds such as 0.002")
-
-
-def _count(cells: dict[str, str], name: str) -> int:
-    if not cells[name].isdecimal():
-        raise ValueError(f"`{name}` is {brief(cells[name])}, not a whole number")
-    return int(cells[name])

@@ -10,22 +10,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from synth.analysis.solves import RINGS, Solved, general_bound, solve_beside
+from synth.analysis.solves import RINGS, Solved, general_bound, is_cut_apart, solve_beside
 from synth.analysis.what_if import findings
 from synth.analysis.what_if.changes import Change
 from synth.analysis.what_if.findings import CUT_APART, NOISE, PENDING, RANK_LOST, ROOT_LOST, SOLVED, ChangeRow, WhatIf
 from synth.analysis.workers import Workers
-from synth.errors import InputError
+from synth.io.text import is_stream
 from synth.model.collective.collective import Collective
 from synth.model.collective.standard import standard
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.flat import flat_links
-from synth.model.routes import find_routes
-from synth.model.sketch.rules import Rules
 from synth.schedule.retiming import times_on
 from synth.solve.budget import Budget
 from synth.solve.options import Options
-from synth.solve.problem.feasibility import check_feasible
 
 _START = "none"
 
@@ -50,7 +47,7 @@ class Study:
         pending = [(n, each) for n, each in enumerate(self.changes, 1) if rows[each.line].status == PENDING]
 
         def save() -> None:
-            if output is not None and (Path(output).is_file() or not Path(output).exists()):  # a pipe is written once
+            if output is not None and not is_stream(Path(output)):  # a pipe is written once
                 findings.save_rows(output, self.ranked(rows), question)
 
         def job_for(item: tuple[int, Change]) -> Callable[[], tuple[ChangeRow, float | None]]:
@@ -95,7 +92,7 @@ class Study:
         if root == -1:
             return replace(row, status=ROOT_LOST), None
         wanted = standard(wanted.name, fabric.rank_count, wanted.size, root or 0)
-        if _is_cut_apart(fabric, wanted):
+        if is_cut_apart(fabric, wanted):
             return replace(row, status=CUT_APART), None
         same = fabric.rank_count == self.fabric.rank_count
         fresh = solve_beside(RINGS, fabric, wanted, self.options)
@@ -133,13 +130,3 @@ def _least(*times: float | None) -> float | None:
 def _no_slower(row: ChangeRow, worse: ChangeRow) -> ChangeRow:
     ring, rings = _least(row.ring, worse.ring), _least(row.multi_ring, worse.multi_ring)
     return replace(row, ring=ring, multi_ring=rings, fresh=_least(row.fresh, worse.fresh))
-
-
-def _is_cut_apart(fabric: Fabric, collective: Collective) -> bool:
-    if not fabric.link_count:
-        return fabric.rank_count > 1
-    try:
-        check_feasible(fabric, collective, Rules(), find_routes(fabric, Rules()))
-    except InputError:
-        return True
-    return False

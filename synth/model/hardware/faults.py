@@ -41,6 +41,11 @@ def apply_faults(fabric: Fabric, faults: Sequence[tuple[str, str]]) -> Fabric:
     return damage.result()
 
 
+def as_word(name: str) -> str:
+    """A name as a fault can hold it. A fault is split at spaces and arrows, for which a wildcard stands in."""
+    return re.sub(r"\s+|<?->", "*", name)
+
+
 def nics_of(fabric: Fabric) -> Mapping[str, Nic]:
     """Where a model does not name its NICs, they are each host's links to the outside, in the order written."""
     if fabric.nics:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from synth.errors import InputError
+from synth.io.arguments import plain
 from synth.io.documents import brief, check_format, read_document, suggestion, validate
 from synth.io.shipped import names_a_file, shipped_descriptions, shipped_files
 from synth.model.hardware.compact import expand
@@ -29,15 +30,24 @@ def catalogue() -> dict[str, str]:
     return shipped_descriptions(_FOLDER)
 
 
-def load_hardware(source: str | Path, faults: Sequence[str] = ()) -> Fabric:
-    """`source` is a file, or a catalogue name with an optional size, such as `ndv2:2` or `torus:4x4`."""
-    if names_a_file(source):
-        path = Path(source)
-        document = read_document(path)
-        check_format(document, "hardware", VERSION, str(source), required=False)
-        return fabric_of({"name": path.stem, **document}, str(source), path.parent, faults)
-    document, folder = _from_catalogue(str(source))
-    return fabric_of(document, str(source), folder, faults)
+def load_hardware(source: str | Path | Mapping[str, Any], faults: Sequence[str] = ()) -> Fabric:
+    return fabric_of(*model_document(source), faults)
+
+
+def model_document(source: str | Path | Mapping[str, Any]) -> tuple[dict[str, Any], str, Path]:
+    """A model's content, its origin for messages, and the folder that its other files are relative to.
+
+    `source` is a file or its content, or a catalogue name with an optional size, such as `ndv2:2` or `torus:4x4`.
+    """
+    if isinstance(source, Mapping):
+        document, origin, path = plain(source), "the model", Path("model")
+    elif names_a_file(origin := str(source)):
+        document, path = read_document(origin), Path(origin)
+    else:
+        document, folder = _from_catalogue(origin)
+        return document, origin, folder
+    check_format(document, "hardware", VERSION, origin, required=False)
+    return {"name": path.stem, **document}, origin, path.parent
 
 
 def fabric_of(document: dict[str, Any], origin: str, folder: Path = Path(), faults: Sequence[str] = ()) -> Fabric:

@@ -1,5 +1,6 @@
 """From a sketch, in a file or shipped with synth, to the rules that it sets on one fabric."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from synth.arrays import Bools, Ints
 from synth.errors import InputError
+from synth.io.arguments import plain
 from synth.io.documents import brief, check_format, read_document, suggestion, validate
 from synth.io.shipped import names_a_file, shipped_files
 from synth.model.hardware.fabric import NO_HOST, Fabric
@@ -21,18 +23,26 @@ from synth.model.sketch.taccl import is_taccl_sketch, translate
 MAX_PAIRS = 1 << 30  # entries times ranks squared: each entry becomes a rank-by-rank matrix
 
 
-def load_sketch(source: str | Path, fabric: Fabric) -> Rules:
-    """`source` is a file or the name of a shipped sketch."""
-    file, origin = Path(source), str(source)
-    if not names_a_file(source):
+SketchSource = str | Path | Mapping[str, Any]  # a file or its content, or the name of a shipped sketch
+
+
+def load_sketch(source: SketchSource, fabric: Fabric) -> Rules:
+    document, origin = (
+        (plain(source), "the sketch") if isinstance(source, Mapping) else (_read(str(source)), str(source))
+    )
+    if is_taccl_sketch(document):
+        document = translate(document, RankRoles(fabric, origin).largest_host, origin)
+    return resolve_sketch(document, fabric, origin)
+
+
+def _read(origin: str) -> Any:
+    file = Path(origin)
+    if not names_a_file(origin):
         shipped, name = shipped_files("sketches"), origin.strip().lower().replace("_", "-")
         if name not in shipped:
             raise InputError(f"{brief(origin)} is neither a file nor a shipped sketch: {suggestion(name, shipped)}")
         file = shipped[name]
-    document = read_document(file)
-    if is_taccl_sketch(document):
-        document = translate(document, RankRoles(fabric, origin).largest_host, origin)
-    return resolve_sketch(document, fabric, origin)
+    return read_document(file)
 
 
 def resolve_sketch(document: Any, fabric: Fabric, origin: str) -> Rules:

@@ -40,6 +40,14 @@ class Rules:
     document: Mapping[str, Any] | None = None
     origin: str = "the sketch"
 
+    def yielding_to(self, size: int | None, chunks: int | None) -> "Rules":
+        """Without the sketch's own size or chunk count, where the user gives one."""
+        given = {"size": size, "chunks": chunks}
+        document = self.document and {key: value for key, value in self.document.items() if given.get(key) is None}
+        return replace(
+            self, size=None if size else self.size, chunks=None if chunks else self.chunks, document=document
+        )
+
     def usable(self, fabric: Fabric) -> Fabric:
         """The fabric without the abilities of the passive switches."""
         if not self.passive_switches:
