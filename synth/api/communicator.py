@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -71,7 +72,7 @@ def connect(
 ) -> Communicator:  # fmt: skip
     """The communicator of all ranks that `synth launch`, `mpiexec` or `torchrun` started."""
     transport = _open_transport(backend, timeout)
-    return Communicator(transport, _plan_source(transport.size, hardware, plans))
+    return Communicator(transport, replace(_plan_source(transport.size, hardware, plans), networked=backend != "shm"))
 
 
 def _plan_source(ranks: int, hardware: str | Path | Fabric | None, plans: str | Path | None) -> PlanSource:

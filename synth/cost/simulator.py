@@ -14,7 +14,7 @@ import numpy as np
 from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints
 from synth.compiled import inner, kernel
 
-MOVE, SIGNAL, WAIT = range(3)
+MOVE, SIGNAL, WAIT, HOLD = range(4)
 _SETTLED = 1e-3  # a rate that changes by less than this share disturbs no other link
 
 
@@ -23,7 +23,7 @@ class Steps(NamedTuple):
 
     thread_start: Ints
     action: Ints
-    subject: Ints  # a row of `Loads`, or a counter
+    subject: Ints  # a row of `Loads`, a counter, or the nanosecond until which a thread holds
     delay: Floats  # what a move takes after its data has moved, or a signal until it is heard
     stretch: Floats  # a factor on a move's bytes
 
@@ -158,6 +158,10 @@ def simulate(steps: Steps, loads: Loads, counters: Ints, link_count: int, rounds
                     counters[which], idle = counters[which] - 1, 0.0
                 elif action[step] == WAIT:
                     blocked[which], behind[thread], since[thread] = thread, blocked[which], now
+                    break
+                elif action[step] == HOLD:
+                    due[thread] = max(now, which * 1e-9)
+                    heapq.heappush(events, (due[thread], thread))
                     break
                 elif loads.links[which, 0] < 0:
                     busy = loads.bytes[which] * stretch[step] / loads.top_rate[which]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from synth.arrays import Ints
-from synth.cost.simulator import MOVE, SIGNAL, WAIT, Loads, Steps, simulate
+from synth.cost.simulator import HOLD, MOVE, SIGNAL, WAIT, Loads, Steps, simulate
 from synth.program.graph import OpGraph
 
 
@@ -49,6 +49,10 @@ class Workload:
 
     def wait(self, counter: Hashable) -> None:
         self._steps += WAIT, self.counters.setdefault(counter, len(self.counters))
+
+    def hold(self, until: float) -> None:
+        """Wait for so many seconds from the start."""
+        self._steps += HOLD, round(until * 1e9)
 
     @cached_property
     def steps(self) -> Steps:

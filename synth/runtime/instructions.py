@@ -1,33 +1,22 @@
-"""One process's steps for one shape of tile, as copies, reductions and messages on stretches of memory."""
+"""One process's steps for one shape of tile, as copies, reductions and signals on shared memory."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from enum import Enum, auto
-from itertools import pairwise
 from typing import NamedTuple
 
 from synth.program.graph import NO_PEER
 from synth.program.plan.plan import RECEIVES, Op
 from synth.program.slots import BUFFERS, INPUT, OUTPUT, SCRATCH
 from synth.runtime.ordered_plan import OrderedPlan, OrderedStep, Value
-from synth.runtime.tiles import CallTiling, Tile
-
-STAGING = SCRATCH  # beside the caller's INPUT and OUTPUT
+from synth.runtime.tiles import STAGING, Address, CallTiling, Tile, continues
 
 
 class Kind(Enum):
     COPY = auto()  # result, source
     REDUCE = auto()  # result, first, second
-    SEND = auto()  # the data, or nothing where the peer reads it
-    RECEIVE = auto()
+    SEND = auto()  # says only that the peer can read the data
     WAIT = auto()
-
-
-class Address(NamedTuple):
-    process: int
-    area: int
-    start: int  # in the first tile
-    stride: int  # from tile to tile
 
 
 class TileOp(NamedTuple):
@@ -49,35 +38,21 @@ class BufferUse(NamedTuple):
 
 class Compiler:
     def __init__(
-        self,
-        ordered: OrderedPlan,
-        process: int,
-        tiling: CallTiling,
-        tile: Tile,
-        placement: BufferUse,
-        reads_peers: bool,
+        self, ordered: OrderedPlan, process: int, tiling: CallTiling, tile: Tile, placement: BufferUse
     ) -> None:
-        self._process, self._tiling, self._tile, self._reads_peers = process, tiling, tile, reads_peers
+        self._process, self._tiling, self._tile = process, tiling, tile
         self._uses, self._shift = placement
         self._steps, self._joins_reductions = ordered.steps[process], not ordered.repeats_reductions
         self._last_send = {r.operands[0]: s.number for s in self._steps if s.op == Op.SEND for r in s.rows}
         self._reads = Counter(value for step in self._steps for row in step.rows for value in row.operands)
-        self._shard_starts: dict[tuple[int, int], list[int]] = {}
         self._staged: dict[Value, int] = {}  # inputs to copy to the staging buffer first, and their lengths
         self._overwritten: set[int] = set()  # starts in the caller's output
-        self._elsewhere: dict[Value, Address] = {}  # values that lie in a message, or over a spent operand
-        self._landings: dict[int, list[Address]] = {}  # by step
-        self.staging_length = tile.staging_length(process)
+        self._elsewhere: dict[Value, Address] = {}  # values that lie in a peer's memory, or over a spent operand
         self._made: list[TileOp] = []
 
     def compile(self) -> list[TileOp]:
-        for step, begins in _sends_first(self._steps):
-            if step.op == Op.SEND:
-                self._send(step)
-            elif not begins:
-                self._finish(step)
-            elif not self._reads_peers:
-                self._expect(step)
+        for step in _sends_first(self._steps):
+            self._send(step) if step.op == Op.SEND else self._finish(step)
         body, self._made = self._made, []
         staged = sorted(self._staged.items())
         self._local(0, ((length, [self._in_staging(value), self._given(value)]) for value, length in staged))
@@ -88,24 +63,10 @@ class Compiler:
         for length, value in rows:
             if value.slot % BUFFERS == INPUT and self._uses[INPUT] == "staged":
                 self._staged[value] = length
-        length, data = 0, tuple[Address, ...]()
-        if not self._reads_peers:
-            pieces = [(length, self._for_peers(value)) for length, value in rows]
-            length, whole, packed = self._as_one(pieces)
-            self._local(step.number, ((n, [to, old]) for (n, old), to in zip(pieces, packed, strict=True)))
-            data = (whole,)
-        self._made.append(TileOp(Kind.SEND, step.number, step.peer, length, data))
+        self._made.append(TileOp(Kind.SEND, step.number, step.peer, 0, ()))
         if self._uses[OUTPUT] == "staged":
             results = [(n, v) for n, v in rows if v.slot % BUFFERS == OUTPUT and self._last_send[v] == step.number]
             self._local(step.number, ((n, [self._given(value), self._in_staging(value)]) for n, value in results))
-
-    def _expect(self, step: OrderedStep) -> None:
-        """A message lands in its slots if they are neighbours, and else in spare room."""
-        pieces = [(self._tile.length_of(row.chunk), self._target(row.result)) for row in step.rows]
-        length, whole, self._landings[step.number] = self._as_one(pieces, step.op == Op.RECV)
-        for (size, _), place in zip(pieces, self._landings[step.number], strict=True):
-            self._note_write(size, place)
-        self._made.append(TileOp(Kind.RECEIVE, step.number, step.peer, length, (whole,)))
 
     def _finish(self, step: OrderedStep) -> None:
         if step.op in RECEIVES:
@@ -113,16 +74,13 @@ class Compiler:
         self._local(step.number, self._work(step))
 
     def _work(self, step: OrderedStep) -> Iterable[tuple[int, list[Address]]]:
-        landings = self._landings.get(step.number)
-        for index, (chunk, result, operands) in enumerate(step.rows):
+        for chunk, result, operands in step.rows:
             assert result is not None
             length = self._tile.length_of(chunk)
             sources = [
-                self._source(value, length) if value.process == self._process
-                else landings[index] if landings
-                else self._for_peers(value)
+                self._source(value, length) if value.process == self._process else self._for_peers(value)
                 for value in operands
-            ]  # fmt: skip
+            ]
             if step.op == Op.RECV and self._is_private(result):
                 self._elsewhere[result] = sources[0]
                 continue
@@ -143,23 +101,11 @@ class Compiler:
                 continue
             self._note_write(length, places[0])
             last = self._made[-1] if self._made and (len(places) == 2 or self._joins_reductions) else None
-            if last and last.peer == NO_PEER and last.step == step and _continues(last.places, last.length, places):
+            if last and last.peer == NO_PEER and last.step == step and continues(last.places, last.length, places):
                 self._made[-1] = last._replace(length=last.length + length)
             else:
                 kind = Kind.COPY if len(places) == 2 else Kind.REDUCE
                 self._made.append(TileOp(kind, step, NO_PEER, length, tuple(places)))
-
-    def _as_one(self, pieces: list[tuple[int, Address]], may_stay: bool = True) -> tuple[int, Address, list[Address]]:
-        """A message's length and place, and the place of each piece in it."""
-        filled = [piece for piece in pieces if piece[0]] or pieces[:1]
-        total = sum(length for length, _ in filled)
-        if may_stay and all(_continues((a,), n, (b,)) for (n, a), (_, b) in pairwise(filled)):
-            return total, filled[0][1], [place for _, place in pieces]
-        places = []
-        for length, _ in pieces:
-            places.append(Address(self._process, STAGING, self.staging_length, 0))
-            self.staging_length += length
-        return total, places[0], places
 
     def _source(self, value: Value, length: int) -> Address:
         if value.slot % BUFFERS != INPUT:
@@ -186,11 +132,7 @@ class Compiler:
         return Address(value.process, STAGING, self._tile.in_staging(value), 0)
 
     def _given(self, value: Value) -> Address:
-        key = value.process, value.slot % BUFFERS
-        if key not in self._shard_starts:
-            self._shard_starts[key] = self._tiling.shard_starts(*key)
-        shard, place, within = self._tile.within_shard(value)
-        return Address(*key, self._shard_starts[key][place] + within, self._tiling.strides[shard])
+        return self._tiling.address(self._tile, value)
 
     def _note_write(self, length: int, place: Address) -> None:
         if length and place.area == OUTPUT:
@@ -202,15 +144,11 @@ class Compiler:
         return place._replace(area=OUTPUT, start=place.start + self._shift)
 
 
-def _continues(earlier: tuple[Address, ...], length: int, later: Iterable[Address]) -> bool:
-    return [(process, area, start + length, stride) for process, area, start, stride in earlier] == list(later)
-
-
-def _sends_first(steps: list[OrderedStep]) -> list[tuple[OrderedStep, bool]]:
-    """Messages begin in order. A receive ends, and local work is done, only once a send needs it or none is left."""
+def _sends_first(steps: list[OrderedStep]) -> list[OrderedStep]:
+    """Sends keep their order. A receive or local work comes only once a send needs it or none is left."""
     maker = {row.result: place for place, step in enumerate(steps) for row in step.rows}
     unread: dict[int, deque[int]] = defaultdict(deque)
-    order, done = list[tuple[OrderedStep, bool]](), set[int]()
+    order, done = list[OrderedStep](), set[int]()
 
     def finish(needed: list[int]) -> None:
         found = set[int]()
@@ -222,7 +160,7 @@ def _sends_first(steps: list[OrderedStep]) -> list[tuple[OrderedStep, bool]]:
                 while steps[place].op in RECEIVES and earlier and earlier[0] <= place:
                     needed.append(earlier.popleft())
         done.update(found)
-        order.extend((steps[place], False) for place in sorted(found))
+        order.extend(steps[place] for place in sorted(found))
 
     for place, step in enumerate(steps):
         if step.peer == NO_PEER:
@@ -230,8 +168,8 @@ def _sends_first(steps: list[OrderedStep]) -> list[tuple[OrderedStep, bool]]:
         if step.op == Op.SEND:
             finish([maker[row.operands[0]] for row in step.rows if row.operands[0] in maker])
             done.add(place)
+            order.append(step)
         else:
             unread[step.peer].append(place)
-        order.append((step, True))
     finish(list(range(len(steps))))
     return order

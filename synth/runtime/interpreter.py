@@ -1,16 +1,15 @@
-"""Runs one process's part of a plan over any transport."""
+"""Runs one process's part of a plan over shared memory."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from synth.program.slots import INPUT, OUTPUT
-from synth.runtime.instructions import STAGING, BufferUse, Compiler, Kind, TileOp
+from synth.runtime.instructions import BufferUse, Compiler, Kind, TileOp
 from synth.runtime.ordered_plan import OrderedPlan
-from synth.runtime.tiles import CallTiling, Tile
-from synth.runtime.transport import Action, Array, Call, Reducer, Transport
+from synth.runtime.tiles import STAGING, CallTiling, Tile, local_action
+from synth.runtime.transport import Action, Array, Call, Reducer
+from synth.runtime.transports.shared_memory import SharedMemoryTransport
 
 # Below this, copying the whole input and output costs less than finding each step's place in them.
 _REPLAYED_BYTES = 96 << 10
@@ -37,7 +36,7 @@ class Interpreter:
     def __init__(
         self,
         ordered: OrderedPlan,
-        transport: Transport,
+        transport: SharedMemoryTransport,
         lengths: Sequence[int],
         dtype: Any,
         reducer: Reducer,
@@ -51,12 +50,11 @@ class Interpreter:
             call,
         )
         self._room = transport.staging_bytes // dtype.itemsize
-        self._tiling = tiling = CallTiling(
-            ordered, lengths, self._room, max(1, transport.piece_bytes // dtype.itemsize)
-        )
+        piece = max(1, transport.piece_bytes // dtype.itemsize) * ordered.plan.chunks_per_shard
+        self._tiling = tiling = CallTiling(ordered, lengths, self._room, max(1, -(-max(lengths) // piece)))
         # Peers that only copy between shared arrays need no staging buffer, and long copies are the quickest.
-        only_copies = transport.reads_peers and not any(ordered.scratch) and not ordered.reduces
-        self._direct_tiling = CallTiling(ordered, lengths, _BOUNDLESS, _BOUNDLESS) if only_copies else tiling
+        only_copies = not any(ordered.scratch) and not ordered.reduces
+        self._direct_tiling = CallTiling(ordered, lengths, _BOUNDLESS, 1) if only_copies else tiling
         self.starts = [tiling.shard_starts(transport.rank, buffer) for buffer in (INPUT, OUTPUT)]
         largest = max(tiling.shard_starts(p, buffer)[-1] for p in range(transport.size) for buffer in (INPUT, OUTPUT))
         small = tiling.count == 1 and largest * dtype.itemsize <= _REPLAYED_BYTES
@@ -79,7 +77,7 @@ class Interpreter:
         parity = transport.rounds % 2
         if (kept := self._last[parity]) and kept[0] is inputs and kept[1] is outputs and not observer:
             self._take(kept[2])
-        elif inputs and outputs and transport.reads_peers:
+        elif inputs and outputs:
             # These are the transport's own views, so keeping them keeps none of the caller's arrays alive.
             actions = self._run_tiles(self._direct_tiling, inputs, outputs, {}, None, observer)
             self._last[parity] = (inputs, outputs, actions) if self._direct_tiling.count == 1 and not observer else None
@@ -87,7 +85,7 @@ class Interpreter:
             self._run_tiles(
                 self._tiling, inputs, outputs, {(own, INPUT): source, (own, OUTPUT): result}, shift, observer
             )
-        if transport.reads_peers and (inputs or outputs):
+        if inputs or outputs:
             opening, closing = transport.frame(self._call, transport.rounds % 2, True)
             self._take(opening + closing)
 
@@ -118,23 +116,16 @@ class Interpreter:
         own, (inputs, outputs) = staging[self._transport.rank, STAGING], (starts[-1] for starts in self.starts)
         return own[:inputs], actions, own[inputs : inputs + outputs]
 
-    def _compile(self, tiling: CallTiling, lengths: tuple[int, ...], placement: BufferUse) -> tuple[list[TileOp], int]:
-        ordered, transport = self._ordered, self._transport
-        compiler = Compiler(ordered, transport.rank, tiling, Tile(ordered, lengths), placement, transport.reads_peers)
-        return compiler.compile(), compiler.staging_length
+    def _compile(self, tiling: CallTiling, lengths: tuple[int, ...], placement: BufferUse) -> list[TileOp]:
+        return Compiler(self._ordered, self._transport.rank, tiling, Tile(self._ordered, lengths), placement).compile()
 
     def _prepare(
         self, tiling: CallTiling, lengths: tuple[int, ...], placement: BufferUse, parity: int, observer: Observer | None
     ) -> _Round:
-        transport, (instructions, length) = self._transport, self._compiled(tiling, lengths, placement)
-        peers = {place.process for each in instructions for place in each.places} - {transport.rank}
-        staging = {(peer, STAGING): transport.staging_buffer(peer, parity, self._dtype, self._room) for peer in peers}
-        staging[transport.rank, STAGING] = transport.staging_buffer(
-            transport.rank, parity, self._dtype, self._room if transport.reads_peers else length
-        )
-        # An engine's rounds need a meeting only to compare calls, which `share` has done unless the call is replayed.
-        meet = not self._ordered.synchronises if transport.reads_peers else placement is _COPIED
-        opening, closing = transport.frame(self._call, parity, meet)
+        transport, instructions = self._transport, self._compiled(tiling, lengths, placement)
+        users = {place.process for each in instructions for place in each.places} | {transport.rank}
+        staging = {(each, STAGING): transport.staging_buffer(each, parity, self._dtype, self._room) for each in users}
+        opening, closing = transport.frame(self._call, parity, not self._ordered.synchronises)
         actions, open_places = list(opening), []
         for instruction in instructions:
             if observer:
@@ -149,27 +140,10 @@ class Interpreter:
     def _bind(self, instruction: TileOp, areas: Areas, tile: int) -> Action:
         kind, _, peer, length, places = instruction
         views = [areas[p, area][(at := start + tile * stride) : at + length] for p, area, start, stride in places]
-        if kind is Kind.COPY:
-            return partial(views[0].__setitem__, ..., views[1])
-        if kind is Kind.REDUCE and length == 1 and _overlap(views):
-            return partial(_reduce_copies, self._reducer, *views)
-        if kind is Kind.REDUCE:
-            return partial(self._reducer, views[1], views[2], out=views[0])
         if kind is Kind.WAIT:
             return self._transport.waiter(peer)
-        if kind is Kind.SEND:
-            return self._transport.sender(peer, views[0] if views else None)
-        return self._transport.receiver(peer, views[0])
+        return self._transport.sender(peer) if kind is Kind.SEND else local_action(self._reducer, views)
 
 
 def _unbound() -> None:
     raise AssertionError("a step on the caller's buffers was not bound")
-
-
-def _overlap(views: list[Array]) -> bool:
-    return isinstance(views[0], np.ndarray) and any(np.may_share_memory(views[0], view) for view in views[1:])
-
-
-def _reduce_copies(reducer: Reducer, result: Array, first: Array, second: Array) -> None:
-    """NumPy reduces one element in place by another loop, which may round otherwise than a peer's."""
-    reducer(first.copy(), second.copy(), out=result)

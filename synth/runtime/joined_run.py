@@ -12,13 +12,15 @@ import numpy as np
 from synth.errors import CheckError, InputError, SynthError
 from synth.program.plan.plan import Plan
 from synth.program.plan.storage import plan_text
-from synth.runtime.interpreter import Interpreter
+from synth.runtime.network.interpreter import MessageInterpreter
+from synth.runtime.network.timeline import Timeline
 from synth.runtime.operations import REDUCERS
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.reference import Reference, poison
 from synth.runtime.run_options import RunResult, checked_options
 from synth.runtime.transport import Call
-from synth.runtime.transports.messages import Engine, MessageTransport
+from synth.runtime.transports.engine import Engine
+from synth.runtime.transports.messages import MessageTransport
 
 T = TypeVar("T")
 
@@ -30,7 +32,7 @@ def run_joined(
     with closing(engine):
         transport, engine.timeout = MessageTransport(engine), math.inf
         part = _together(transport, lambda: _RankRun(load(), transport, size, dtype, op, timeout))
-        transport.share(part.call, ())
+        transport.meet(part.call)
         engine.timeout, began = timeout, time.perf_counter()
         part.interpreter.run(part.reference.inputs[engine.rank], part.output)
         seconds, engine.timeout = time.perf_counter() - began, math.inf
@@ -54,7 +56,7 @@ def _together(transport: MessageTransport, work: Callable[[], T]) -> T:
         result = work()
     except SynthError as error:
         fault = [isinstance(error, CheckError), str(error)]
-    transport.share(Call.of("run"), ())
+    transport.meet(Call.of("run"))
     for rank, fault_there in enumerate(transport.everyones(fault)):
         if fault_there:
             failed, text = fault_there
@@ -79,8 +81,9 @@ class _RankRun:
         self.output = poison(np.empty(self.reference.output_lengths[transport.rank], kind))
         name = _digest("".join(plan_text(plan)).encode())[:8]
         self.call = Call.of(f"the plan {name} on {elements} elements of {self.dtype} by {self.op}")
-        self.interpreter = Interpreter(
-            OrderedPlan(plan), transport, self.reference.shard_lengths.tolist(), kind, REDUCERS[self.op], self.call
+        timeline = Timeline.in_order(ordered := OrderedPlan(plan), transport.piece_bytes)
+        self.interpreter = MessageInterpreter(
+            ordered, timeline, transport, self.reference.shard_lengths.tolist(), kind, REDUCERS[self.op], self.call
         )
 
     def check(self, rank: int) -> list[tuple[int, str]]:

@@ -33,14 +33,11 @@ class OrderedStep(NamedTuple):
     op: Op
     peer: int
     rows: list[ChunkOp]
+    message: int  # that it sends or receives, counted over all processes; or -1
 
 
 class OrderedPlan:
-    """Each step waits only for those that come earlier in one order across all processes, so none can deadlock.
-
-    Both ends begin each message at its place in that order. So the earliest unfinished message can always move, even on
-    an engine such as NCCL, where a send or a receive holds up those that were begun after it.
-    """
+    """Each step waits only for those that come earlier in one order across all processes, so none can deadlock."""
 
     def __init__(self, plan: Plan) -> None:
         graph, count = graph_of(plan), len(plan.programs)
@@ -48,6 +45,7 @@ class OrderedPlan:
         self.plan, self.steps = plan, [list[OrderedStep]() for _ in range(count)]
         self.scratch = [[0] * slots for slots in graph.scratch]  # the chunk in each slot
         self.shards = [[plan.shards_in(each, buffer).tolist() for buffer in (INPUT, OUTPUT)] for each in range(count)]
+        self.message_count = 0
         made: dict[int, Value] = {}
         # By operation and by process, a bit for each process that is known to have begun when it ends.
         heard, everyone = dict[GraphOp, int](), [1 << process for process in range(count)]
@@ -71,7 +69,9 @@ class OrderedPlan:
                     if slot % BUFFERS == SCRATCH:
                         self.scratch[process][slot // BUFFERS] = chunk
                 rows.append(ChunkOp(chunk, result, tuple(operands)))
-            self.steps[process].append(OrderedStep(operation.transfer, op_of(operation), operation.peer, rows))
+            message = self.message_count if sender or operation.receiver else -1
+            self.message_count += bool(sender)
+            self.steps[process].append(OrderedStep(operation.transfer, op_of(operation), operation.peer, rows, message))
         self.reduces = bool(plan.collective.source_counts.max(initial=0) > 1)
         self.synchronises = all(known == (1 << count) - 1 for known in everyone)
         reductions = sum(len(row.operands) == 2 for steps in self.steps for step in steps for row in step.rows)

@@ -4,12 +4,26 @@ A tile is a stretch of every shard, and the whole plan runs once for each. A pro
 staging buffer: the tile's input, then its output, then its scratch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
 
 from synth.errors import InputError
 from synth.program.slots import BUFFERS, INPUT, OUTPUT, SCRATCH
 from synth.runtime.ordered_plan import OrderedPlan, Value
+from synth.runtime.transport import Action, Array, Reducer
+
+STAGING = SCRATCH  # an area, beside the caller's INPUT and OUTPUT
+
+
+class Address(NamedTuple):
+    process: int
+    area: int
+    start: int  # in the first tile
+    stride: int  # from tile to tile
 
 
 class Tile:
@@ -60,10 +74,10 @@ class Tile:
 class CallTiling:
     """The same on every process."""
 
-    def __init__(self, ordered: OrderedPlan, lengths: Sequence[int], room: int, piece: int) -> None:
-        """`room` and `piece` are the most elements in a process's staging buffer and in a tile's chunk."""
+    def __init__(self, ordered: OrderedPlan, lengths: Sequence[int], room: int, count: int) -> None:
+        """About `count` tiles, or as many more as keep a process's staging buffer within `room` elements."""
         self._ordered, self._lengths, longest = ordered, lengths, max(lengths)
-        count = max(1, -(-longest // (piece * ordered.plan.chunks_per_shard)))
+        self._shard_starts: dict[tuple[int, int], list[int]] = {}
         while True:
             self.strides = [-(-length // count) for length in lengths]
             tile = Tile(ordered, self.strides)
@@ -86,3 +100,26 @@ class CallTiling:
     def shard_starts(self, process: int, buffer: int) -> list[int]:
         """Where each shard begins in the caller's input or output, followed by where the last ends."""
         return list(accumulate(map(self._lengths.__getitem__, self._ordered.shards[process][buffer]), initial=0))
+
+    def address(self, tile: Tile, value: Value) -> Address:
+        """Of a slot of the input or the output, in the caller's buffer."""
+        key = value.process, value.slot % BUFFERS
+        if key not in self._shard_starts:
+            self._shard_starts[key] = self.shard_starts(*key)
+        shard, place, within = tile.within_shard(value)
+        return Address(*key, self._shard_starts[key][place] + within, self.strides[shard])
+
+
+def continues(earlier: tuple[Address, ...], length: int, later: Iterable[Address]) -> bool:
+    return [(process, area, start + length, stride) for process, area, start, stride in earlier] == list(later)
+
+
+def local_action(reducer: Reducer, views: list[Array]) -> Action:
+    """Copy the second to the first or, given three, reduce the others into the first."""
+    result, *sources = views
+    if len(sources) == 1:
+        return partial(result.__setitem__, ..., sources[0])
+    if len(result) == 1 and isinstance(result, np.ndarray) and any(np.may_share_memory(result, s) for s in sources):
+        # NumPy reduces one element in place by another loop, which may round otherwise than a peer's.
+        return lambda: reducer(*(source.copy() for source in sources), out=result)
+    return partial(reducer, *sources, out=result)

@@ -1,4 +1,4 @@
-"""What the interpreter asks of whatever joins the processes."""
+"""What a communicator asks of whatever joins the processes."""
 
 from __future__ import annotations
 
@@ -26,44 +26,19 @@ class Call(NamedTuple):
 
 
 class Transport(Protocol):
-    """Ordered connections. Work comes in rounds, each of which no process ends before all have begun it.
-
-    Most methods return an action, so that a small call can be prepared once and then only replayed.
-    """
+    """What joins a group of processes: shared memory, or an engine's messages."""
 
     rank: int
     size: int
-    reads_peers: bool  # a process reads a value in its peer's memory, and a message says only that it is there
-    staging_bytes: int
-    piece_bytes: int  # the most of a chunk to work on at once
-    rounds: int  # begun so far. Its parity chooses one of a process's two staging buffers
 
-    def staging_buffer(self, process: int, parity: int, dtype: Any, length: int) -> Array:
-        """Another process's only if `reads_peers`."""
-
-    def sender(self, peer: int, data: Array | None) -> Action:
-        """Never blocks. The data stays unchanged until the round ends."""
-
-    def receiver(self, peer: int, data: Array) -> Action:
-        """Never blocks. Not used if `reads_peers`."""
-
-    def waiter(self, peer: int) -> Action:
-        """Blocks until the next message from the peer is in."""
-
-    def frame(self, call: Call, parity: int, meet: bool) -> tuple[list[Action], list[Action]]:
-        """What opens and closes a round. With `meet`, the round's own messages do not join all processes.
-
-        These raise CheckError if the processes are in different calls. The caller counts the round before it opens it.
-        """
-
-    def share(self, call: Call, buffers: Sequence[Array | None]) -> list[Sequence[Array] | None]:
-        """A round of its own. For each buffer: every process's, from its start on, if peers can use all as they lie."""
+    def meet(self, call: Call) -> None:
+        """Returns once all processes have called it. Raises CheckError if they are in different calls."""
 
     def empty(self, length: int, dtype: Any) -> Array:
-        """An array that `share` can pass on."""
+        """An array that peers can use as it lies, if any can be."""
 
     def group(self, members: Sequence[int], exchange: Callable[[int], list[int]]) -> Transport:
         """All processes call it, each with its own group. `exchange` gathers a number from every one."""
 
     def abandon(self, reason: str) -> None:
-        """This process has left a round midway. Tell the others, if that can be done."""
+        """This process has left a call midway. Tell the others, if that can be done."""

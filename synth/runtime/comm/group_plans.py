@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,20 @@ from synth.program.plan.plan import Op, Plan, Program
 from synth.program.plan.storage import plan_from_document, plan_text
 from synth.program.slots import INPUT, NO_SLOT, OUTPUT, slot_at
 from synth.runtime.comm.plans import PlanSource, Request
+from synth.runtime.comm.routine import AnyInterpreter
 from synth.runtime.interpreter import Interpreter
+from synth.runtime.network.interpreter import MessageInterpreter
+from synth.runtime.network.timeline import Timeline
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.transport import Array, Call, Reducer, Transport
+from synth.runtime.transports.messages import MessageTransport
+from synth.runtime.transports.shared_memory import SharedMemoryTransport
 
 
 class GroupPlans:
     def __init__(self, transport: Transport, source: PlanSource) -> None:
         self.transport, self.source = transport, source
-        self._known: dict[Request, OrderedPlan] = {}
+        self.known: dict[Request, tuple[OrderedPlan, Timeline | None]] = {}
         self._announcement = OrderedPlan(_binomial_broadcast(transport.size))
 
     def call(self, text: str, *unsaid: object) -> Call:
@@ -34,33 +40,45 @@ class GroupPlans:
 
     def interpreter(
         self, request: Request, lengths: Sequence[int], dtype: Any, reducer: Reducer, call: Call
-    ) -> Interpreter:
+    ) -> AnyInterpreter:
         request = self.source.standing_for(request)
-        if request not in self._known:
-            self._known[request] = OrderedPlan(self._fetch(request, call))
-        return Interpreter(self._known[request], self.transport, lengths, dtype, reducer, call)
+        if request not in self.known:
+            self.known[request] = self._fetch(request, call)
+        return self._interpreter(*self.known[request], lengths, dtype, reducer, call)
 
     def meet(self, call: Call) -> None:
-        self.transport.share(call, ())
+        self.transport.meet(call)
 
-    def _fetch(self, request: Request, call: Call) -> Plan:
+    def _interpreter(
+        self, ordered: OrderedPlan, timeline: Timeline | None, lengths: Sequence[int], dtype: Any, reducer: Reducer,
+        call: Call,
+    ) -> AnyInterpreter:  # fmt: skip
+        if isinstance(transport := self.transport, MessageTransport):
+            timeline = timeline or Timeline.in_order(ordered, transport.piece_bytes)
+            return MessageInterpreter(ordered, timeline, transport, lengths, dtype, reducer, call)
+        assert isinstance(transport, SharedMemoryTransport)
+        return Interpreter(ordered, transport, lengths, dtype, reducer, call)
+
+    def _fetch(self, request: Request, call: Call) -> tuple[OrderedPlan, Timeline | None]:
         call, packed = Call.of(call.text, call.signature, "its plan"), b""
         self.meet(call)
         if self.transport.rank == 0:
             try:
-                text = "".join(plan_text(self.source.plan(request)))
+                plan = self.source.plan(request)
+                timeline = self.source.timeline(OrderedPlan(plan), request) if self.source.networked else None
+                text = f"[{''.join(plan_text(plan))}, {json.dumps(timeline and astuple(timeline))}]"
             except SynthError as error:
                 text = json.dumps(str(error))
             packed = zlib.compress(text.encode(), 1)
         length = int(self._announce(np.array([len(packed)], np.int64), 1, call)[0])
-        document = json.loads(zlib.decompress(self._announce(np.frombuffer(packed, np.uint8), length, call).data))
-        if isinstance(document, str):
-            raise InputError(document)
-        return plan_from_document(document, "rank 0's plan")
+        found = json.loads(zlib.decompress(self._announce(np.frombuffer(packed, np.uint8), length, call).data))
+        if isinstance(found, str):
+            raise InputError(found)
+        return OrderedPlan(plan_from_document(found[0], "rank 0's plan")), found[1] and Timeline(*found[1])
 
     def _announce(self, data: Array, length: int, call: Call) -> Array:
         result, source = np.empty(length, data.dtype), data[: 0 if self.transport.rank else length]
-        Interpreter(self._announcement, self.transport, [length], data.dtype, np.add, call).run(source, result)
+        self._interpreter(self._announcement, None, [length], data.dtype, np.add, call).run(source, result)
         return result
 
 

@@ -28,8 +28,9 @@ from synth.program.plan.check import check_plan
 from synth.program.plan.lower import lower
 from synth.program.plan.plan import Plan
 from synth.program.plan.storage import plan_from_document, save_plan
+from synth.runtime.network.timeline import Timeline
+from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.tuning_table import Table
-from synth.schedule.schedule import Schedule
 from synth.schedule.storage import load_schedule
 from synth.solve.options import Options
 from synth.verify.schedule import verify_schedule
@@ -37,10 +38,12 @@ from synth.verify.schedule import verify_schedule
 _CACHE_VERSION = 1
 _SIZE_STEP = 32  # between the sizes that share no plan
 _SMALLEST, _LARGEST = 1 << 10, 1 << 25
+_FINE_FROM, _FINE_UNTIL = 1 << 18, 1 << 28  # on a network, each power of two between these has a plan
 _DIRECT, _MOST_DIRECT = ("allreduce", "allgather", "reducescatter", "alltoall"), 16
 _WORK_LIMIT, _TIME_LIMIT = 1.0, 120.0
 # With no model, every two ranks are alike. These are about the figures of Python processes in shared memory.
 _UNIFORM = {"bandwidth": "8 GB/s", "overhead": "1 us", "latency": "0.5 us"}
+_ETHERNET = {"bandwidth": "10 Gb/s", "latency": "25 us"}
 
 
 class Request(NamedTuple):
@@ -55,6 +58,7 @@ class PlanSource:
     ranks: int
     fabric: Fabric | None = None
     tables: tuple[Table, ...] = ()
+    networked: bool = False  # the ranks exchange messages, and do not share memory
 
     @cached_property
     def fingerprint(self) -> str:
@@ -70,13 +74,16 @@ class PlanSource:
                 names = [self.fabric.nodes[member] for member in members]
                 kept = apply_faults(self.fabric, [("the group", "keep " + ",".join(map(str, sorted(members))))])
                 if not cut_off(kept):
-                    return PlanSource(len(members), from_flat(to_flat(kept) | {"ranks": names}, self.fabric.name))
-        return PlanSource(len(members))
+                    fabric = from_flat(to_flat(kept) | {"ranks": names}, self.fabric.name)
+                    return PlanSource(len(members), fabric, (), self.networked)
+        return PlanSource(len(members), networked=self.networked)
 
     def standing_for(self, request: Request) -> Request:
         """The request whose plan serves this one."""
         if table := self._table(request):
             return request._replace(size=table.solved_for(request.size))
+        if self.networked and request.size > _FINE_FROM / 2:
+            return request._replace(size=1 << round(math.log2(min(max(request.size, _FINE_FROM), _FINE_UNTIL))))
         steps = round(math.log(min(max(request.size, _SMALLEST), _LARGEST) / _SMALLEST, _SIZE_STEP))
         return request._replace(size=_SMALLEST * _SIZE_STEP**steps)
 
@@ -84,18 +91,28 @@ class PlanSource:
         if table := self._table(request):
             return self._tuned(table, request)
         fabric = self._model()
-        path = cache_folder() / f"{_digest([_CACHE_VERSION, to_flat(fabric), request, self.fabric is None])}.json"
+        key = [_CACHE_VERSION, to_flat(fabric), request, self.fabric is None, *["network"] * self.networked]
+        path = cache_folder() / f"{_digest(key)}.json"
         with locked(path.with_suffix(".lock")):
             with suppress(SynthError):  # none yet, or a damaged one
                 found = plan_from_document(read_json(path), str(path))
                 if len(found.programs) == self.ranks and self._serves(found, request):
                     check_plan(found)
                     return found
-            plan = lower(self._solve(fabric, request))
+            plan = self._solve(fabric, request)
             check_plan(plan)
             with suppress(InputError):  # the cache only saves time
                 save_plan(plan, path)
             return plan
+
+    def timeline(self, ordered: OrderedPlan, request: Request) -> Timeline | None:
+        """Sends are held only by the times of a model that the user gave. None if the model cannot time the plan."""
+        from synth.runtime.network.choice import as_run, fastest_tiling
+
+        shards = ordered.plan.collective
+        total = float(shards.shard_bytes.sum()) * request.size / shards.size
+        tiled = fastest_tiling(ordered, as_run(self._model()), total, self.fabric is not None)
+        return tiled.timeline if tiled else None
 
     def _table(self, request: Request) -> Table | None:
         return next((each for each in self.tables if each.collective == request.collective and not request.root), None)
@@ -124,14 +141,19 @@ class PlanSource:
     def _model(self) -> Fabric:
         if self.fabric:
             return self.fabric.without_in_network()  # no process stands for a switch
+        figures = _ETHERNET if self.networked else _UNIFORM
         ranks = [f"rank{rank}" for rank in range(self.ranks)]
-        links = [{"src": rank, "dst": "memory", **_UNIFORM} for rank in ranks]
+        links = [{"src": rank, "dst": "memory", **figures} for rank in ranks]
         return from_flat({"ranks": ranks, "switches": [{"name": "memory"}], "links": links}, "the default model")
 
-    def _solve(self, fabric: Fabric, request: Request) -> Schedule:
-        from synth.solve.search import synthesize  # only one rank needs it, and only once
+    def _solve(self, fabric: Fabric, request: Request) -> Plan:
+        from synth.runtime.network.choice import as_run, fastest_plan  # only one rank needs these, and only once
+        from synth.solve.search import synthesize
 
         traffic: Any = {"collective": "permute", "pairs": list(map(list, request.pairs))} if request.pairs else None
+        collective = load_traffic(traffic or request.collective, fabric, request.size, root=request.root)
+        if self.networked:
+            return fastest_plan(as_run(fabric), collective, self.fabric is not None)
         chunks, algorithm = None, None
         if not self.fabric:  # tiles pipeline a plan, so more chunks would only add steps
             divides = request.collective in ("allreduce", "reduce") and request.size > _SMALLEST * _SIZE_STEP
@@ -141,8 +163,7 @@ class PlanSource:
                 algorithm = "all-pairs"
         work_limit = None if algorithm else _WORK_LIMIT if self.fabric else _WORK_LIMIT / 10
         options = Options(chunks, _TIME_LIMIT, gap=5, work_limit=work_limit, algorithm=algorithm)
-        collective = load_traffic(traffic or request.collective, fabric, request.size, root=request.root)
-        return synthesize(fabric, collective, Rules(), options, None, verify_schedule).schedule
+        return lower(synthesize(fabric, collective, Rules(), options, None, verify_schedule).schedule)
 
 
 def cache_folder() -> Path:

@@ -8,14 +8,17 @@ import numpy as np
 from synth.errors import InputError
 from synth.program.slots import INPUT, OUTPUT
 from synth.runtime.interpreter import Interpreter
+from synth.runtime.network.interpreter import MessageInterpreter
 from synth.runtime.transport import Array, Transport
+from synth.runtime.transports.shared_memory import SharedMemoryTransport
 
+AnyInterpreter = Interpreter | MessageInterpreter
 Shape = tuple[int, ...]
 Routine = Callable[[Array, Array | None], Array]  # from the input and `out` to the result, which may be empty
 
 
 def routine(
-    interpreter: Interpreter, transport: Transport, given: Shape, shape: Shape | None, dtype: np.dtype[Any],
+    interpreter: AnyInterpreter, transport: Transport, given: Shape, shape: Shape | None, dtype: np.dtype[Any],
     fail: Callable[[BaseException], None],
 ) -> Routine:  # fmt: skip
     """`shape` is the result's, or None on a rank that gets none. `fail` hears of a call that ends midway."""
@@ -45,6 +48,7 @@ def routine(
 
     if not interpreter.replays or shape is None or not gives:
         return general
+    assert isinstance(transport, SharedMemoryTransport)
     by_parity = [(first.reshape(given), actions, last.reshape(shape)) for first, actions, last in interpreter.replays]
 
     def replayed(x: Array, out: Array | None) -> Array:
@@ -81,7 +85,7 @@ def describe(shape: Shape, dtype: object) -> str:
     return f"{dtype}{list(shape)}"
 
 
-def _shift(interpreter: Interpreter, source: Array, result: Array) -> int | None:
+def _shift(interpreter: AnyInterpreter, source: Array, result: Array) -> int | None:
     """Where the input begins in the output, if each of its shards is one of the output's or lies outside it."""
     shift, rest = divmod(source.ctypes.data - result.ctypes.data, source.itemsize)
     inputs, outputs = ([start + by for start in interpreter.starts[b]] for b, by in ((INPUT, shift), (OUTPUT, 0)))

@@ -5,18 +5,22 @@ import math
 import os
 import sys
 import time
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from mpi4py import MPI
 
 from synth.errors import CheckError
 from synth.runtime.transport import Action, Array, Call
+from synth.runtime.transports.engine import timed_out
 from synth.runtime.transports.messages import MessageTransport
 
-_DATA, _TRADE = 0, 1  # tags
+T = TypeVar("T")
+_Request = tuple[MPI.Request, int]  # with its peer
 _SPIN_SECONDS, _YIELD_SECONDS, _NAP_SECONDS = 20e-6, 1.0, 200e-6
 
 
@@ -30,28 +34,38 @@ class MpiEngine:
         self._comm, self._process = MPI.COMM_WORLD.Dup(), os.getpid()
         self.rank, self.size, self.timeout = self._comm.rank, self._comm.size, timeout
         self.failure: str | None = None
+        self.most_tag: int = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB) or 32767
+        self._watched: dict[Hashable, deque[tuple[list[_Request], Action]]] = {}
         self._unfinished: dict[int, MPI.Request] = {}  # they keep alive the memory that MPI may still use
         # MPI_Finalize deletes this attribute first, so the ranks part in the same way whoever calls it.
         self._key = MPI.Comm.Create_keyval(delete_fn=lambda *_: self._part())
         MPI.COMM_SELF.Set_attr(self._key, True)
         atexit.register(self.close)
 
-    def send(self, peer: int, data: Array) -> Action:
-        return self._waiter(self._comm.Isend([data.view(np.uint8), MPI.BYTE], peer, _DATA), peer)
+    def send(self, peer: int, data: Array, tag: int) -> _Request:
+        return self._keep(self._comm.Isend([data.view(np.uint8), MPI.BYTE], peer, tag), peer)
 
-    def receive(self, peer: int, data: Array) -> Action:
-        return self._waiter(self._comm.Irecv([data.view(np.uint8), MPI.BYTE], peer, _DATA), peer)
+    def receive(self, peer: int, data: Array, tag: int) -> _Request:
+        return self._keep(self._comm.Irecv([data.view(np.uint8), MPI.BYTE], peer, tag), peer)
+
+    def wait(self, request: _Request) -> None:
+        if not (self._is_over(request) or _poll(partial(self._is_over, request), self.timeout)):
+            raise timed_out(self, request[1])
+
+    def watch(self, requests: Sequence[_Request], queue: Hashable, action: Action) -> None:
+        self._watched.setdefault(queue, deque()).append((list(requests), action))
+
+    def completed(self, seconds: float) -> list[Action]:
+        return _poll(self._sweep, seconds)
+
+    def needs_order(self, dtype: Any) -> bool:
+        return False
 
     def empty(self, length: int, dtype: Any) -> Array:
         return np.empty(length, dtype)
 
-    def trade(self, data: bytes, to: int, source: int, length: int) -> bytes:
-        heard = bytearray(length)
-        received = self._waiter(self._comm.Irecv(heard, source, _TRADE), source)
-        sent = self._waiter(self._comm.Isend(data, to, _TRADE), to)
-        received()
-        sent()
-        return bytes(heard)
+    def abort(self) -> None:
+        """The job aborts when this rank exits."""
 
     def close(self) -> None:
         atexit.unregister(self.close)
@@ -64,29 +78,48 @@ class MpiEngine:
         try:
             if self.failure:
                 raise CheckError(self.failure)
-            MessageTransport(self).share(Call.of("exit"), ())
+            MessageTransport(self).meet(Call.of("exit"))
         except (CheckError, MPI.Exception) as error:
             print(f"synth: check failed: {error}", file=sys.stderr)
             _abort()
         self._comm.Free()
 
-    def _waiter(self, request: MPI.Request, peer: int) -> Action:
+    def _keep(self, request: MPI.Request, peer: int) -> _Request:
         self._unfinished[id(request)] = request
-        return partial(self._wait, request, peer)
+        return request, peer
 
-    def _wait(self, request: MPI.Request, peer: int) -> None:
-        """MPI's own wait has no timeout, and is deaf to Ctrl-C."""
-        began = time.monotonic()
-        while not request.Test():
-            waited = time.monotonic() - began
-            if waited > self.timeout:
-                self.failure = f"rank {self.rank} has waited {self.timeout:g} s for rank {peer}"
-                raise CheckError(self.failure)
-            if waited > _YIELD_SECONDS:
-                time.sleep(_NAP_SECONDS)
-            elif waited > _SPIN_SECONDS:
-                os.sched_yield()
-        del self._unfinished[id(request)]
+    def _is_over(self, request: _Request) -> bool:
+        if over := request[0].Test():
+            del self._unfinished[id(request[0])]
+        return over
+
+    def _sweep(self) -> list[Action]:
+        actions = []
+        for key, queue in list(self._watched.items()):
+            while queue:
+                requests, action = queue[0]
+                while requests and self._is_over(requests[-1]):
+                    requests.pop()
+                if requests:
+                    break
+                actions.append(action)
+                queue.popleft()
+            else:
+                del self._watched[key]
+        if not actions and not self._watched:
+            self._comm.Iprobe()  # sends move only inside MPI's calls
+        return actions
+
+
+def _poll(attempt: Callable[[], T], seconds: float) -> T:
+    """MPI's own wait has no timeout, and is deaf to Ctrl-C."""
+    began = time.monotonic()
+    while not (found := attempt()) and (waited := time.monotonic() - began) < seconds:
+        if waited > _YIELD_SECONDS:
+            time.sleep(_NAP_SECONDS)
+        elif waited > _SPIN_SECONDS:
+            os.sched_yield()
+    return found
 
 
 @cache

@@ -54,15 +54,17 @@ class _World:
 
 
 class SharedMemoryTransport:
-    reads_peers = True
+    """Most methods return an action, so that a small call can be prepared once and then only replayed."""
+
     staging_bytes = STAGING_BYTES - _SKEW
-    piece_bytes = 512 << 10
+    piece_bytes = 512 << 10  # the most of a chunk to work on at once
 
     def __init__(
         self, world: _World, block: ControlBlock, members: Sequence[int], rank: int, staging: list[int]
     ) -> None:
         """`members` are ranks of the world."""
-        self.rank, self.size, self.rounds = rank, len(members), 0
+        self.rank, self.size = rank, len(members)
+        self.rounds = 0  # begun so far. Its parity chooses one of a process's two staging buffers
         self._world, self._block, self._members, self._staging = world, block, members, staging
         self._boards = [board.data for board in block.boards]
         self._offsets = [[row.data for row in rows] for rows in block.buffers]
@@ -80,16 +82,17 @@ class SharedMemoryTransport:
     def staging_buffer(self, process: int, parity: int, dtype: Any, length: int) -> Array:
         return self._world.segment.array(self._staging[process] + parity * STAGING_BYTES + _SKEW, length, dtype)
 
-    def sender(self, peer: int, data: Array | None) -> Action:
+    def sender(self, peer: int) -> Action:
         return self._posts[peer]
-
-    def receiver(self, peer: int, data: Array) -> Action:
-        raise TypeError("a process reads its peer's staging buffer")
 
     def waiter(self, peer: int) -> Action:
         return self._waits[peer]
 
     def frame(self, call: Call, parity: int, meet: bool) -> tuple[list[Action], list[Action]]:
+        """What opens and closes a round. With `meet`, the round's own messages do not join all processes.
+
+        These raise CheckError if the processes are in different calls. The caller counts the round before it opens it.
+        """
         return self._frames(call, parity, meet)
 
     def _frame(self, call: Call, parity: int, meet: bool) -> tuple[list[Action], list[Action]]:
@@ -103,7 +106,11 @@ class SharedMemoryTransport:
         self._remember(call)
         return [partial(board.__setitem__, self.rank, call.signature), *self._meeting * meet], [check]
 
+    def meet(self, call: Call) -> None:
+        self.share(call, ())
+
     def share(self, call: Call, buffers: Sequence[Array | None]) -> list[Sequence[Array] | None]:
+        """A round of its own. For each buffer: every process's, from its start on, if peers can use all as they lie."""
         parity = self.rounds % 2
         offset_of, rows = self._world.segment.offset_of, self._offsets[parity]
         for row, buffer in zip(rows, buffers, strict=False):

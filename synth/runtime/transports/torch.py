@@ -6,10 +6,14 @@ Host memory goes over gloo, and a device's over the default group's backend. Tha
 import atexit
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import product
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
@@ -17,9 +21,12 @@ import torch.distributed as dist
 
 from synth.errors import CheckError, InputError
 from synth.runtime.transport import Action, Array
+from synth.runtime.transports.engine import CHANNELS, FIRST_DATA_TAG, timed_out
 
-_DATA, _TRADE = 0, 1  # tags. NCCL ignores them, and carries only data
+_ABORT_TAG = (1 << 31) - 1  # on which nothing is ever sent
 _JOIN_SECONDS, _MOST_SECONDS = 600.0, 1e8
+_MOST_DATA_SOCKETS = 256  # of a rank, unless it has more than half as many peers
+_FOREVER = timedelta(seconds=_MOST_SECONDS)
 
 
 class TensorType(NamedTuple):
@@ -46,56 +53,120 @@ def world_rank() -> int:
     return dist.get_rank()
 
 
+class _Begun(NamedTuple):
+    work: Any
+    peer: int
+    on_host: bool
+    data: object  # which must live on
+
+
 class TorchEngine:
+    """gloo's work can only be waited for, so each queue that is watched has a thread."""
+
+    most_tag = _ABORT_TAG - 1
+
     def __init__(self, timeout: float) -> None:
         self.rank, self.timeout = world_rank(), timeout
         self.size = dist.get_world_size()
         self.failure: str | None = None
-        self._host = dist.new_group(backend="gloo", timeout=_duration(max(timeout, _JOIN_SECONDS)))
+        new_group = partial(dist.new_group, backend="gloo", timeout=_duration(max(timeout, _JOIN_SECONDS)))
+        self._channels = min(max(_MOST_DATA_SOCKETS // 2 // self.size, 1), CHANNELS)
+        self._control, *self._host = (new_group() for _ in range(1 + 2 * self._channels))
         self._devices = None if dist.get_backend() == "gloo" else dist.new_group(timeout=_duration(timeout))
+        self._queues: dict[Hashable, SimpleQueue[tuple[Sequence[_Begun], Action] | None]] = {}
+        self._threads: list[Thread] = []
+        self._completed = SimpleQueue[Action]()
 
-    def send(self, peer: int, data: Array) -> Action:
-        return self._begin(dist.isend, peer, data, _DATA)
+    def send(self, peer: int, data: Array, tag: int) -> _Begun:
+        return self._begin("send", peer, data, tag)
 
-    def receive(self, peer: int, data: Array) -> Action:
-        return self._begin(dist.irecv, peer, data, _DATA)
+    def receive(self, peer: int, data: Array, tag: int) -> _Begun:
+        return self._begin("recv", peer, data, tag)
+
+    def wait(self, request: _Begun) -> None:
+        """On a device only the current stream waits, and the group's watchdog keeps the time."""
+        try:
+            request.work.wait(*[_duration(self.timeout)] * request.on_host)
+        except RuntimeError as error:
+            self._fail(request.peer, error)
+
+    def watch(self, requests: Sequence[_Begun], queue: Hashable, action: Action) -> None:
+        if queue not in self._queues:
+            self._queues[queue] = SimpleQueue()
+            self._threads.append(Thread(target=self._serve, args=[self._queues[queue]], name="synth", daemon=True))
+            self._threads[-1].start()
+        self._queues[queue].put((requests, action))
+
+    def completed(self, seconds: float) -> list[Action]:
+        try:
+            first = self._completed.get(timeout=min(seconds, _MOST_SECONDS))
+        except Empty:
+            return []
+        return [first, *(self._completed.get() for _ in range(self._completed.qsize()))]
+
+    def needs_order(self, dtype: Any) -> bool:
+        return isinstance(dtype, TensorType) and dtype.device.type != "cpu"
 
     def empty(self, length: int, dtype: Any) -> Any:
         if isinstance(dtype, TensorType):
             return torch.empty(length, dtype=dtype.dtype, device=dtype.device)
         return np.empty(length, dtype)
 
-    def trade(self, data: bytes, to: int, source: int, length: int) -> bytes:
-        heard = np.empty(length, np.uint8)
-        received = self._begin(dist.irecv, source, heard, _TRADE)
-        sent = self._begin(dist.isend, to, np.frombuffer(data, np.uint8), _TRADE)
-        received()
-        sent()
-        return heard.tobytes()
+    def abort(self) -> None:
+        """A wait that times out closes a gloo group's connections, which wakes our threads and tells the peers."""
+        for group, peer in product((self._control, *self._host), range(self.size)):
+            with suppress(RuntimeError):
+                if peer != self.rank:
+                    group.recv([torch.empty(1)], peer, _ABORT_TAG).wait(_duration(0))
+        self._end_threads()
 
     def close(self) -> None:
-        for group in filter(None, (self._host, self._devices)):
+        self._end_threads()
+        for group in filter(None, (self._control, *self._host, self._devices)):
             dist.destroy_process_group(group)
 
-    def _begin(self, start: Callable[..., Any], peer: int, data: Any, tag: int) -> Action:
+    def _begin(self, verb: str, peer: int, data: Any, tag: int) -> _Begun:
         wire = _bytes_of(data)
-        group = self._host if wire.is_cpu else self._devices
+        # gloo sends once the receiver has said that it is ready. With a socket each way, that never waits behind data.
+        host = self._host[2 * (tag % self._channels) + ((verb == "send") == (self.rank < peer))]
+        group = self._control if tag < FIRST_DATA_TAG else host if wire.is_cpu else self._devices
         if group is None:
             raise InputError(f"gloo cannot send tensors on {wire.device}: make the default process group with nccl")
-        return partial(self._wait, self._guarded(peer, start, wire, peer, group, tag), peer, wire.is_cpu, data)
-
-    def _wait(self, work: Any, peer: int, on_host: bool, data: object) -> None:
-        """On a device only the current stream waits, and the group's watchdog keeps the time. `data` must live on."""
-        self._guarded(peer, work.wait, *[_duration(self.timeout)] * on_host)
-
-    def _guarded(self, peer: int, function: Callable[..., Any], *given: object) -> Any:
         try:
-            return function(*given)
+            return _Begun(getattr(group, verb)([wire], peer, tag), peer, wire.is_cpu, data)
         except RuntimeError as error:
-            late = "timed out" in str(error).lower()
-            what = f"has waited {self.timeout:g} s for rank {peer}" if late else f"has lost rank {peer}: {error}"
-            self.failure = f"rank {self.rank} {what}"
-            raise CheckError(self.failure) from None
+            self._fail(peer, error)
+
+    def _serve(self, queue: SimpleQueue[tuple[Sequence[_Begun], Action] | None]) -> None:
+        while self._serve_one(queue.get()):
+            pass
+
+    def _serve_one(self, watched: tuple[Sequence[_Begun], Action] | None) -> bool:
+        """The caller of `completed` keeps the time: a receive may be posted long before its message is due."""
+        if watched is None:
+            return False
+        requests, action = watched
+        for request in requests:
+            try:
+                request.work.wait(_FOREVER)
+            except RuntimeError as error:
+                action = partial(self._fail, request.peer, error)
+                break
+        self._completed.put(action)
+        return True
+
+    def _end_threads(self) -> None:
+        """One that came back from gloo while Python exits would abort the process."""
+        while self._queues:
+            self._queues.popitem()[1].put(None)
+        while self._threads:
+            self._threads.pop().join(1.0)
+
+    def _fail(self, peer: int, error: RuntimeError) -> NoReturn:
+        if "timed out" in str(error).lower():
+            raise timed_out(self, peer) from None
+        self.failure = f"rank {self.rank} has lost rank {peer}: {error}"
+        raise CheckError(self.failure) from None
 
 
 def _bytes_of(data: Array | torch.Tensor) -> torch.Tensor:

@@ -220,7 +220,7 @@ def disagree(backend):
 
 
 def main(backend):
-    MessageTransport.piece_bytes = 16 << 10  # so that the longest shape takes several tiles
+    MessageTransport.staging_bytes = 256 << 10  # so that the longest shape takes several tiles
     comm = synth.connect(backend)
     engine, random = Mpi() if backend == "mpi" else Torch(), np.random.default_rng(comm.rank)
     own_message = engine.expect_any_message(comm.rank, comm.size)

@@ -1,9 +1,5 @@
 """The interpreter over messages, with a thread a rank."""
 
-import queue
-from concurrent.futures import ThreadPoolExecutor
-from itertools import product
-
 import numpy as np
 import pytest
 import torch
@@ -13,67 +9,40 @@ from hypothesis import strategies as st
 from synth.arrays import Ragged
 from synth.errors import CheckError
 from synth.model.collective.standard import NAMES, standard
+from synth.model.hardware.flat import from_flat
 from synth.program.plan.check import check_plan
 from synth.program.plan.lower import lower
 from synth.program.plan.plan import Op, Plan, Program
 from synth.program.slots import INPUT, NO_SLOT, OUTPUT, slot_at
-from synth.runtime.interpreter import Interpreter
+from synth.runtime.network.interpreter import MessageInterpreter
+from synth.runtime.network.pipelining import Pipeline
+from synth.runtime.network.timeline import Timeline
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.reference import Sample
 from synth.runtime.transport import Call
-from synth.runtime.transports.messages import MessageTransport
 from synth.runtime.transports.torch import TensorType
 from tests.program.plan import schedules as hand
+from tests.runtime.network import threads
+from tests.runtime.network.threads import on_threads
 
-PATIENCE = 20
 INT = np.dtype(np.int64)
 
 
-class ThreadEngine:
-    """Data moves at the earliest moment that an engine may move it, at the latest, or with both ends blocked."""
-
-    failure = None
-
-    def __init__(self, rank, size, queues, manner):
-        self.rank, self.size, self.queues, self.manner = rank, size, queues, manner
-
-    def send(self, peer, data):
-        assert len(data)
-        before = np.asarray(data).copy()
-        self.queues["data", self.rank, peer].put(before)
-        if self.manner == "blocking":
-            self.queues["taken", self.rank, peer].get(timeout=PATIENCE)
-        return lambda: np.testing.assert_array_equal(np.asarray(data), before, "changed while it was being sent")
-
-    def receive(self, peer, data):
-        def land():
-            message = self.queues["data", peer, self.rank].get(timeout=PATIENCE)
-            assert len(message) == len(data)
-            np.asarray(data)[...] = message
-            self.queues["taken", peer, self.rank].put(True)
-
-        np.asarray(data)[...] = -1
-        if self.manner == "late":
-            return land
-        land()
-        return lambda: None
-
-    def empty(self, length, dtype):
-        return torch.full((length,), -2) if isinstance(dtype, TensorType) else np.full(length, -2, dtype)
-
-    def trade(self, data, to, source, length):
-        self.queues["trade", self.rank, to].put(data)
-        heard = self.queues["trade", source, self.rank].get(timeout=PATIENCE)
-        assert len(heard) == length
-        return heard
+@pytest.fixture(autouse=True, scope="module")
+def few_calls_are_small():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("synth.runtime.network.interpreter._SMALL_BYTES", 8 * 60)
+        yield
 
 
-def on_threads(size, work, manner="late"):
-    queues = {key: queue.Queue() for key in product(("data", "taken", "trade"), range(size), range(size))}
-    with ThreadPoolExecutor(size) as pool:
-        results = list(pool.map(work, (MessageTransport(ThreadEngine(r, size, queues, manner)) for r in range(size))))
-    assert all(each.empty() for (kind, *_), each in queues.items() if kind != "taken")
-    return results
+def timeline_for(ordered, piece):
+    """Either without a model, or laid over a switch with unlike links, held or not."""
+    if piece in (3, 101) or not ordered.message_count:
+        return Timeline.in_order(ordered, 8 * piece)
+    ranks = [f"rank{rank}" for rank in range(len(ordered.steps))]
+    links = [{"src": name, "dst": "switch", "bandwidth": 1e7 * (1 + rank)} for rank, name in enumerate(ranks)]
+    fabric = from_flat({"ranks": ranks, "switches": [{"name": "switch"}], "links": links}, "a test")
+    return Pipeline(ordered, fabric).timeline(3 * 8 * piece * ordered.plan.chunk_count, 3, piece != 8)
 
 
 def check(schedule, lengths, manner, piece, in_place=lambda rank: False, tensors=False):
@@ -85,11 +54,12 @@ def check(schedule, lengths, manner, piece, in_place=lambda rank: False, tensors
     kind, reduce, wrap = (INT, np.add, np.asarray)
     if tensors:
         kind, reduce, wrap = TensorType(torch.int64, torch.device("cpu")), torch.add, torch.from_numpy
+    timeline = timeline_for(script, piece)
 
     def work(transport):
         rank = transport.rank
-        transport.piece_bytes, transport.staging_bytes = 8 * piece, 8 * 100 * max(piece, 2)
-        interpreter = Interpreter(script, transport, lengths, kind, reduce, Call.of("a test"))
+        transport.staging_bytes = 8 * 100 * max(piece, 2) * timeline.window
+        interpreter = MessageInterpreter(script, timeline, transport, lengths, kind, reduce, Call.of("a test"))
         expected = np.concatenate([np.empty(0, INT), *(sample.results[shard] for shard in shards[rank][OUTPUT])])
         for _ in range(3):
             source, result, shift = sample.inputs[rank].copy(), np.zeros_like(expected), None
@@ -106,9 +76,9 @@ def check(schedule, lengths, manner, piece, in_place=lambda rank: False, tensors
     on_threads(size, work, manner)
 
 
-MANNERS = st.sampled_from(["early", "late", "blocking"])
+MANNERS = st.sampled_from(threads.MANNERS)
 LENGTHS = st.sampled_from([0, 1, 2, 7, 23, 40])
-PIECES = st.sampled_from([1, 3, 8, 100])
+PIECES = st.sampled_from([1, 3, 8, 100, 101])
 
 
 @settings(max_examples=100)
@@ -128,7 +98,7 @@ def test_standard_collectives_in_place_on_any_ranks(name, ranks, count, manner, 
     check(schedule, lengths, manner, piece, lambda rank: rank != apart, tensors)
 
 
-@pytest.mark.parametrize("manner", ["early", "late", "blocking"])
+@pytest.mark.parametrize("manner", threads.MANNERS)
 @pytest.mark.parametrize(
     "schedule", [hand.ring_allreduce(5, 2), hand.recursive_doubling(4), hand.all_pairs(4), hand.in_network(3)]
 )
@@ -151,20 +121,39 @@ def test_ranks_that_both_send_first_do_not_hang_an_engine_that_blocks():
 def test_every_rank_hears_of_a_disagreement(size, odd):
     def work(transport):
         with pytest.raises(CheckError, match=f"rank {odd} calls this") as caught:
-            transport.share(Call.of("this" if transport.rank == odd else "that"), ())
+            transport.meet(Call.of("this" if transport.rank == odd else "that"))
         assert "calls that" in str(caught.value)
         return transport.everyones("é" * transport.rank)
 
     assert on_threads(size, work) == [["é" * rank for rank in range(size)]] * size
 
 
-def test_no_group_goes_on_after_a_round_is_left_midway():
+@settings(max_examples=40)
+@given(MANNERS, PIECES, PIECES, st.integers(0, 3), st.booleans())
+def test_a_disagreement_beside_data_leaves_no_message_astray(manner, piece, odd_piece, odd, only_meets):
+    ring, pairs = OrderedPlan(lower(hand.ring_allreduce(4))), OrderedPlan(lower(hand.all_pairs(4)))
+    this, that = (ring, timeline_for(ring, piece)), (pairs, timeline_for(pairs, odd_piece))
+
+    def work(transport):
+        def call(plan, text):
+            interpreter = MessageInterpreter(*plan, transport, [60], INT, np.add, Call.of(text))
+            interpreter.run(np.arange(60), result := np.zeros(60, INT))
+            return result.tolist()
+
+        odd_call = (lambda: transport.meet(Call.of("that"))) if only_meets else (lambda: call(that, "that"))
+        with pytest.raises(CheckError, match=f"rank {odd} calls that"):
+            odd_call() if transport.rank == odd else call(this, "this")
+        return call(this, "this")
+
+    assert on_threads(4, work, manner) == [list(range(0, 240, 4))] * 4
+
+
+def test_no_group_goes_on_after_a_call_is_left_midway():
     def work(transport):
         group = transport.group([0], None)
-        for action in transport.frame(Call.of("this"), 0, True)[0]:
-            action()
-        transport.abandon("failed with a fault")
-        with pytest.raises(CheckError, match="rank 0 failed with a fault"):
-            group.share(Call.of("that"), ())
+        with pytest.raises(ZeroDivisionError), transport.midway():
+            raise ZeroDivisionError
+        with pytest.raises(CheckError, match="rank 0 failed with ZeroDivisionError"):
+            group.meet(Call.of("that"))
 
     on_threads(1, work)

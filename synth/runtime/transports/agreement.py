@@ -1,0 +1,116 @@
+"""The check that all ranks are in the same call. It travels beside the call's data, and nothing waits for it to begin.
+
+Data carries a tag that is made from the call, so data of different calls never meets.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from synth.errors import CheckError
+from synth.runtime.transport import Action, Call
+from synth.runtime.transports.engine import AGREE, CHANNELS, FIRST_DATA_TAG, TRADE, Engine
+
+
+class DisagreementError(CheckError):
+    """No message is left astray."""
+
+
+class Agreement:
+    """Spreads the least and the greatest signature to all members, by dissemination."""
+
+    def __init__(self, engine: Engine, members: Sequence[int], call: Call, channels: int = 1) -> None:
+        self._engine, self._members, self._call, self._hops = engine, members, call, _hops(engine.rank, members)
+        first = FIRST_DATA_TAG + call.signature % ((engine.most_tag - FIRST_DATA_TAG) // CHANNELS) * CHANNELS
+        self._tags = list(range(first, first + channels))
+        self.over = self.failed = False
+        self._least = self._most = call.signature
+        self._heard, self._sends = np.empty((len(self._hops), 2), np.int64), list[Any]()
+        self._then: Action = lambda: None
+
+    @property
+    def awaited(self) -> int:
+        return self._hops[len(self._sends) - 1][1]
+
+    def tag(self, message: int) -> int:
+        """For the call's messages from one rank to another, counted from 0."""
+        return self._tags[message % len(self._tags)]
+
+    def begin(self, then: Action) -> None:
+        """The engine's completions carry it on."""
+        self._then = then
+        for request in self._listen():
+            self._engine.watch([request], "agreement", self._hear)
+        self._tell()
+
+    def wait(self) -> None:
+        requests = self._listen()
+        self._tell()
+        for request in requests:
+            self._engine.wait(request)
+            self._hear()
+
+    def settle(self, sent: Mapping[int, list[int]], posted: Mapping[int, int]) -> DisagreementError:
+        """After it has failed: give a partner to each send and receive that has none, and return the error.
+
+        By peer, `sent` has the bytes of each send that this rank has begun, and `posted` counts its receives.
+        """
+        engine, own, requests = self._engine, str(self._engine.rank), []
+        record = [engine.rank, self._call.signature, self._call.text, self._tags, sent, posted]
+        records = sorted(everyones(engine, self._members, record), key=lambda each: int(each[0]))
+        for peer, _, _, tags, its_sent, its_posted in records:
+            matched, lengths = tags == self._tags, its_sent.get(own, [])
+            for each in range(posted.get(peer, 0) * matched, len(lengths)):
+                requests.append(engine.receive(peer, np.empty(lengths[each], np.uint8), tags[each % len(tags)]))
+            for each in range(len(sent.get(peer, ())) * matched, its_posted.get(own, 0)):
+                requests.append(engine.send(peer, np.zeros(1, np.uint8), tags[each % len(tags)]))
+        for request in requests:
+            engine.wait(request)
+        other = next((each for each in records if each[1] != records[0][1]), records[-1])
+        return DisagreementError(", but ".join(f"rank {each[0]} calls {each[2]}" for each in (records[0], other)))
+
+    def _listen(self) -> list[Any]:
+        return [self._engine.receive(source, self._heard[hop], AGREE) for hop, (_, source) in enumerate(self._hops)]
+
+    def _hear(self) -> None:
+        least, most = self._heard[len(self._sends) - 1].tolist()
+        self._least, self._most = min(self._least, least), max(self._most, most)
+        self._tell()
+
+    def _tell(self) -> None:
+        if len(self._sends) < len(self._hops):
+            record = np.array([self._least, self._most], np.int64)
+            self._sends.append(self._engine.send(self._hops[len(self._sends)][0], record, AGREE))
+            return
+        for request in self._sends:  # every rank has begun, and so has posted its receives
+            self._engine.wait(request)
+        self.over, self.failed = True, self._least != self._most
+        self._then()
+
+
+def everyones(engine: Engine, members: Sequence[int], value: Any) -> list[Any]:
+    """Every member's JSON value, in their order. All have agreed to call it."""
+
+    def trade(data: bytes, to: int, source: int, length: int) -> bytes:
+        heard = np.empty(length, np.uint8)
+        for request in engine.receive(source, heard, TRADE), engine.send(to, np.frombuffer(data, np.uint8), TRADE):
+            engine.wait(request)
+        return heard.tobytes()
+
+    values = [value]  # of this rank and those before it
+    for to, source in _hops(engine.rank, members):
+        data = json.dumps(values).encode()
+        values += json.loads(trade(data, to, source, int.from_bytes(trade(len(data).to_bytes(8), to, source, 8))))
+    own = members.index(engine.rank)
+    return [values[(own - place) % len(members)] for place in range(len(members))]
+
+
+@lru_cache(64)
+def _hops(rank: int, members: Sequence[int]) -> list[tuple[int, int]]:
+    """Whom to tell and whom to hear, in turn, for news to reach all."""
+    own, size = members.index(rank), len(members)
+    reaches = (2**power for power in range((size - 1).bit_length()))
+    return [(members[(own + reach) % size], members[(own - reach) % size]) for reach in reaches]
