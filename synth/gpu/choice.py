@@ -21,8 +21,11 @@ from synth.schedule.schedule import Schedule
 
 _NEARLY = 1.03  # of the plans this close to the fastest, the one with the fewest thread blocks is chosen
 _INSTANCES = (32, 16, 8, 4, 2, 1)  # powers of two, since a runtime takes only sizes that all its chunks divide
-_PASSES = (16, 4, 32)
+_PASSES, _USUAL_PASSES = (4, 16, 32), 16
 _LEAST_PART, _LEAST_PASS = 16, 1 << 15  # bytes of a chunk, in one instance and in one pass of a pipeline
+_SHARING = 0.4  # a plan with x times too many blocks takes about x ** this as long once they are shared
+# Transfers lowered in all, after which no further variant is tried, and then no further number of instances.
+_VARIANTS_EFFORT, _WHOLE_EFFORT = 15_000, 28_000
 _BRIEF = 10e-6  # seconds on the busiest link, within which the order of sends does not matter
 
 
@@ -51,6 +54,12 @@ def write_fastest(schedule: Schedule, target: Target, options: ExportOptions) ->
     return _Chooser(schedule, target, options).choose()
 
 
+def seconds_to_choose(schedule: Schedule) -> float:
+    """About what `write_fastest` takes on one core."""
+    count = schedule.transfer_count
+    return 0.1 + 1.6e-4 * max(min(6 * count, _WHOLE_EFFORT), 2 * count)
+
+
 def expected_time(exported: Exported, schedule: Schedule, target: Target, size: int) -> float:
     """Of a call of any size. With no profile, the GPU's own work has estimated costs."""
     options, fabric = exported.options, schedule.fabric
@@ -69,9 +78,11 @@ class _Chooser:
 
     def __init__(self, schedule: Schedule, target: Target, options: ExportOptions) -> None:
         self._schedule, self._target, self._options, fabric = schedule, target, options, schedule.fabric
+        self._most_blocks = min(target.blocks, options.max_blocks or target.blocks)
         self._chunk, self._routes = chunk_bytes(schedule, schedule.collective.size), plain_routes(fabric)
         self._simulations: dict[Workload, Simulation] = {}
         self._trials: list[_Trial] = []
+        self._lowered = 0
         held, self._kinds = occupancy(schedule), link_kinds(fabric)
         self._bytes = np.bincount(held.link, held.bytes, fabric.link_count)
         route_kinds = np.zeros(schedule.transfer_count, np.int64)
@@ -83,22 +94,25 @@ class _Chooser:
         # XML is lowered alike for every protocol, while MSCCL++'s packets are another program.
         for group in [protocols] if self._target.format == "msccl" else [[each] for each in protocols]:
             for variant in self._variants(group[0]):
-                if self._best > _NEARLY * min(map(self._floor, group)):
+                if self._best > _NEARLY * min(map(self._floor, group)) and self._may_lower(_VARIANTS_EFFORT):
                     try:
                         self._estimate(variant, group)
                     except LimitError as error:
                         refusal = refusal or error
                         if variant.window is None and variant.passes == variant.stages == 1 and not self._trials:
                             break  # no later variant needs less
+        refined = False
         while self._trials:
+            if refined and not self._may_lower(_WHOLE_EFFORT):
+                self._trials = [each for each in self._trials if each.exported]
             near = (each for each in self._trials if each.merit <= _NEARLY * self._best)
             chosen = min(near, key=lambda each: (each.blocks, each.merit))
             if chosen.exported:
                 return Lowering(chosen.time, chosen.exported)
             self._trials.remove(chosen)
             try:
-                exported = write(self._schedule, self._target, chosen.options, chosen.variant)
-                self._time(exported, chosen.options, chosen.variant, exact=True)
+                self._write(chosen.options, chosen.variant)
+                refined = True
             except LimitError as error:
                 refusal = refusal or error
                 self._trials = [each for each in self._trials if not _needs_more(each, chosen)]
@@ -108,6 +122,15 @@ class _Chooser:
     @property
     def _best(self) -> float:
         return min((each.merit for each in self._trials), default=math.inf)
+
+    def _may_lower(self, effort: int) -> bool:
+        return not self._trials or self._lowered + self._schedule.transfer_count <= effort
+
+    def _write(self, options: ExportOptions, variant: Variant) -> Exported:
+        self._lowered += self._schedule.transfer_count
+        exported = write(self._schedule, self._target, options, variant)
+        self._time(exported, options, variant, exact=True)
+        return exported
 
     def _protocols(self) -> list[str]:
         target, options, name = self._target, self._options, self._schedule.collective.name
@@ -132,8 +155,8 @@ class _Chooser:
         if is_xml and has_stages:
             yield Variant(None, False, stages=3)
         if not is_xml and self._chunk >= min(_PASSES) * _LEAST_PASS:
-            yield from [Variant(None, False, _PASSES[0], 3)] * has_stages
-            yield Variant(None, True, _PASSES[0])
+            yield from [Variant(None, False, _USUAL_PASSES, 3)] * has_stages
+            yield Variant(None, True, _USUAL_PASSES)
 
     def _costs(self, protocol: str) -> Costs:
         return costs_for(self._schedule.fabric.profile, self._target.format, protocol)
@@ -144,26 +167,29 @@ class _Chooser:
         return costs.call + costs.wire_bytes * float((self._bytes / rate).max(initial=0.0))
 
     def _estimate(self, variant: Variant, protocols: list[str]) -> None:
-        first, target = replace(self._options, protocol=protocols[0]), self._target
-        exported = write(self._schedule, target, first, variant)
-        self._time(exported, first, variant, exact=True)
+        first = replace(self._options, protocol=protocols[0])
+        exported = self._write(first, variant)
         if not self._schedule.fabric.profile:
             return
-        # With more instances than fit as it is, a plan may still fit once its blocks are shared.
-        most = min(
-            2 * min(target.blocks, first.max_blocks or target.blocks) / exported.blocks, self._chunk / _LEAST_PART
-        )
-        counts = (
-            [count for count in _INSTANCES if count <= max(most, 1)] if "instances" in first.free else [first.instances]
-        )
+        # With more instances than fit as it is, XML may still be fast once its blocks are shared.
+        most = min((1 + (self._target.format == "msccl")) * self._most_blocks / exported.blocks, self._chunk / _LEAST_PART)
+        counts = [count for count in _INSTANCES if count <= max(most, 1)]
         for protocol in protocols:
-            for count in counts:
-                passes = [each for each in _PASSES if each * count * _LEAST_PASS <= self._chunk]
-                for other in [variant._replace(passes=each) for each in passes] if variant.passes > 1 else [variant]:
-                    if ((options := replace(first, instances=count, protocol=protocol)), other) != (first, variant):
-                        self._time(exported, options, other, exact=False)
+            before = math.inf
+            for count in counts if "instances" in first.free else [first.instances]:
+                options, time = replace(first, instances=count, protocol=protocol), math.inf
+                fitting = [each for each in _PASSES if each * count * _LEAST_PASS <= self._chunk]
+                for passes in fitting if variant.passes > 1 else [1]:
+                    if (options, other := variant._replace(passes=passes)) == (first, variant):
+                        continue
+                    if (found := self._time(exported, options, other, exact=False)) > time:
+                        break
+                    time = found
+                if math.inf > time > max(before, _NEARLY * self._best):
+                    break  # fewer are slower still
+                before = time
 
-    def _time(self, exported: Exported, options: ExportOptions, variant: Variant, *, exact: bool) -> None:
+    def _time(self, exported: Exported, options: ExportOptions, variant: Variant, *, exact: bool) -> float:
         fabric, count, costs = self._schedule.fabric, options.instances, self._costs(options.protocol)
         workload, rounds = exported.workload(self._schedule.collective.size, count, options.protocol)
         if workload not in self._simulations:
@@ -178,11 +204,13 @@ class _Chooser:
             not exact
             and max(simulation.busiest(self._chunk, costs, instances=count, rounds=rounds)[1:]) > _NEARLY * self._best
         ):
-            return
+            return math.inf
         else:
             merit = time = simulation.time(self._chunk, costs, instances=count, rounds=rounds)
         blocks = exported.blocks // exported.options.instances * count
+        merit *= math.pow(max(blocks / self._most_blocks, 1), _SHARING)
         self._trials.append(_Trial(merit, time, blocks, options, variant, exported if exact else None))
+        return merit
 
 
 def _needs_more(trial: _Trial, refused: _Trial) -> bool:
