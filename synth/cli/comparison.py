@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from synth.analysis.compare.comparison import OURS, TIE, Comparison, SizeRow, label
 from synth.cli.output import Report
+from synth.cli.verdicts import shown, verdict_data, verdict_table
 from synth.io.csv_table import write_csv
-from synth.io.units import format_rate, format_size, format_time
+from synth.io.units import format_rate, format_size
 from synth.io.wording import columns, counted
 from synth.model.collective.standard import bus_factor
 
@@ -35,7 +36,12 @@ def comparison_report(comparison: Comparison) -> Report:
     sized = f" of {format_size(rows[0].size)}" * (len(rows) == 1)
     title = f"{collective.name}{sized} on {comparison.fabric.name} ({counted(collective.rank_count, 'rank')})"
     body = _one_size if len(rows) == 1 else _sweep
-    sections = [*body(comparison, f"{title}: link times, unless marked as simulated"), "\n".join(comparison.notes)]
+    expected = verdict_table(title, "size", [(format_size(row.size), row.verdict) for row in rows])
+    sections = [
+        expected,
+        *body(comparison, f"{title}: link times, unless marked as simulated"),
+        "\n".join(comparison.notes),
+    ]
     return Report(data, "\n\n".join(filter(None, sections)))
 
 
@@ -53,6 +59,7 @@ def write_comparison_csv(comparison: Comparison, path: str) -> None:
 def _row_data(row: SizeRow, choice: str | None) -> dict[str, Any]:
     return asdict(row) | {
         "files": {name: asdict(file) | {"speedup": file.speedup} for name, file in row.files.items()},
+        "verdict": verdict_data(row.verdict),
         "best_baseline": choice,
         "speedup_over_best": row.speedup_over_best,
         "speedup_over_ring": row.speedup_over_ring,
@@ -80,7 +87,7 @@ def _one_size(comparison: Comparison, title: str) -> Iterator[str]:
         remark = f"found by {row.found_by}" if kind == OURS else "simulated" * (timing != "clock")
         remark += "may be faster: time ran out" * (kind == "baseline" and name in row.cut_short)
         lines.append(
-            (label(name), _time(time), format_rate(moved * row.size / time), f"{ratio:.3f}" if ratio else "-", remark)
+            (label(name), shown(time), format_rate(moved * row.size / time), f"{ratio:.3f}" if ratio else "-", remark)
         )
     yield columns(title, lines, "<>>><")
     rivals = {f"the best baseline ({choice})": row.speedup_over_best, "rings": row.speedup_over_ring}
@@ -96,12 +103,12 @@ def _sweep(comparison: Comparison, title: str) -> Iterator[str]:
     rows = comparison.rows
     cells = {
         "size": [format_size(row.size) for row in rows],
-        "lower bound": [_time(row.bound) for row in rows],
-        "synth": [_time(row.ours) for row in rows],
+        "lower bound": [shown(row.bound) for row in rows],
+        "synth": [shown(row.ours) for row in rows],
         "best baseline": [choice or "none" for choice in comparison.choices],
-        "its time": [_time(row.best_time) for row in rows],
+        "its time": [shown(row.best_time) for row in rows],
         "speed-up over it": [_speedup(row.speedup_over_best) for row in rows],
-        "rings": [_time(row.ring_time) for row in rows],
+        "rings": [shown(row.ring_time) for row in rows],
         "over rings": [_speedup(row.speedup_over_ring) for row in rows],
     }
     if not rows[0].ours:
@@ -111,7 +118,7 @@ def _sweep(comparison: Comparison, title: str) -> Iterator[str]:
     leader = "synth" if rows[0].ours else "best baseline"
     for name in comparison.files:
         timed = [(row.size, row.files[name]) for row in rows if name in row.files]
-        lines = [(format_size(size), _time(f.time), _time(f.reference), _speedup(f.speedup)) for size, f in timed]
+        lines = [(format_size(size), shown(f.time), shown(f.reference), _speedup(f.speedup)) for size, f in timed]
         if timed:
             how = "both simulated" if timed[0][1].self_timed else "both in link time"
             yield columns(f"against {name}, {how}", [("size", "the file", leader, "speed-up"), *lines], ">>>>")
@@ -128,10 +135,6 @@ def _sweep(comparison: Comparison, title: str) -> Iterator[str]:
         if changes
         else "The fastest is the same at all these sizes."
     )
-
-
-def _time(seconds: float | None) -> str:
-    return "-" if seconds is None else format_time(seconds)
 
 
 def _speedup(ratio: float | None) -> str:

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from synth.gpu.files import Times
 
 
-def schedule_report(schedule: Schedule, more_data: dict[str, Any], more_rows: dict[str, str]) -> Report:
+def schedule_report(
+    schedule: Schedule, more_data: dict[str, Any], more_rows: dict[str, str], first_rows: dict[str, str] | None = None
+) -> Report:
     collective, bound = schedule.collective, schedule.bound
     gap, scope = gap_percent(schedule.time, bound.seconds), bound_scope(schedule)
     rate = collective.size / schedule.time if schedule.time else None
@@ -57,7 +59,7 @@ def schedule_report(schedule: Schedule, more_data: dict[str, Any], more_rows: di
     rows |= order_row(schedule.any_order)
     ranks = counted(collective.rank_count, "rank")
     title = f"{collective.name} of {format_size(collective.size)} on {schedule.fabric.name} ({ranks})"
-    return Report(data | more_data, table(title, rows | more_rows))
+    return Report(data | more_data, table(title, (first_rows or {}) | rows | more_rows))
 
 
 def order_row(any_order: bool) -> dict[str, str]:

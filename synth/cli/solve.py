@@ -8,15 +8,20 @@ from itertools import groupby
 from threading import Event
 
 from synth import clock, interrupts
+from synth.analysis.prediction.verdict import MOST_RANKS, Verdict, judge_export, judged
 from synth.api.files import save
 from synth.api.hardware import load_hardware
 from synth.api.solving import synthesize
 from synth.cli import options
 from synth.cli.figures import schedule_report
 from synth.cli.output import Report, note
+from synth.cli.verdicts import verdict_data, verdict_rows
+from synth.gpu.targets import target_named
 from synth.io.units import format_time
+from synth.model.hardware.fabric import Fabric
 from synth.schedule.gap import format_gap, gap_percent
-from synth.solve.options import Progress
+from synth.solve.budget import allowance
+from synth.solve.options import Outcome, Progress
 
 _ENDINGS = {
     "gap": "once it was within --gap of the lower bound",
@@ -27,6 +32,8 @@ _ENDINGS = {
     "algorithm": "at once: --algorithm needs no search",
     "interrupt": "interrupted: this is the best so far",
 }
+# Of the time limit, this much is kept back to export the schedule for its verdict.
+_EXPORT_SHARE, _EXPORT_SECONDS, _MOST_RANKS_EXPORTED = 0.15, 4.0, 64
 _LOG_INTERVAL = 1.0  # seconds between lines about one stage
 
 
@@ -52,6 +59,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> Report:
     options.check_output(arguments.output, arguments.hardware, arguments.sketch, arguments.collective, arguments.counts)
+    limit = arguments.time_limit
     if arguments.time_limit > 0:
         arguments.time_limit = max(arguments.time_limit - (clock.now() - arguments.began), 0.0)
     with closing(ProgressPrinter()) as printer:
@@ -59,10 +67,15 @@ def execute(arguments: Namespace) -> Report:
             load_hardware(arguments.hardware, faults=arguments.fault),
             options.keywords(synthesize, arguments),
         )
+        if fabric.profile and not arguments.target and fabric.rank_count <= _MOST_RANKS_EXPORTED:
+            given["time_limit"] -= min(_EXPORT_SHARE * given["time_limit"], _EXPORT_SECONDS)
         outcome = synthesize(fabric, arguments.collective, arguments.size, **given, on_progress=printer)
     with interrupts.deferred(Event()):
         save(outcome.schedule, arguments.output)
-    elapsed, rows = clock.now() - arguments.began, {}
+    verdict = None if outcome.interrupted else _verdict(fabric, outcome, arguments, limit)
+    elapsed, rows, first_rows = clock.now() - arguments.began, {}, verdict_rows(verdict)
+    if verdict and not verdict.wins and not arguments.target and fabric.rank_count <= MOST_RANKS:
+        first_rows["for GPUs"] = "pass --target, so that the search minimises expected time and not link time"
     if outcome.ring_time and outcome.schedule.time:
         ratio = outcome.ring_time / outcome.schedule.time
         ring = f"{format_time(outcome.ring_time)} of link time, {ratio:.2f} times as long"
@@ -78,6 +91,9 @@ def execute(arguments: Namespace) -> Report:
         rows["skipped"] = "; ".join(f"{', '.join(stages)} ({reason})" for reason, stages in by_reason)
     rows["saved"] = f"{arguments.output}, after {elapsed:.1f} s"
     data = {
+        "expected_time": verdict and verdict.expected_time,
+        "stock_time": verdict and verdict.stock_time,
+        "verdict": verdict_data(verdict),
         "ring_time": outcome.ring_time,
         "stage_times": dict(outcome.stage_times),
         "interrupted": outcome.interrupted,
@@ -86,7 +102,13 @@ def execute(arguments: Namespace) -> Report:
         "wall_time": elapsed,
         "output": arguments.output,
     }
-    return schedule_report(outcome.schedule, data, rows)
+    return schedule_report(outcome.schedule, data, rows, first_rows)
+
+
+def _verdict(fabric: Fabric, outcome: Outcome, arguments: Namespace, limit: float) -> Verdict | None:
+    if outcome.expected_time:
+        return judged(fabric, outcome.schedule.collective, target_named(arguments.target), outcome.expected_time)
+    return judge_export(outcome.schedule, allowance(limit) - (clock.now() - arguments.began))
 
 
 class ProgressPrinter:

@@ -7,10 +7,15 @@ from synth.analysis.what_if.findings import NOISE, RANK_LOST, ROOT_LOST, SOLVED,
 from synth.api.analysing import what_if
 from synth.cli import options
 from synth.cli.output import Report, note
+from synth.cli.verdicts import shown
 from synth.io.units import format_size, format_time, parse_size
 from synth.io.wording import columns
 
 _SCHEDULES = {"old": "old schedule", "ring": "single ring", "multi_ring": "multi-ring", "fresh": "new schedule"}
+_EXPECTED_KEY = (
+    "These times are not measured, and no measured machine had a fault. Each plan is from a brief search, and is\n"
+    "advised only where it gains more than the predictions' usual error."
+)
 _KEY = (
     "Percentages are changes from the first row. The old schedule is the first row's, kept as it is; the new one is\n"
     "solved for the changed hardware. A change is proven if the lower bounds show that the best possible time moves.\n"
@@ -53,7 +58,7 @@ def _text(study: WhatIf, arguments: Namespace) -> str:
     times = [getattr(start, name) for name in (*_SCHEDULES, "bound")]
     rows = [
         ["", "such parts", *_SCHEDULES.values(), "lower bound", ""],
-        ["no change", "", *("-" if time is None else format_time(time) for time in times), ""],
+        ["no change", "", *map(shown, times), ""],
     ]
     lost = [row for row in study.faults if row.status in (RANK_LOST, ROOT_LOST)]
     by = f" ({_SCHEDULES[arguments.by.replace('-', '_')]})" * (arguments.by != "fresh")
@@ -65,8 +70,19 @@ def _text(study: WhatIf, arguments: Namespace) -> str:
     for title, members in sections.items():
         rows += [[""] * 8, [title, *[""] * 7], *(_cells(row, start) for row in members)]
     size = format_size(parse_size(arguments.size))
-    title = f"{arguments.collective} of {size} on {', '.join([arguments.hardware, *arguments.fault])}: link times"
-    return "\n".join([columns(title, rows, "<>>>>>><"), "", _KEY, *_advice(study)])
+    title = f"{arguments.collective} of {size} on {', '.join([arguments.hardware, *arguments.fault])}"
+    link_times = columns(f"{title}: link times", rows, "<>>>>>><")
+    return "\n".join([*_expected(study, title), link_times, "", _KEY, *_advice(study)])
+
+
+def _expected(study: WhatIf, title: str) -> list[str]:
+    rows = [
+        ["no change" if row is study.start else row.change, shown(row.expected), shown(row.stock), row.advice]
+        for row in study.rows
+        if row.advice
+    ]
+    heading = ["", "synth's plan", "stock library", "verdict"]
+    return [columns(f"{title}: expected times", [heading, *rows], "<>><"), _EXPECTED_KEY, ""] if rows else []
 
 
 def _cells(row: ChangeRow, start: ChangeRow) -> list[str]:
@@ -80,8 +96,7 @@ def _cells(row: ChangeRow, start: ChangeRow) -> list[str]:
     if verdict == SOLVED:
         differs = abs((row.fresh or 0) / (start.fresh or 1) - 1) > NOISE
         verdict = "proven" if row.proven else "unproven" * differs
-    bound = "-" if row.bound is None else format_time(row.bound)
-    return [f"  {row.change}", f"{row.alike:,}", *map(cell, _SCHEDULES), bound, verdict]
+    return [f"  {row.change}", f"{row.alike:,}", *map(cell, _SCHEDULES), shown(row.bound), verdict]
 
 
 def _advice(study: WhatIf) -> list[str]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,25 @@ class Workload:
     def hold(self, until: float) -> None:
         """Wait for so many seconds from the start."""
         self._steps += HOLD, round(until * 1e9)
+
+    def on_each(self, groups: Sequence[Sequence[int]]) -> Workload:
+        """A copy for each group of ranks, side by side."""
+        whole, kinds, counters = Workload(), list(self.kinds), list(self.counters)
+        steps = list(zip(self._steps[::2], self._steps[1::2], strict=True))
+        for number, ranks in enumerate(groups):
+            whole.first_values |= {(number, counter): value for counter, value in self.first_values.items()}
+            for rank, (first, end) in zip(self.thread_ranks, pairwise([*self.thread_starts, len(steps)]), strict=True):
+                whole.begin_thread(ranks[rank])
+                for action, subject in steps[first:end]:
+                    if action == MOVE:
+                        work = kinds[subject]
+                        sources, targets = (tuple(ranks[each] for each in side) for side in work[1:3])
+                        whole.move(work._replace(rank=ranks[work.rank], sources=sources, targets=targets))
+                    elif action == HOLD:
+                        whole._steps += action, subject
+                    else:
+                        (whole.signal if action == SIGNAL else whole.wait)((number, counters[subject]))
+        return whole
 
     @cached_property
     def steps(self) -> Steps:

@@ -172,7 +172,9 @@ class _Chooser:
         if not self._schedule.fabric.profile:
             return
         # With more instances than fit as it is, XML may still be fast once its blocks are shared.
-        most = min((1 + (self._target.format == "msccl")) * self._most_blocks / exported.blocks, self._chunk / _LEAST_PART)
+        most = min(
+            (1 + (self._target.format == "msccl")) * self._most_blocks / exported.blocks, self._chunk / _LEAST_PART
+        )
         counts = [count for count in _INSTANCES if count <= max(most, 1)]
         for protocol in protocols:
             before = math.inf

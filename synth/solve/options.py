@@ -78,3 +78,4 @@ class Outcome:
     interrupted: bool
     stopped_by: str = "gap"  # or proof, time limit, work limit, no gain, algorithm or interrupt
     skipped: Mapping[str, str] = field(default_factory=dict)  # by stage, why it did not run in full
+    expected_time: float | None = None  # of the default export, given a target and a profile

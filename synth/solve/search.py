@@ -80,10 +80,13 @@ def synthesize(
             stopped_by = _why_stopped(pool)
             made_with = {"version": synth_version(), "seed": options.seed, "work_limit": options.work_limit}
             made_with |= {"gap": options.gap, "stopped_by": stopped_by}
-            check(schedule := replace(pool.schedule_of(*pool.choice()[1:]), fabric=fabric, made_with=made_with))
+            score, candidate, found_by = pool.choice()
+            check(schedule := replace(pool.schedule_of(candidate, found_by), fabric=fabric, made_with=made_with))
     if stopped_by == "time limit" and budget.counts_work:
         _log.warning("the time limit, not the work limit, ended the search, so it may not repeat: raise --time-limit")
-    return Outcome(schedule, pool.ring_time, times, budget.interrupted, stopped_by, pool.skipped)
+    ring_time = None if pool.stated else pool.ring_time
+    expected_time = score if options.objective and options.objective.planned_on else None
+    return Outcome(schedule, ring_time, times, budget.interrupted, stopped_by, pool.skipped, expected_time)
 
 
 def bound_within(setting: Setting, budget: float) -> Bound:

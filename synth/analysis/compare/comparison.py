@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
+from synth.analysis.prediction.verdict import Verdict
 from synth.analysis.solves import RINGS
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
@@ -43,6 +44,7 @@ class SizeRow:
     cut_short: tuple[str, ...] = ()  # baselines whose time ran out before all their variants were tried
     untimed: tuple[str, ...] = ()  # baselines for which no time was left
     search_time: float | None = None  # what the search gave, if a baseline beat it and so stands as ours
+    verdict: Verdict | None = None  # on a model with a profile
 
     @property
     def best_time(self) -> float | None:

@@ -10,13 +10,15 @@ from synth import clock
 from synth.analysis.compare.baselines import survey_baselines
 from synth.analysis.compare.comparison import Comparison, FileTime, SizeRow
 from synth.analysis.compare.user_files import UserFile, read_user_file
+from synth.analysis.prediction.searched import judge_search
+from synth.analysis.prediction.verdict import judged, usual_target
 from synth.analysis.solves import finished
 from synth.analysis.workers import Workers
 from synth.errors import InputError
 from synth.gpu import files
 from synth.gpu.choice import write_fastest
 from synth.gpu.objective import as_seen_by, fitting, objective_for
-from synth.gpu.targets import ExportOptions, Target
+from synth.gpu.targets import ExportOptions, Target, export_options
 from synth.io.units import format_size, format_time
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
@@ -25,7 +27,7 @@ from synth.schedule.occupancy import SLACK
 from synth.schedule.schedule import Schedule
 from synth.solve import search
 from synth.solve.budget import Budget
-from synth.solve.options import Options
+from synth.solve.options import Options, Outcome
 from synth.solve.problem.setting import Setting
 from synth.verify.schedule import verify_once
 
@@ -77,7 +79,7 @@ class _Question:
         if target:
             target.check_collective(collective.name)
             fabric = as_seen_by(target, fabric, collective.name)
-            options = replace(options, objective=objective_for(target, ExportOptions(), fabric))
+            options = replace(options, objective=objective_for(target, export_options(False, None, None), fabric))
         return cls(hardware, Setting.prepare(fabric, collective, rules, options.chunks, bool(target)), options, target)
 
     def at(self, size: int) -> _Question:
@@ -86,14 +88,24 @@ class _Question:
     def within(self, seconds: float) -> Options:
         return replace(self.options, time_limit=seconds)
 
-    def solve(self, seconds: float) -> Schedule:
+    def solve(self, seconds: float) -> Outcome:
         fabric, collective, rules = self.setting.fabric, self.setting.collective, self.setting.rules
-        return finished(search.synthesize(fabric, collective, rules, self.within(seconds), None, verify_once))
+        finished(outcome := search.synthesize(fabric, collective, rules, self.within(seconds), None, verify_once))
+        return outcome
 
 
 def _row(question: _Question, solve: bool, user_files: Sequence[UserFile], notes: list[str]) -> SizeRow:
-    setting, limit, began = question.setting, question.options.time_limit, clock.now()
-    size = setting.collective.size
+    setting, hardware, verdict, began = question.setting, question.hardware, None, clock.now()
+    if solve and not question.target:
+        verdict = judge_search(hardware, setting.collective, setting.rules, question.options)
+    elif hardware.profile and not solve:
+        runtime = question.target or usual_target(hardware, setting.collective.name)
+        verdict = judged(hardware, setting.collective, runtime, None, "--no-solve makes no plan")
+    size, limit, began = (
+        setting.collective.size,
+        max(question.options.time_limit + began - clock.now(), 0.0),
+        clock.now(),
+    )
     if any(file.runtime for file in user_files):  # an export to set against them takes the other half
         limit /= 2
     options, target = question.within(limit / 2 if solve else limit), question.target
@@ -101,8 +113,10 @@ def _row(question: _Question, solve: bool, user_files: Sequence[UserFile], notes
     survey = survey_baselines(setting, replace(options, objective=fits))
     leader, search_time = survey.best, None
     if solve:
-        leader = question.solve(max(limit - (clock.now() - began), 0.0))
-        bound = leader.bound
+        outcome = question.solve(max(limit - (clock.now() - began), 0.0))
+        leader, bound = outcome.schedule, outcome.schedule.bound
+        if target and outcome.expected_time:
+            verdict = judged(hardware, setting.collective, target, outcome.expected_time)
         if survey.best and survey.best.time < leader.time * (1 - SLACK):
             leader, search_time = survey.best, leader.time
             verify_once(leader)
@@ -122,7 +136,7 @@ def _row(question: _Question, solve: bool, user_files: Sequence[UserFile], notes
         timed[file.name] = FileTime(time, file.runtime is not None, references[file.runtime])
     ours, found_by = (leader.time, leader.stage) if solve and leader else (None, None)
     cut_short, untimed = tuple(survey.cut_short), tuple(survey.untimed)
-    return SizeRow(size, bound.seconds, ours, found_by, survey.times, timed, cut_short, untimed, search_time)
+    return SizeRow(size, bound.seconds, ours, found_by, survey.times, timed, cut_short, untimed, search_time, verdict)
 
 
 def _simulated(question: _Question, target: Target, leader: Schedule | None, solve: bool) -> float:
@@ -139,7 +153,11 @@ def _simulated(question: _Question, target: Target, leader: Schedule | None, sol
     if question.target == target:
         return timed(leader)
     its = _Question.of(question.hardware, setting.collective, setting.rules, question.options, target)
-    chosen = its.solve(seconds) if solve else survey_baselines(its.setting, its.within(seconds), only_best=True).best
+    chosen = (
+        its.solve(seconds).schedule
+        if solve
+        else survey_baselines(its.setting, its.within(seconds), only_best=True).best
+    )
     time = timed(chosen)
     if leader and leader.time < time and leader.transfer_count <= _MOST_TRANSFERS_EXPORTED:
         with suppress(InputError):  # it was not chosen to fit

@@ -12,6 +12,7 @@ from synth.analysis.explain.explanation import explanation_of
 from synth.analysis.explain.tables import tables
 from synth.analysis.pictures.fabric import LOAD_COLOURS, caption, draw
 from synth.analysis.pictures.placement import Placement, place
+from synth.analysis.prediction.verdict import judge_export
 from synth.analysis.report.journeys import journeys
 from synth.analysis.report.markup import card, embedded_json, paragraph, table
 from synth.analysis.report.sizes import across_sizes
@@ -23,6 +24,7 @@ from synth.schedule.gap import bound_scope, format_gap, gap_percent
 from synth.schedule.schedule import Schedule
 
 VERSION = 1
+_EXPORT_SECONDS = 3.0
 
 
 def report_page(schedule: Schedule) -> str:
@@ -51,13 +53,13 @@ def _asset(name: str) -> str:
 def _facts(schedule: Schedule) -> str:
     counts = {"rank": schedule.fabric.rank_count, "chunk": schedule.chunk_count, "transfer": schedule.transfer_count}
     sizes = ", ".join(counted(count, noun) for noun, count in counts.items())
-    times = "Times are link times: worked out from the model's links, and not measured."
+    times = "No time here is measured. Unless marked as expected, they are link times, from the model's links alone."
     return f"{sizes}. Found by {schedule.stage}, and verified. {times}"
 
 
 def _cards(schedule: Schedule) -> str:
     time, bound = schedule.time, schedule.bound
-    cards = [card("Link time", format_time(time), "not measured")]
+    cards = [*_verdict_cards(schedule), card("Link time", format_time(time), "not measured")]
     if time:
         rate = schedule.collective.size / time
         bus = format_rate(rate * bus_factor(schedule.collective))
@@ -68,6 +70,13 @@ def _cards(schedule: Schedule) -> str:
     elif gap:
         cards.append(card("Gap", format_gap(gap), f"{format_time(time - bound.seconds)} above the bound"))
     return "".join(cards)
+
+
+def _verdict_cards(schedule: Schedule) -> list[str]:
+    if not (verdict := judge_export(schedule, _EXPORT_SECONDS)):
+        return []
+    own = verdict.expected_time and format_time(verdict.expected_time)
+    return [card("Expected time", own or "unknown", verdict.times), card("Verdict", verdict.advice, verdict.reason)]
 
 
 def _replay(schedule: Schedule, placed: Placement) -> dict[str, object]:

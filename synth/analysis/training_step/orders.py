@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from synth.analysis.prediction.searched import judge_groups, link_options
+from synth.analysis.prediction.verdict import Verdict
 from synth.analysis.solves import RINGS, general_bound, paced, solve_beside
 from synth.analysis.training_step.schema import AxisCall, MeshAxis
 from synth.io.units import format_size
@@ -28,6 +30,7 @@ class CallTime:
     time: float
     ring_time: float
     bound: float
+    verdict: Verdict | None = None  # on a model with a profile
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Order:
     ring_time: float
     bound: float
     calls: tuple[CallTime, ...]
+    expected_time: float | None = None  # with each call made as its verdict advises
+    stock_time: float | None = None  # expected too
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ def _jobs(order: Sequence[MeshAxis]) -> list[tuple[MeshAxis, AxisCall, _GroupCal
     ]
 
 
-def _cost(fabric: Fabric, job: _GroupCall, options: Options) -> tuple[bool, float, float, float]:
+def _cost(fabric: Fabric, job: _GroupCall, options: Options) -> tuple[bool, float, float, float, Verdict | None]:
     groups = np.arange(fabric.rank_count).reshape(-1, job.members, job.stride).swapaxes(1, 2).reshape(-1, job.members)
     traffic: dict[str, Any] = {"collective": job.collective}
     if job.collective == "permute":
@@ -97,14 +102,23 @@ def _cost(fabric: Fabric, job: _GroupCall, options: Options) -> tuple[bool, floa
         traffic["groups"] = groups.tolist()
     # For these two, libraries send directly.
     algorithms = ("pairwise",) if job.collective in ("alltoall", "permute") else RINGS
-    schedule, baselines = solve_beside(algorithms, fabric, load_traffic(traffic, fabric, job.size), options)
+    wanted = load_traffic(traffic, fabric, job.size)
+    schedule, baselines = solve_beside(algorithms, fabric, wanted, link_options(fabric, options))
+    verdict = judge_groups(fabric, wanted, job.collective, groups, options)
     ring_time, hosts = min(filter(None, baselines.values()), default=schedule.time), fabric.host_of[groups]
     inside = bool(((hosts == hosts[:, :1]) & (hosts != NO_HOST)).all())
-    return inside, min(schedule.time, ring_time), ring_time, general_bound(schedule)
+    return inside, min(schedule.time, ring_time), ring_time, general_bound(schedule), verdict
 
 
 def _order(axes: Sequence[MeshAxis], calls: Sequence[CallTime]) -> Order:
     def total(figure: str) -> float:
         return math.fsum(call.count * getattr(call, figure) for call in calls)
 
-    return Order(tuple(axis.name for axis in axes), total("time"), total("ring_time"), total("bound"), tuple(calls))
+    def expected(figure: str) -> float | None:
+        times = [call.count * (getattr(call.verdict, figure, None) or 0.0) for call in calls]
+        return math.fsum(times) if all(times) else None
+
+    return Order(
+        tuple(axis.name for axis in axes), total("time"), total("ring_time"), total("bound"), tuple(calls),
+        expected("best_time"), expected("stock_time"),
+    )  # fmt: skip

@@ -32,6 +32,9 @@ class ChangeRow:
     fresh: float | None = None
     bound: float | None = None
     proven: bool = False  # the best possible time differs from the starting point's by more than the noise
+    expected: float | None = None  # the expected time of a plan for the changed hardware, on a model with a profile
+    stock: float | None = None  # and that of the stock library
+    advice: str = ""
 
 
 @dataclass(frozen=True)
@@ -97,4 +100,5 @@ def _row_of(cells: dict[str, str]) -> ChangeRow:
     if status == SOLVED and (not fresh or bound is None):
         raise ValueError("it is solved but lacks `fresh` or `bound`")
     labels = cells["change"], cells["action"], cells["part"], count_in(cells, "alike"), status
-    return ChangeRow(*labels, old, ring, rings, fresh, bound)
+    expected, stock = (seconds_in(cells, name) if name in cells else None for name in ("expected", "stock"))
+    return ChangeRow(*labels, old, ring, rings, fresh, bound, False, expected, stock, cells.get("advice", ""))

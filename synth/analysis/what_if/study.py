@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from synth.analysis.prediction.searched import judge_search, link_options
 from synth.analysis.solves import RINGS, Solved, general_bound, is_cut_apart, solve_beside
 from synth.analysis.what_if import findings
 from synth.analysis.what_if.changes import Change
@@ -76,7 +77,7 @@ class Study:
 
     def first_rows(self) -> dict[str, ChangeRow]:
         """Every row's `old` is filled now, so that all speak of one schedule however often the study is resumed."""
-        old = solve_beside(RINGS, self.fabric, self.collective, self.options)
+        old = solve_beside(RINGS, self.fabric, self.collective, link_options(self.fabric, self.options))
         own, *times = times_on(old.schedule, [self.fabric, *(change.fabric for change in self.changes)]).tolist()
         start = ChangeRow(_START, "start", "", 1, SOLVED, own)
         rows = {_START: self._with_times(start, old)}
@@ -95,7 +96,7 @@ class Study:
         if is_cut_apart(fabric, wanted):
             return replace(row, status=CUT_APART), None
         same = fabric.rank_count == self.fabric.rank_count
-        fresh = solve_beside(RINGS, fabric, wanted, self.options)
+        fresh = solve_beside(RINGS, fabric, wanted, link_options(fabric, self.options))
         undone = float(times_on(fresh.schedule, [self.fabric])[0]) if same else None
         return self._with_times(replace(row, status=SOLVED if same else RANK_LOST), fresh), undone
 
@@ -103,6 +104,8 @@ class Study:
         fresh, ring = solved.schedule, solved.baselines["ring"]
         rings = _least(*solved.baselines.values())  # a library runs one ring where several gain nothing
         best = _least(fresh.time, row.old, rings)
+        if verdict := judge_search(fresh.fabric, fresh.collective, Rules(), self.options):
+            row = replace(row, expected=verdict.expected_time, stock=verdict.stock_time, advice=verdict.advice)
         return replace(row, ring=ring, multi_ring=rings, fresh=best, bound=general_bound(fresh))
 
     def ranked(self, rows: dict[str, ChangeRow]) -> WhatIf:

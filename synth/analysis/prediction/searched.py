@@ -1,0 +1,82 @@
+"""A study's verdict. Its schedules are chosen for link time, so a brief search finds the plan that GPUs would run."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from synth.analysis.prediction.verdict import Verdict, judged, usual_target
+from synth.analysis.solves import finished
+from synth.arrays import IntMatrix
+from synth.cost.costs import costs_for
+from synth.cost.simulation import Simulation
+from synth.errors import InputError
+from synth.gpu.choice import chunk_bytes, write_fastest
+from synth.gpu.objective import as_seen_by, objective_for
+from synth.gpu.targets import Target, export_options
+from synth.model.collective.collective import Collective
+from synth.model.collective.standard import standard
+from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.faults import apply_faults
+from synth.model.routes import plain_routes
+from synth.model.sketch.rules import Rules
+from synth.solve import search
+from synth.solve.options import Options, Outcome
+from synth.solve.problem.problem import least_hops
+
+SHARE = 0.5  # of a solve's time limit
+_WORK = 6.0  # times its work limit, since scoring a plan costs far more than timing a schedule
+_GAP = 30.0  # percent over the bound at real rates, which the best plans seldom come much nearer to
+_MOST_HOPS, _SECONDS_PER_HOP = 8192, 1e-3
+
+
+def link_options(fabric: Fabric, options: Options) -> Options:
+    """With the part of the time limit that the verdict leaves."""
+    return replace(options, time_limit=options.time_limit * (1 - SHARE)) if fabric.profile else options
+
+
+def judge_search(fabric: Fabric, collective: Collective, rules: Rules, options: Options) -> Verdict | None:
+    """None with no profile."""
+    if not fabric.profile or not search.moves_data(collective):
+        return None
+    target = usual_target(fabric, collective.name)
+    try:
+        return judged(fabric, collective, target, _search(fabric, collective, rules, target, options).expected_time)
+    except InputError as error:
+        return judged(fabric, collective, target, None, str(error))
+
+
+def judge_groups(fabric: Fabric, traffic: Collective, name: str, groups: IntMatrix, options: Options) -> Verdict | None:
+    """All groups run the collective `name` at once, with the plan of the group whose links are slowest."""
+    if not fabric.profile:
+        return None
+    target = usual_target(fabric, name)
+    rate = np.bincount(fabric.link_src, fabric.bandwidth, fabric.node_count)
+    slowest = groups[rate[groups].sum(axis=1).argmin()]
+    try:
+        target.check_collective(name)
+        own = apply_faults(fabric, [("a group", f"keep {','.join(map(str, slowest))}")])
+        schedule = _search(own, standard(name, len(slowest), traffic.size), Rules(), target, options).schedule
+        exported = write_fastest(schedule, target, export_options(False, None, None)).exported
+        instances, protocol = exported.options.instances, exported.options.protocol
+        workload, rounds = exported.workload(traffic.size, instances, protocol)
+        simulation = Simulation(workload.on_each(groups.tolist()), fabric, plain_routes(fabric))
+    except InputError as error:
+        return judged(fabric, traffic, target, None, str(error))
+    chunk, costs = chunk_bytes(schedule, traffic.size), costs_for(fabric.profile, target.format, protocol)
+    return judged(fabric, traffic, target, simulation.time(chunk, costs, instances=instances, rounds=rounds))
+
+
+def _search(fabric: Fabric, collective: Collective, rules: Rules, target: Target, options: Options) -> Outcome:
+    target.check_collective(collective.name)
+    seconds, hops = SHARE * options.time_limit, max(least_hops(collective), 16 * collective.rank_count)
+    if hops > min(_MOST_HOPS, seconds / _SECONDS_PER_HOP):
+        raise InputError("a plan of this size takes too long to find here: run `synth solve` with --target")
+    seen = as_seen_by(target, fabric, collective.name)
+    brief = replace(
+        options, time_limit=seconds, work_limit=options.work_limit and _WORK * options.work_limit, gap=_GAP,
+        objective=objective_for(target, export_options(False, None, None), seen),
+    )  # fmt: skip
+    finished(outcome := search.synthesize(seen, collective, rules, brief))
+    return outcome

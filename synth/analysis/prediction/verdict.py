@@ -1,0 +1,115 @@
+"""Whether a plan is expected to beat the stock library, by more than the error of the two predictions."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from synth.cost.costs import profile_of
+from synth.cost.links import NVLINK, link_kinds
+from synth.cost.nccl.stock import library_name, stock_times
+from synth.cost.validation import plan_validation, stock_validation
+from synth.errors import InputError
+from synth.gpu.choice import seconds_to_choose, write_fastest
+from synth.gpu.targets import TARGETS, Target, export_options
+from synth.io.units import format_time
+from synth.model.collective.collective import Collective
+from synth.model.hardware.fabric import Fabric
+from synth.schedule.schedule import Schedule
+
+MOST_RANKS = 1024  # as many as MSCCL XML can have
+_FIRST_WITH_NVLS = 90
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Times are expected ones."""
+
+    library: str  # NCCL or RCCL
+    stock_time: float | None
+    expected_time: float | None  # of synth's plan
+    target: str | None  # the runtime that would run it
+    margin: float  # the share by which the two predictions, taken together, are off at the median
+    outside: tuple[str, ...]  # why they may be off by more
+    missing: str = ""  # why there is no such time
+
+    @property
+    def speedup(self) -> float | None:
+        return self.stock_time / self.expected_time if self.stock_time and self.expected_time else None
+
+    @property
+    def wins(self) -> bool:
+        return (self.speedup or 0.0) > 1 + self.margin
+
+    @property
+    def best_time(self) -> float | None:
+        """Of whichever the advice is to use."""
+        return self.expected_time if self.wins or self.stock_time is None else self.stock_time
+
+    @property
+    def advice(self) -> str:
+        if self.speedup is None:
+            return "no verdict"
+        return f"use synth's plan, {self.speedup:.2f}x as fast" if self.wins else f"keep {self.library}"
+
+    @property
+    def reason(self) -> str:
+        if self.speedup is None:
+            return self.missing
+        if self.wins:
+            return f"the gain is above the predictions' usual error of {self.margin:.0%}"
+        if self.speedup < 1:
+            return f"synth's plan takes {1 / self.speedup:.2f} times as long"
+        return f"a gain of {self.speedup - 1:.0%} is within the predictions' usual error of {self.margin:.0%}"
+
+    @property
+    def times(self) -> str:
+        ours = f"on {TARGETS[self.target].runtime}" if self.target else ""
+        both = (self.expected_time, ours), (self.stock_time, f"for stock {self.library}")
+        return ", and ".join(f"{format_time(time)} {whose}" for time, whose in both if time) or "none"
+
+
+def judged(fabric: Fabric, collective: Collective, target: Target, time: float | None, missing: str = "") -> Verdict:
+    """`time` is a plan's expected time, or else `missing` says why there is none. The fabric has a profile."""
+    library, stock_time = library_name(profile_of(fabric)), None
+    if fabric.rank_count > MOST_RANKS:
+        missing = f"above {MOST_RANKS:,} ranks only `synth predict` works out expected times"
+        return Verdict(library, None, None, None, 0.0, (), missing)
+    try:
+        stock_time = stock_times(fabric, collective, [collective.size])[0].time
+    except InputError as error:
+        missing = f"stock {library} has no time: {error}"
+    ours, stock = plan_validation(fabric, target.format), stock_validation(fabric, collective)
+    margin, outside = math.hypot(ours.median_error, stock.median_error), dict.fromkeys(ours.outside + stock.outside)
+    return Verdict(library, stock_time, time, target.name if time else None, margin, tuple(outside), missing)
+
+
+def usual_target(fabric: Fabric, collective: str) -> Target:
+    """MSCCL++ is the one that is still maintained."""
+    other = "rccl" if profile_of(fabric).is_amd else "msccl"
+    return TARGETS["mscclpp" if collective in TARGETS["mscclpp"].collectives else other]
+
+
+def judge_export(schedule: Schedule, seconds: float) -> Verdict | None:
+    """Of a schedule's default export, if that takes at most so long. None with no profile, or with nothing to send."""
+    fabric, collective = schedule.fabric, schedule.collective
+    if not fabric.profile or not schedule.time:
+        return None
+    target, time = usual_target(fabric, collective.name), None
+    missing = "there was no time to export the schedule, which `synth predict` does"
+    try:
+        if seconds_to_choose(schedule) <= seconds:
+            time, missing = write_fastest(schedule, target, export_options(False, None, None)).time, ""
+    except InputError as error:
+        missing = str(error)
+    return judged(with_nvls(fabric), collective, target, time, missing)
+
+
+def with_nvls(fabric: Fabric) -> Fabric:
+    """A schedule for a target has a model without the NVLS that the target cannot use, though NCCL can."""
+    if (profile := profile_of(fabric)).is_amd or profile.generation < _FIRST_WITH_NVLS:
+        return fabric
+    able = np.isin(np.arange(fabric.node_count), fabric.link_dst[link_kinds(fabric) == NVLINK])
+    return replace(fabric, can_reduce=fabric.can_reduce | able, can_multicast=fabric.can_multicast | able)
