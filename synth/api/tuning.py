@@ -1,28 +1,37 @@
 """Solves for a range of sizes."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from synth.analysis.solves import finished
-from synth.analysis.tuning.sweep import STEP, Sweep, TunedPlan
+from synth.analysis.training_step.schema import load_axes
+from synth.analysis.tuning.deployment import write_deployment, write_subject
+from synth.analysis.tuning.subjects import Subject, subjects_of_step
+from synth.analysis.tuning.sweep import STEP, Sweep, TunedPlan, claim_parent
 from synth.analysis.tuning.target_sweep import TargetSweep
 from synth.analysis.workers import Workers
 from synth.api.hardware import Hardware, load_hardware
 from synth.api.solving import synthesize
-from synth.gpu.targets import export_options, target_named
-from synth.io.arguments import amount, optional, refuse_budgets
+from synth.errors import InputError
+from synth.gpu.msccl.runtimes import is_classic
+from synth.gpu.objective import as_seen_by
+from synth.gpu.targets import Target, export_options, target_named
+from synth.io.arguments import amount, optional, refuse_budgets, unused
+from synth.io.shipped import names_a_file
 from synth.io.units import parse_size, size_ladder
-from synth.model.collective.standard import standard
+from synth.model.collective.standard import NAMES, canonical_name, standard
 from synth.schedule.schedule import Schedule
 from synth.solve.budget import Budget
 
 
 def tune(
     hardware: Hardware,
-    collective: str,
+    collective: str | Path | Sequence[str] | Mapping[str, Any],
     folder: str | Path,
     *,
     target: str | None = None,
@@ -39,32 +48,70 @@ def tune(
     executor: Executor | str | None = None,
 ) -> tuple[TunedPlan, ...]:
     """Write plans for all sizes up to `max_size`, for `target` or else the communicator. Solved sizes are kept."""
-    fabric, smallest, largest = load_hardware(hardware), parse_size(min_size), parse_size(max_size)
-    name = standard(collective, fabric.rank_count, 1).name
-    sizes = size_ladder(smallest, largest, STEP)
-    budget = Budget(amount("the time limit", time_limit) * len(sizes))
+    fabric, top, runtime = load_hardware(hardware), Path(folder), None if target is None else target_named(target)
+    if runtime is None:
+        refuse_budgets(in_place, max_blocks, max_scratch)
+        fabric = fabric.without_in_network()  # no process stands for a switch
+    subjects = _subjects(fabric, collective, runtime, min_size, max_size)
+    waiting = [(subject.label, size) for subject in subjects for size in subject.sizes]
+    budget = Budget(amount("the time limit", time_limit) * len(waiting))
+    pool, options = (
+        Workers(executor, optional("the number of workers", workers, 1)),
+        export_options(in_place, max_blocks, max_scratch),
+    )
 
     def announce(activity: str, seconds: float) -> None:
         logging.getLogger(__name__).info(activity)
         budget.needs(seconds, f"for {activity}")
 
-    def job_for(size: int) -> Callable[[], Schedule]:
+    def job_for(subject: Subject, size: int) -> Callable[[], Schedule]:
         if on_size:
             on_size(size)
         # A target's plans take about as long to write and check as to find.
-        seconds = min(time_limit, budget.seconds_left / (len(sizes) - sizes.index(size))) * (0.6 if target else 1)
+        share = budget.seconds_left / (len(waiting) - waiting.index((subject.label, size)))
+        seconds = min(time_limit, share) * (0.6 if target else 1)
         return lambda: finished(synthesize(
-            fabric, name, size, time_limit=seconds, target=target, in_place=in_place, max_blocks=max_blocks,
-            max_scratch=max_scratch, work_limit=work_limit, seed=seed, workers=workers,
+            subject.fabric, subject.collective, size, time_limit=seconds, target=target, in_place=in_place,
+            max_blocks=max_blocks, max_scratch=max_scratch, work_limit=work_limit, seed=seed, workers=workers,
         ))  # fmt: skip
 
-    pool = Workers(executor, optional("the number of workers", workers, 1))
-    solve = partial(pool.run, job_for=job_for, budget=budget, noun="sizes")
+    alone, sweeps = len(subjects) == 1 and not subjects[0].axis and not any(top.glob("*/table.json")), []
+    for subject in subjects:
+        solve = partial(pool.run, job_for=partial(job_for, subject), budget=budget, noun="sizes")
+        common = subject, solve, top if alone else top / subject.label, announce
+        sweeps.append(TargetSweep(*common, runtime, options, top) if runtime else Sweep(*common))
+    if not alone:
+        claim_parent(top, {"target": runtime.name, "in_place": in_place} if runtime else {"target": None})
+    for sweep in sweeps:
+        sweep.claim_folder()
+    plans: list[TunedPlan] = []
+    for sweep in sweeps:
+        own = sweep.run()
+        if runtime:
+            write_subject(sweep.folder, sweep.subject, own)
+            write_deployment(top, fabric, runtime)
+        plans += own if alone or runtime else [replace(each, file=f"{sweep.subject.label}/{each.file}") for each in own]
+    return tuple(plans)
 
-    if target is None:
-        refuse_budgets(in_place, max_blocks, max_scratch)
-        fabric = fabric.without_in_network()  # no process stands for a switch
-        return Sweep(fabric, name, smallest, largest, solve, Path(folder), announce).run()
-    runtime, options = target_named(target), export_options(in_place, max_blocks, max_scratch)
-    runtime.check_collective(name)
-    return TargetSweep(fabric, name, smallest, largest, solve, Path(folder), announce, runtime, options).run()
+
+def _subjects(
+    fabric: Fabric, wanted: str | Path | Sequence[str] | Mapping[str, Any], target: Target | None,
+    min_size: int | str, max_size: int | str,
+) -> list[Subject]:  # fmt: skip
+    sizes = size_ladder(parse_size(min_size), parse_size(max_size), STEP)
+    is_file = isinstance(wanted, str) and canonical_name(wanted) not in NAMES and names_a_file(wanted)
+    if isinstance(wanted, Path | Mapping) or (isinstance(wanted, str) and is_file):
+        if target is None:
+            raise InputError("a training step is tuned for a GPU runtime: pass --target, or name the collectives")
+        unused({"--min-size": min_size != "64KiB", "--max-size": max_size != "1GiB"}, "the step gives the sizes")
+        return subjects_of_step(fabric, load_axes(wanted, fabric.rank_count), target)
+    listed = [name for each in ([wanted] if isinstance(wanted, str) else wanted) for name in each.split(",")]
+    if not (names := list(dict.fromkeys(standard(each.strip(), fabric.rank_count, 1).name for each in listed))):
+        raise InputError("name one or more collectives to tune, or a training step's file")
+    for name in names if target else ():
+        assert target
+        target.check_collective(name)
+        as_seen_by(target, fabric, name)  # it refuses hosts that the runtime cannot join
+    if target and is_classic(target) and len(names) > 1:
+        raise InputError(f"{target.runtime} loads only four files: tune one collective for it")
+    return [Subject(name, name, fabric, sizes) for name in names]

@@ -71,7 +71,11 @@ def check_plot(plot: str | None, *inputs: str | None) -> None:
 
 
 def add_target(parser: ArgumentParser) -> None:
-    parser.add_argument("--target", metavar="RUNTIME", help="a GPU runtime: msccl, msccl-classic, rccl or mscclpp")
+    parser.add_argument(
+        "--target",
+        metavar="RUNTIME",
+        help="a GPU runtime: mscclpp (the only one still maintained), msccl, msccl-classic or rccl (before 2.28.3)",
+    )
 
 
 def add_target_limits(parser: ArgumentParser) -> None:

@@ -14,7 +14,7 @@ from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
 
 # The median and the 90th percentile on sweeps left out of the fit, as `benchmarks/accuracy.py --leave-out` prints them.
-ERRORS = {"plans": (0.04, 0.13), "one-node": (0.06, 0.25), "multi-node": (0.10, 0.50)}
+ERRORS = {"plans": (0.04, 0.11), "one-node": (0.07, 0.21), "multi-node": (0.11, 0.77)}
 _MEASURED = {
     "one-node": ("allreduce", "allgather", "reducescatter", "alltoall"),
     "multi-node": ("allreduce", "allgather", "alltoall"),

@@ -1,8 +1,9 @@
 """Chooses how a schedule is lowered for a runtime: the variant, the protocol and the number of instances."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ _BRIEF = 10e-6  # seconds on the busiest link, within which the order of sends d
 class Lowering(NamedTuple):
     time: float  # expected or, on a model with no profile, simulated on the links alone
     exported: Exported
+    variant: Variant
 
 
 class _Trial(NamedTuple):
@@ -60,13 +62,16 @@ def seconds_to_choose(schedule: Schedule) -> float:
     return 0.1 + 1.6e-4 * max(min(6 * count, _WHOLE_EFFORT), 2 * count)
 
 
-def expected_time(exported: Exported, schedule: Schedule, target: Target, size: int) -> float:
-    """Of a call of any size. With no profile, the GPU's own work has estimated costs."""
-    options, fabric = exported.options, schedule.fabric
-    workload, rounds = exported.workload(size, options.instances, options.protocol)
+def expected_times(exported: Exported, schedule: Schedule, target: Target, sizes: Iterable[int]) -> list[float]:
+    """Of calls of any size. With no profile, the GPU's own work has estimated costs."""
+    options, fabric, times = exported.options, schedule.fabric, []
     costs = costs_for(fabric.profile, target.format, options.protocol)
-    simulation = Simulation(workload, fabric, plain_routes(fabric))
-    return simulation.time(chunk_bytes(schedule, size), costs, instances=options.instances, rounds=rounds)
+    simulation_of = cache(lambda workload: Simulation(workload, fabric, plain_routes(fabric)))
+    for size in sizes:
+        workload, rounds = exported.workload(size, options.instances, options.protocol)
+        chunk = chunk_bytes(schedule, size)
+        times.append(simulation_of(workload).time(chunk, costs, instances=options.instances, rounds=rounds))
+    return times
 
 
 def chunk_bytes(schedule: Schedule, size: int) -> float:
@@ -108,7 +113,7 @@ class _Chooser:
             near = (each for each in self._trials if each.merit <= _NEARLY * self._best)
             chosen = min(near, key=lambda each: (each.blocks, each.merit))
             if chosen.exported:
-                return Lowering(chosen.time, chosen.exported)
+                return Lowering(chosen.time, chosen.exported, chosen.variant)
             self._trials.remove(chosen)
             try:
                 self._write(chosen.options, chosen.variant)

@@ -29,11 +29,11 @@ def check_export(exported: Exported, schedule: Schedule, target: Target, origin:
 
 
 def save(schedule: Schedule, target: Target, options: ExportOptions, path: str | Path) -> Written:
-    time, exported = lowering = write_fastest(schedule, target, options)
+    time, exported, _ = lowering = write_fastest(schedule, target, options)
     check_export(exported, schedule, target, str(path))
     write_atomically(path, exported.text)
     return Written(
-        exported.blocks, exported.scratch_bytes, exported.notes, schedule.time, _times(lowering, schedule),
+        exported.blocks, exported.scratch_bytes, exported.notes(), schedule.time, _times(lowering, schedule),
         exported.options.protocol, exported.options.instances, time if schedule.fabric.profile else None,
     )  # fmt: skip
 

@@ -5,6 +5,8 @@ from functools import partial
 
 from synth.cost.costs import costs_for, delivered
 from synth.gpu.choice import write, write_fastest
+from synth.gpu.mscclpp.hosts import check_hosts
+from synth.gpu.nics import without_open_choices
 from synth.gpu.targets import ExportOptions, Target, Variant
 from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.schedule.schedule import Schedule
@@ -44,8 +46,10 @@ def _delivered(fabric: Fabric, target: Target, size: int) -> Fabric:
 
 
 def as_seen_by(target: Target, fabric: Fabric, collective: str) -> Fabric:
-    """The fabric without the switches' abilities that plans for the target cannot use."""
+    """The fabric without the switches' abilities and the routes that plans for the target cannot use."""
+    if target.format == "mscclpp":
+        check_hosts(fabric)
     one_switch = len(fabric.hosts) == 1 and collective in _BY_ONE_SWITCH and target.has_switches
-    return fabric.without_in_network(
+    return without_open_choices(fabric).without_in_network(
         (fabric.host_of != NO_HOST) & fabric.can_multicast & fabric.can_reduce & one_switch
     )

@@ -99,9 +99,11 @@ class Exported:
     options: ExportOptions
     blocks: int  # the most on any rank
     scratch_bytes: int
-    notes: tuple[str, ...]  # how to load it, and when the runtime would not use it
+    notes: Callable[[], tuple[str, ...]]  # how to load it, and when the runtime would not use it
     # For a size, a number of instances and a protocol: one instance's steps, and how often the runtime repeats them.
     workload: Callable[[int, int, str], tuple[Workload, int]]
+    multiple: int  # bytes, of which the size must be one whatever the type of its elements
+    largest: int | None  # the end of its range
 
     @cached_property
     def text(self) -> str:

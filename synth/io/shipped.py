@@ -8,11 +8,13 @@ from synth.io.documents import read_document
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 
+def shipped_folder(folder: str) -> Path:
+    """It is inside the package in a wheel, and beside it in a checkout."""
+    return _PACKAGE / folder if (_PACKAGE / folder).is_dir() else _PACKAGE.parent / folder
+
+
 def shipped_files(folder: str) -> dict[str, Path]:
-    """By name. The folder is inside the package in a wheel, and beside it in a checkout."""
-    inside = _PACKAGE / folder
-    files = (inside if inside.is_dir() else _PACKAGE.parent / folder).glob("*.yaml")
-    return dict(sorted((file.stem, file) for file in files))
+    return dict(sorted((file.stem, file) for file in shipped_folder(folder).glob("*.yaml")))
 
 
 def shipped_descriptions(folder: str) -> dict[str, str]:

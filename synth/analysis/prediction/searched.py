@@ -52,12 +52,10 @@ def judge_groups(fabric: Fabric, traffic: Collective, name: str, groups: IntMatr
     if not fabric.profile:
         return None
     target = usual_target(fabric, name)
-    rate = np.bincount(fabric.link_src, fabric.bandwidth, fabric.node_count)
-    slowest = groups[rate[groups].sum(axis=1).argmin()]
     try:
         target.check_collective(name)
-        own = apply_faults(fabric, [("a group", f"keep {','.join(map(str, slowest))}")])
-        schedule = _search(own, standard(name, len(slowest), traffic.size), Rules(), target, options).schedule
+        own = slowest_group(fabric, groups)
+        schedule = _search(own, standard(name, own.rank_count, traffic.size), Rules(), target, options).schedule
         exported = write_fastest(schedule, target, export_options(False, None, None)).exported
         instances, protocol = exported.options.instances, exported.options.protocol
         workload, rounds = exported.workload(traffic.size, instances, protocol)
@@ -66,6 +64,16 @@ def judge_groups(fabric: Fabric, traffic: Collective, name: str, groups: IntMatr
         return judged(fabric, traffic, target, None, str(error))
     chunk, costs = chunk_bytes(schedule, traffic.size), costs_for(fabric.profile, target.format, protocol)
     return judged(fabric, traffic, target, simulation.time(chunk, costs, instances=instances, rounds=rounds))
+
+
+def slowest_group(fabric: Fabric, groups: IntMatrix) -> Fabric:
+    """The model of its ranks alone. A plan for it can run on every group."""
+    host = fabric.host_of[groups]
+    if np.ptp((host[:, 1:] == host[:, :-1]).astype(int), axis=0).any():
+        raise InputError("the groups lie on their hosts in different ways, so no one plan serves them")
+    rate = np.bincount(fabric.link_src, fabric.bandwidth, fabric.node_count)
+    slowest = groups[rate[groups].sum(axis=1).argmin()]
+    return apply_faults(fabric, [("a group", f"keep {','.join(map(str, slowest))}")])
 
 
 def _search(fabric: Fabric, collective: Collective, rules: Rules, target: Target, options: Options) -> Outcome:

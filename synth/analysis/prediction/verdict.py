@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,8 @@ from synth.cost.nccl.stock import library_name, stock_times
 from synth.cost.validation import plan_validation, stock_validation
 from synth.errors import InputError
 from synth.gpu.choice import seconds_to_choose, write_fastest
-from synth.gpu.targets import TARGETS, Target, export_options
+from synth.gpu.mscclpp.hosts import check_hosts
+from synth.gpu.targets import TARGETS, LimitError, Target, export_options
 from synth.io.units import format_time
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
@@ -81,15 +83,24 @@ def judged(fabric: Fabric, collective: Collective, target: Target, time: float |
         stock_time = stock_times(fabric, collective, [collective.size])[0].time
     except InputError as error:
         missing = f"stock {library} has no time: {error}"
+    return Verdict(
+        library, stock_time, time, target.name if time else None, *doubt(fabric, collective, target), missing
+    )
+
+
+def doubt(fabric: Fabric, collective: Collective | str, target: Target) -> tuple[float, tuple[str, ...]]:
+    """A verdict's `margin` and `outside`."""
     ours, stock = plan_validation(fabric, target.format), stock_validation(fabric, collective)
-    margin, outside = math.hypot(ours.median_error, stock.median_error), dict.fromkeys(ours.outside + stock.outside)
-    return Verdict(library, stock_time, time, target.name if time else None, margin, tuple(outside), missing)
+    return math.hypot(ours.median_error, stock.median_error), tuple(dict.fromkeys(ours.outside + stock.outside))
 
 
 def usual_target(fabric: Fabric, collective: str) -> Target:
     """MSCCL++ is the one that is still maintained."""
-    other = "rccl" if profile_of(fabric).is_amd else "msccl"
-    return TARGETS["mscclpp" if collective in TARGETS["mscclpp"].collectives else other]
+    with suppress(LimitError):
+        TARGETS["mscclpp"].check_collective(collective)
+        check_hosts(fabric)
+        return TARGETS["mscclpp"]
+    return TARGETS["rccl" if profile_of(fabric).is_amd else "msccl"]
 
 
 def judge_export(schedule: Schedule, seconds: float) -> Verdict | None:

@@ -12,6 +12,7 @@ from synth.analysis.prediction.searched import judge_groups, link_options
 from synth.analysis.prediction.verdict import Verdict
 from synth.analysis.solves import RINGS, general_bound, paced, solve_beside
 from synth.analysis.training_step.schema import AxisCall, MeshAxis
+from synth.arrays import IntMatrix
 from synth.io.units import format_size
 from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.model.traffic.load import load_traffic
@@ -93,8 +94,12 @@ def _jobs(order: Sequence[MeshAxis]) -> list[tuple[MeshAxis, AxisCall, _GroupCal
     ]
 
 
+def groups_of(rank_count: int, members: int, stride: int) -> IntMatrix:
+    return np.arange(rank_count).reshape(-1, members, stride).swapaxes(1, 2).reshape(-1, members)
+
+
 def _cost(fabric: Fabric, job: _GroupCall, options: Options) -> tuple[bool, float, float, float, Verdict | None]:
-    groups = np.arange(fabric.rank_count).reshape(-1, job.members, job.stride).swapaxes(1, 2).reshape(-1, job.members)
+    groups = groups_of(fabric.rank_count, job.members, job.stride)
     traffic: dict[str, Any] = {"collective": job.collective}
     if job.collective == "permute":
         traffic["pairs"] = np.stack([groups, np.roll(groups, -1, axis=1)], axis=-1).reshape(-1, 2).tolist()

@@ -1,70 +1,86 @@
-"""A sweep whose winners are written as another runtime's files."""
+"""A sweep whose winners are written as another runtime's files, and held against the stock library."""
 
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from synth.analysis.tuning.cover import cover
-from synth.analysis.tuning.sweep import Sweep, TunedPlan, ranges
-from synth.arrays import Floats
+from synth.analysis.prediction.verdict import doubt
+from synth.analysis.tuning.cover import Stretch, cover
+from synth.analysis.tuning.sweep import Sweep, TunedPlan, byte_range
+from synth.arrays import Bools, Floats
+from synth.cost.nccl.stock import library_name, stock_times
 from synth.errors import InputError
-from synth.gpu.choice import expected_time, write, write_fastest
+from synth.gpu.choice import Lowering, expected_times, seconds_to_choose, write, write_fastest
 from synth.gpu.exporting import check_export
 from synth.gpu.msccl.runtimes import MAX_CLASSIC_FILES, is_classic
 from synth.gpu.mscclpp import capacities
-from synth.gpu.targets import ExportOptions, LimitError, Target, Variant
+from synth.gpu.targets import ExportOptions, Target
 from synth.io.text import write_atomically
+from synth.io.units import format_size, size_ladder
+from synth.model.collective.standard import ROOTED
 from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
 
-_FAR_BEHIND = 2.0  # of the best link time: a schedule so slow is not worth simulating
+LOADED, HELD_BACK = "plans", "not-advised"
+_SMALLEST = 1 << 10  # the first plan's range begins at 0, so it is held against the stock library from here on
+_REACH = 8  # a plan is simulated at up to this factor from its own size, and is taken to be far behind beyond that
 _SECONDS_PER_TRANSFER = 6e-4  # to lower a plan, and to check it
-_ALIGNMENT = 16  # bytes, of a chunk
-_PLAN_NAME = re.compile(r"[a-z]+-\d+-\d+\.(xml|json)")
 
 
 @dataclass(frozen=True)
 class TargetSweep(Sweep):
     target: Target
     options: ExportOptions
-
-    _SUBFOLDERS = ("plans", "schedules")
+    top: Path  # the folder that holds the plans of all subjects
 
     def __post_init__(self) -> None:
-        if self.target.format == "mscclpp" and self.largest > capacities.BUFFER_BYTES:
+        if self.target.format == "mscclpp" and (largest := self.subject.sizes[-1]) > capacities.BUFFER_BYTES:
             raise InputError(
-                f"MSCCL++'s 32-bit offsets do not reach {self.largest:,} bytes: pass a --max-size below 4GiB, "
-                "such as 2GiB"
+                f"MSCCL++'s 32-bit offsets do not reach {largest:,} bytes: pass a --max-size below 4GiB, such as 2GiB"
             )
 
+    def _question(self) -> dict[str, Any]:
+        budgets = {name: getattr(self.options, name) for name in ("in_place", "max_blocks", "max_scratch")}
+        return super()._question() | {"target": self.target.name, **budgets}
+
+    def _facts(self) -> dict[str, Any]:
+        label, collective, fabric, _, axis, stride = self.subject
+        facts: dict[str, Any] = {"label": label, "ranks": fabric.rank_count, "axis": axis, "stride": stride}
+        if fabric.profile:
+            margin, outside = doubt(fabric, collective, self.target)
+            facts |= {"library": library_name(fabric.profile), "margin": margin, "outside": outside}
+        return facts
+
     def _plans(self, schedules: list[Schedule], sizes: list[int]) -> list[TunedPlan]:
-        times = np.array([self._usable_times(schedule, sizes) for schedule in schedules])
-        if np.isinf(times.min(axis=0)).any():
-            size = sizes[int(np.isinf(times.min(axis=0)).argmax())]
+        fabric, collective = self.subject.fabric, self.subject.collective
+        if fabric.profile and sizes[0] > _SMALLEST:
+            sizes = size_ladder(_SMALLEST, sizes[0], 2)[:-1] + sizes
+        # A saved schedule has the profile of its own day, and the question does not record that.
+        schedules = [replace(each, fabric=replace(each.fabric, profile=fabric.profile)) for each in schedules]
+        lowerings = [self._lowered(schedule) for schedule in schedules]
+        misfits = np.array([np.maximum(each.exported.multiple / np.array(sizes, float), 1.0) for each in lowerings])
+        costs = np.array([self._costs(*pair, sizes) for pair in zip(schedules, lowerings, strict=True)]) * misfits**8
+        if np.isinf(costs.min(axis=0)).any():
+            size = sizes[int(np.isinf(costs.min(axis=0)).argmax())]
             raise InputError(
                 f"no schedule fits {self.target.name} at {size} bytes: lower --max-size, or raise --max-scratch"
             )
-        misfits = np.array([_misfit(schedule, sizes) for schedule in schedules])
-        best = (times * misfits).min(axis=0)
-        costs = np.array([self._costs(each, own, best, sizes) for each, own in zip(schedules, times, strict=True)])
         costs[np.isfinite(costs) & (misfits.min(axis=0) > 1)] = 1.0  # sizes too small for any get no plan of their own
-        most = MAX_CLASSIC_FILES if is_classic(self.target) else None
-        texts, plans = [], []
-        for chosen, low, high, by_size in ranges(cover(costs, self._range_starts(sizes), most), sizes, times):
-            plan, text = self._export(schedules[chosen], low, high, by_size)
-            plans.append(plan)
-            texts.append(text)
-        # Only now, so that an interrupted export leaves the old plans whole. Old ones go first: a gap is harmless.
-        for stale in (self.folder / "plans").iterdir():
-            if _PLAN_NAME.fullmatch(stale.name) and f"plans/{stale.name}" not in {plan.file for plan in plans}:
-                stale.unlink()
-        for plan, text in zip(plans, texts, strict=True):
-            write_atomically(self.folder / plan.file, text)
-        return plans
+        stock = np.full(len(sizes), np.nan)
+        with suppress(InputError):  # with no profile, or where the stock library could not run at all
+            stock[:] = [each.time for each in stock_times(fabric, collective, sizes)]
+        starts, files = self._range_starts(sizes), list[tuple[TunedPlan, str]]()
+        for stretch in cover(costs, starts, MAX_CLASSIC_FILES if is_classic(self.target) else None):
+            files += self._files(schedules[stretch.schedule], lowerings[stretch.schedule], stretch, sizes, stock)
+        self._replace_files(files)
+        return [plan for plan, _ in files]
 
     def _range_starts(self, sizes: list[int]) -> int:
         """At how many of the sizes a plan's range may begin."""
@@ -72,47 +88,72 @@ class TargetSweep(Sweep):
             return len(sizes)
         return 1 + sum(size < capacities.MIN_MESSAGE_BYTES for size in sizes[:-1])
 
-    def _question(self) -> dict[str, Any]:
-        budgets = {name: getattr(self.options, name) for name in ("in_place", "max_blocks", "max_scratch")}
-        return super()._question() | {"target": self.target.name, **budgets}
+    def _lowered(self, schedule: Schedule) -> Lowering:
+        activity = f"choosing the protocol and instances for {format_size(schedule.collective.size)}"
+        self.announce(activity, seconds_to_choose(schedule))
+        return write_fastest(schedule, self.target, self.options)
 
-    def _usable_times(self, schedule: Schedule, sizes: list[int]) -> Floats:
+    def _costs(self, schedule: Schedule, lowering: Lowering, sizes: list[int]) -> Floats:
         """Infinite at sizes for which it would need too much scratch, or too long offsets."""
-        times = times_at(schedule, np.array(sizes, float))
-        for place in reversed(range(len(sizes))):
-            try:
-                write(schedule, self.target, replace(self.options, max_bytes=sizes[place]), Variant(None))
-                break
-            except LimitError:
-                times[place] = np.inf
-        return times
+        own, wanted = schedule.collective.size, np.array(sizes, float)
+        near = np.clip(wanted, own / _REACH, own * _REACH).astype(np.int64)
+        timed, places = np.unique(near, return_inverse=True)
+        times = np.array(expected_times(lowering.exported, schedule, self.target, timed.tolist()))[places]
+        times = np.maximum(times, np.finfo(float).tiny) * np.maximum(wanted / near, 1.0) * (1 + (wanted != near))
+        is_free = self.target.format == "msccl" and self.options.max_scratch is None
+        return np.where(is_free or wanted <= (lowering.exported.largest or np.inf), times, np.inf)
 
-    def _lowered_times(self, schedule: Schedule, sizes: list[int], most: int) -> Floats:
-        """Of the plan as it is lowered for its own size, with local costs."""
-        exported = write_fastest(schedule, self.target, replace(self.options, max_bytes=most)).exported
-        return np.array([expected_time(exported, schedule, self.target, size) for size in sizes])
+    def _files(
+        self, schedule: Schedule, lowering: Lowering, stretch: Stretch, sizes: list[int], stock: Floats
+    ) -> list[tuple[TunedPlan, str]]:
+        """The stretch is cut wherever the plan begins or ceases to beat the stock library."""
+        places, times = range(stretch.first, stretch.last + 1), np.full(len(sizes), np.nan)
+        if schedule.fabric.profile:
+            times[places] = expected_times(lowering.exported, schedule, self.target, [sizes[at] for at in places])
+        advised = self._advised(times, stock, np.array(sizes) >= lowering.exported.multiple, places, sizes)
+        files = []
+        for is_advised, run in groupby(places, advised.__getitem__):
+            own = list(run)
+            least, most = byte_range(sizes, own[0], own[-1])
+            name = f"{self.subject.label}-{least}-{most}"
+            file = f"{LOADED if is_advised else HELD_BACK}/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
+            self.announce(f"writing and checking {file}", _SECONDS_PER_TRANSFER * schedule.transfer_count)
+            options = replace(lowering.exported.options, min_bytes=least, max_bytes=most, name=name)
+            exported = write(schedule, self.target, options, lowering.variant)
+            check_export(exported, schedule, self.target, file)
+            listed = [sizes[at] for at in own]
+            link, expected, others = (
+                {size: time for size, time in zip(listed, each.tolist(), strict=True) if time >= 0}
+                for each in (times_at(schedule, np.array(listed, float)), times[own], stock[own])
+            )
+            plan = TunedPlan(
+                file, least, most, schedule.collective.size, link, exported.notes(), bool(is_advised),
+                options.protocol, options.instances, exported.blocks, exported.multiple, expected, others,
+            )  # fmt: skip
+            files.append((plan, exported.text))
+        return files
 
-    def _costs(self, schedule: Schedule, times: Floats, best: Floats, sizes: list[int]) -> Floats:
-        """Schedules that tie in link time can be far apart once lowered, so it is the lowered plans that compete."""
-        misfit = _misfit(schedule, sizes)
-        costs = times * _FAR_BEHIND
-        if len(near := np.flatnonzero(times * misfit <= best * _FAR_BEHIND)):
-            span = slice(near[0], near[-1] + 1)
-            costs[span] = self._lowered_times(schedule, sizes[span], sizes[int(np.isfinite(times).sum()) - 1])
-        return np.maximum(costs, np.finfo(float).tiny) * misfit  # one rank takes no time
+    def _advised(self, times: Floats, stock: Floats, fits: Bools, places: range, sizes: list[int]) -> Bools:
+        if self.target.format == "msccl" and self.subject.collective in ROOTED:
+            return np.zeros(len(sizes), bool)  # a call with another root would get wrong data
+        loses: Bools = times * (1 + self._facts().get("margin", 0.0)) >= stock
+        tail = slice(max(self._range_starts(sizes) - 1, places.start), places.stop)
+        loses[tail] = loses[tail].any()
+        for at in reversed(places[:-1]):  # a range needs a size that its chunks divide
+            loses[at] = loses[at] if fits[at] else loses[at + 1]
+        if is_classic(self.target):  # it loads so few files that each stretch can have only one
+            runs = [list(run) for lost, run in groupby(places, loses.__getitem__) if not lost]
+            loses[:] = ~np.isin(np.arange(len(sizes)), max(runs, key=len, default=[]))
+        return ~loses
 
-    def _export(self, schedule: Schedule, least: int, most: int, by_size: dict[int, float]) -> tuple[TunedPlan, str]:
-        name = f"{self.collective}-{least}-{most}"
-        file = f"plans/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
-        self.announce(f"lowering and checking {file}", _SECONDS_PER_TRANSFER * schedule.transfer_count)
-        options = replace(self.options, min_bytes=least, max_bytes=most, name=name)
-        exported = write_fastest(schedule, self.target, options).exported
-        check_export(exported, schedule, self.target, file)
-        return TunedPlan(file, least, most, schedule.collective.size, by_size, exported.notes), exported.text
-
-
-def _misfit(schedule: Schedule, sizes: list[int]) -> Floats:
-    """A runtime cannot use a plan on a buffer too small to give each chunk an aligned piece."""
-    least = _ALIGNMENT * schedule.chunks_per_shard * schedule.collective.largest_weight
-    penalty: Floats = np.maximum(least / np.array(sizes, float), 1.0) ** 8
-    return penalty
+    def _replace_files(self, files: list[tuple[TunedPlan, str]]) -> None:
+        """Once all are ready, so that an interruption leaves the old ones whole. Those go first: a gap is harmless."""
+        own, kept = re.compile(rf"{self.subject.label}-\d+-\d+\.(xml|json)"), {plan.file for plan, _ in files}
+        for folder in (LOADED, HELD_BACK):
+            for stale in (self.top / folder).glob("*"):
+                if own.fullmatch(stale.name) and f"{folder}/{stale.name}" not in kept:
+                    stale.unlink()
+        (self.top / LOADED).mkdir(exist_ok=True)
+        for plan, text in files:
+            (self.top / plan.file).parent.mkdir(exist_ok=True)
+            write_atomically(self.top / plan.file, text)

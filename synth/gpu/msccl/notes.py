@@ -24,8 +24,6 @@ def loading_notes(
         cases.append(f"above {most * loops:,} bytes")
     if chunks > 1:
         cases.append(f"whose largest buffer's element count is not a multiple of {chunks * loops}")
-    if collective.source_counts.max() > 1:
-        cases.append("that average or use a custom reduction")
     if is_classic(target):
         cases.append("grouped with others")
     notes = [
@@ -33,8 +31,13 @@ def loading_notes(
         "the communicator needs at least the file's `nchannels`; NCCL_MIN_NCHANNELS raises its count",
         f"the runtime falls back to its own algorithm, with no warning, for calls {'; '.join(cases)}",
     ]
+    if collective.source_counts.max() > 1:
+        guard = ", unless the runtime's own scheduler selects the files" * (target.name == "msccl")
+        notes.append(f"the plan cannot average, and such a call may get a wrong result{guard}: sum, and then divide")
+    if target.name == "rccl":
+        notes.append("RCCL 2.28.3 and later have no MSCCL: for those, export with --format mscclpp")
     if collective.root is not None:
         notes.append(f"the runtime never compares roots: a call whose root is not {collective.root} gets wrong data")
     if collective.name in ("broadcast", "reduce") and options.protocol == "Simple":
-        notes.append("over a network, prefer --protocol LL128: the runtime plans too few slots for Simple here")
+        notes.append("it is for one host only: over a network, the runtime would hang in it with Simple")
     return tuple(notes)

@@ -15,6 +15,7 @@ from synth.gpu.msccl import runtimes
 from synth.gpu.msccl.algo import NONE
 from synth.gpu.msccl.blocks import by_link_time, cut_connections, join_relays, peers_of, share_blocks, steps_of
 from synth.gpu.msccl.notes import loading_notes
+from synth.gpu.nics import route_notes
 from synth.gpu.targets import Exported, ExportOptions, LimitError, Target, Variant
 from synth.io.units import format_size
 from synth.model.collective.storage import is_standard
@@ -27,6 +28,7 @@ from synth.program.threads import assign_threads, find_stages, order_sends, sync
 from synth.schedule.schedule import Schedule
 
 _UNBOUNDED = 1 << 40  # for a runtime that has no way to say so
+_WIDEST_ELEMENT = 8
 _STEP = (
     '      <step s="{}" type="{}" srcbuf="{}" srcoff="{}" dstbuf="{}" dstoff="{}" cnt="{}" '
     'depid="{}" deps="{}" hasdep="{}"/>'
@@ -75,7 +77,8 @@ class _Export:
 
         return Exported(
             lambda: "\n".join(self._lines(gpus, least, most)) + "\n", self.options, blocks,
-            self._scratch_bytes(scratch), notes, workload,
+            self._scratch_bytes(scratch), lambda: (*notes, *route_notes(self.schedule)), workload,
+            _WIDEST_ELEMENT * self._chunks_per_loop * self._loops, most and most * self._loops,
         )  # fmt: skip
 
     def _lowered(self, fused: bool, timed: bool) -> OpGraph:

@@ -2,8 +2,12 @@
 
 from typing import NamedTuple
 
+from synth.cost.calibration.job import machines
+from synth.gpu.mscclpp.hosts import device_notes
 from synth.gpu.mscclpp.switched import uses_switches
+from synth.gpu.nics import route_notes
 from synth.gpu.targets import ExportOptions
+from synth.model.hardware.schema import GPUS_PER_TRAY
 from synth.schedule.schedule import Schedule
 
 
@@ -27,10 +31,12 @@ def usage_notes(
     if name == "alltoall":
         notes.append("The NCCL shim does not route alltoall: call the executor directly.")
     else:
+        per_node = len(machines(schedule.fabric, GPUS_PER_TRAY)[0])
         notes.append(
-            "For the NCCL shim, wrap it in mscclpp.Algorithm and add that to mscclpp.ext.AlgorithmCollectionBuilder "
-            f"before the communicator exists. The shim selects it only for {collective.rank_count} ranks, {placement} "
-            "and in that range, and does not check the multiple."
+            "For the NCCL shim, add mscclpp.Algorithm(NAME, plan, constraint=mscclpp.Algorithm.Constraint("
+            f"{collective.rank_count}, {per_node})) to mscclpp.ext.AlgorithmCollectionBuilder before the communicator "
+            f"exists. The shim selects it only {placement} and in that range, and does not check the multiple. Give "
+            "it plans of one placement only, since it remembers that of the first."
         )
     if name in ("allreduce", "reducescatter"):
         notes.append("It always sums: the shim would select it for max or min too.")
@@ -38,8 +44,15 @@ def usage_notes(
         notes.append("The shim sees a reduce-scatter as in place only on rank 0: set a selector of your own.")
     if name == "broadcast":
         notes.append(f"Its root is rank {collective.root}: the shim would select it for any root.")
-    if not packets:
-        notes.append("Buffers must lie at the same offset in their allocations on every rank, and below 4 GiB in them.")
+    notes += [
+        "It takes floating-point types and 32-bit integers. The shim returns an error for any other.",
+        "All ranks must move to new allocations in the same call. Each pair of allocations takes new connections, of "
+        "which there are only so many, so reuse a few buffers.",
+        "Allocations must be equally large on all ranks. Do not capture the call in a CUDA graph, whose replays "
+        "would read stale packets."
+        if packets
+        else "Buffers must lie at the same offset in their allocations on every rank, and below 4 GiB in them.",
+    ]
     if sizes.scratch:
         notes.append(
             "The runtime sizes scratch by the input's whole allocation, up to --max-bytes, so it may take more."
@@ -49,8 +62,7 @@ def usage_notes(
             "Switch channels need NVLS, buffers that can be bound to it, and sm_90: older kernels skip them silently."
         )
         notes += ["Its gstore operation is newer than MSCCL++ 0.9.0."] * (name != "allreduce")
-    if len(set(schedule.fabric.host_of[: collective.rank_count].tolist())) > 1:
-        notes.append("Port channels use the InfiniBand device numbered as the rank is in its host, whatever the route.")
+    notes += [*device_notes(schedule.fabric), *route_notes(schedule)]
     if sharing:
         notes.append(
             f"To fit the blocks, sends and receives of up to {sharing} peer(s) share one, which can be slower."

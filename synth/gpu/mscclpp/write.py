@@ -12,6 +12,7 @@ from synth.errors import InputError
 from synth.gpu.device.program import INPUT, OUTPUT
 from synth.gpu.mscclpp import capacities
 from synth.gpu.mscclpp.blocks import SOLVE_AGAIN, RankBlocks
+from synth.gpu.mscclpp.hosts import check_hosts
 from synth.gpu.mscclpp.instructions import Translation, lent_transfers
 from synth.gpu.mscclpp.limits import MIXED_SCRATCH
 from synth.gpu.mscclpp.notes import Sizes, usage_notes
@@ -46,7 +47,11 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, va
     scratch = [_scratch_chunks(rank, options.instances, packets) for rank in dealt]
     if packets:  # a rank finds the second half of a peer's scratch by the size of its own
         scratch = [max(scratch)] * len(scratch)
-    sizes = _sizes(collective.size, max(chunks.values()), max(scratch) * (4 if packets else 1), options)
+    # Scratch follows the allocation that holds the input, which in place is the whole output.
+    growth = (4 if packets else 1) * (max(chunks.values()) // chunks[INPUT] if options.in_place else 1)
+    sizes = _sizes(
+        collective.size, max(chunks.values()), max(scratch) * (4 if packets else 1), max(scratch) * growth, options
+    )
     renderer = Renderer(dealt, hosts, chunks, shard, options.instances, unit)
     renderer.check_capacities()
 
@@ -65,7 +70,7 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, va
         chunk = size * options.instances // (max(chunks.values()) * instances)
         return steps(), max(1, -(-chunk // unit)) if unit else 1
 
-    notes = usage_notes(schedule, options, packets, sizes, sharing)
+    notes: tuple[str, ...] = ()
     if any(rank.packets and rank.scratch for rank in dealt):
         notes += (f"Its {MIXED_SCRATCH}.",)
     if any(each.name == "pwsf" for rank in dealt for block in rank.blocks for each in block):
@@ -73,7 +78,11 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, va
     if unit:
         notes += (f"It runs as a pipeline, on {unit:,} bytes of each chunk at a time.",)
     blocks = max(len(rank.blocks) for rank in dealt) * options.instances
-    return Exported(render, options, blocks, sizes.scratch, notes, workload)
+
+    def all_notes() -> tuple[str, ...]:
+        return *usage_notes(schedule, options, packets, sizes, sharing), *notes
+
+    return Exported(render, options, blocks, sizes.scratch, all_notes, workload, sizes.granule, sizes.largest)
 
 
 def _lowered(schedule: Schedule, hosts: list[int], options: ExportOptions, variant: Variant) -> OpGraph:
@@ -213,6 +222,7 @@ def _block_limit(target: Target, options: ExportOptions) -> int:
 def _check_schedule(schedule: Schedule, target: Target, options: ExportOptions, packets: bool) -> None:
     collective = schedule.collective
     name, ranks = collective.name, collective.rank_count
+    check_hosts(schedule.fabric)
     if options.instances < 1:
         raise InputError("--instances must be at least 1")
     if name not in target.collectives or collective.shard_count != standard(name, ranks, 1).shard_count:
@@ -240,9 +250,10 @@ def _fewer_blocks(target: Target, options: ExportOptions) -> str:
     return ", or ".join([*fixes, SOLVE_AGAIN])
 
 
-def _sizes(solved_for: int, chunks: int, scratch_chunks: int, options: ExportOptions) -> Sizes:
+def _sizes(solved_for: int, chunks: int, addressed: int, scratch_chunks: int, options: ExportOptions) -> Sizes:
+    """Of scratch, the plan uses `addressed` chunks, and the runtime allocates `scratch_chunks`."""
     granule = chunks * capacities.ALIGNMENT
-    addressable = capacities.BUFFER_BYTES * chunks // max(chunks, scratch_chunks)
+    addressable = capacities.BUFFER_BYTES * chunks // max(chunks, addressed)
     largest = addressable if options.max_bytes is None else options.max_bytes
     if largest > addressable:
         raise LimitError(

@@ -125,5 +125,5 @@ def test_the_size_range_includes_both_ends_in_every_runtime():
     assert 'minBytes="1024" maxBytes="1048577"' in classic.text
     assert 'name="a__b_"' in azure.text
     assert re.search(
-        "MSCCL_ALGO_DIR.*in place; below 1,024 bytes; above 1,048,576 bytes; .* multiple of 4", " ".join(azure.notes)
+        "MSCCL_ALGO_DIR.*in place; below 1,024 bytes; above 1,048,576 bytes; .* multiple of 4", " ".join(azure.notes())
     )

@@ -61,7 +61,7 @@ def runs(exported, size):
 def test_a_port_put_ends_before_its_turn_is_passed_on():
     solved = schedule("lone", "alltoall", 1)
     ordered = export(solved)
-    assert named(ordered, "pwsf") and any("0.9.0" in note for note in ordered.notes)
+    assert named(ordered, "pwsf") and any("0.9.0" in note for note in ordered.notes())
     assert not named(export(solved, window=None), "pwsf")
     assert runs(ordered, MIB)
 
@@ -99,7 +99,7 @@ def test_messages_that_come_together_are_folded_at_once():
 
 def test_a_chain_of_whole_chunks_is_pipelined():
     solved = schedule("ring", "broadcast", 1)
-    _, exported = write_fastest(solved, TARGET, ExportOptions())
+    _, exported, _ = write_fastest(solved, TARGET, ExportOptions())
     verify(json.loads(exported.text))
     assert slowdown(solved, exported) == pytest.approx((16 + 3) / 16 / 4, rel=0.02)  # 16 pieces over four hops
     assert runs(exported, 256 * MIB)

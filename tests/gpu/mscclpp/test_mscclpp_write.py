@@ -142,5 +142,5 @@ def test_a_switch_cannot_reduce_for_one_rank_alone():
 
 def test_packets_beside_plain_scratch_come_with_a_warning():
     exported = write_mscclpp(schedule("ring", "reducescatter"), TARGET, ExportOptions(protocol="LL"), Variant())
-    for notes in (exported.notes, verify(json.loads(exported.text))):
+    for notes in (exported.notes(), verify(json.loads(exported.text))):
         assert any("keep to one size" in note for note in notes)

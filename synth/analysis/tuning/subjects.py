@@ -1,0 +1,61 @@
+"""What is tuned: collectives on all ranks, or those of a training step on the groups of its axes."""
+
+from __future__ import annotations
+
+import logging
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from synth.analysis.prediction.searched import slowest_group
+from synth.analysis.training_step.orders import groups_of
+from synth.analysis.training_step.schema import MeshAxis
+from synth.errors import InputError
+from synth.gpu.objective import as_seen_by
+from synth.gpu.targets import Target
+from synth.model.collective.standard import standard
+from synth.model.hardware.fabric import Fabric
+from synth.model.sketch.rules import Rules
+from synth.solve.problem.setting import Setting
+
+
+class Subject(NamedTuple):
+    label: str  # begins the names of its files
+    collective: str
+    fabric: Fabric  # of the ranks that make the call together
+    sizes: list[int]  # to solve for, rising
+    axis: str | None = None
+    stride: int = 1  # from one rank of a group to the next
+
+
+def subjects_of_step(fabric: Fabric, axes: Sequence[MeshAxis], target: Target) -> list[Subject]:
+    """With the axes in the order written. Calls that cannot have a plan are left to the stock library, with a word."""
+    subjects = []
+    for place, axis in enumerate(axes):
+        stride = math.prod(inner.size for inner in axes[place + 1 :])
+        groups = groups_of(fabric.rank_count, axis.size, stride)
+        for name in dict.fromkeys(call.collective for call in axis.collectives if axis.size > 1):
+            sizes = sorted({call.size for call in axis.collectives if call.collective == name})
+            try:
+                target.check_collective(name)
+                own = slowest_group(fabric, groups)
+                Setting.prepare(as_seen_by(target, own, name), standard(name, axis.size, sizes[0]), Rules(), None)
+            except InputError as error:
+                _leave_out(axis.name, name, str(error))
+                continue
+            label = f"{place}{re.sub(r'[^a-z0-9]', '', axis.name.lower())[:32]}-{name}"
+            subjects.append(Subject(label, name, own, sizes, axis.name, stride))
+    alike = Counter((each.collective, each.fabric.rank_count) for each in subjects)
+    for each in list(subjects) if target.format == "msccl" else ():
+        if alike[each.collective, each.fabric.rank_count] > 1:
+            _leave_out(str(each.axis), each.collective, f"{target.runtime} cannot tell two axes of one size apart")
+            subjects.remove(each)
+    if not subjects:
+        raise InputError(f"no call of this step can have a plan for {target.runtime}: try another --target")
+    return subjects
+
+
+def _leave_out(axis: str, collective: str, reason: str) -> None:
+    logging.getLogger(__name__).warning("the %s of the axis %s gets no plan: %s", collective, axis, reason)

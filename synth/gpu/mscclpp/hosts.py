@@ -1,0 +1,46 @@
+"""What MSCCL++ needs of the hosts, and the InfiniBand devices that it must be told to use."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from synth.cost.calibration.job import machines
+from synth.gpu.nics import nic_names
+from synth.gpu.targets import LimitError
+from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.faults import nics_of
+from synth.model.hardware.schema import GPUS_PER_TRAY
+
+_MOST_DEVICES = 8  # a port channel takes the device that has its rank's number in the machine
+_MOST_NOTES = 8
+
+
+def check_hosts(fabric: Fabric) -> None:
+    host = fabric.host_of[: fabric.rank_count]
+    if (count := len(np.unique(host))) == 1:
+        return
+    if len(host) % count or np.ptp(host.reshape(count, -1), axis=1).any():
+        raise LimitError(
+            "MSCCL++ needs equally many ranks in every host, numbered host by host: use another --target, such as msccl"
+        )
+    if (most := max(map(len, machines(fabric, GPUS_PER_TRAY)))) > _MOST_DEVICES:
+        raise LimitError(
+            f"MSCCL++ reaches the network from at most {_MOST_DEVICES} GPUs of a node, not {most}: use another "
+            "--target, such as msccl"
+        )
+
+
+def device_notes(fabric: Fabric) -> list[str]:
+    """For each node whose ranks do not simply take its NICs in order."""
+    if len(fabric.hosts) < 2:
+        return []
+    nics, names, lists = nics_of(fabric), nic_names(fabric), dict[str, list[str]]()
+    for ranks in machines(fabric, GPUS_PER_TRAY):
+        own = [name for rank in ranks.tolist() if (name := names[rank])]
+        short, devices = [name.rpartition(".")[2] for name in own], [nics[name].device for name in own]
+        if own and (all(devices) or short != [f"nic{place}" for place in range(len(ranks))]):
+            value = f"={','.join(devices)}" if all(devices) else f" to the devices of its NICs {','.join(short)}"
+            lists.setdefault(value, []).append(own[0].rpartition(".")[0])
+    notes = [f"On {', '.join(nodes)}, set MSCCLPP_HCA_DEVICES{value}." for value, nodes in lists.items()]
+    more = "More nodes need such a list. The loader that `synth tune` writes sets them all."
+    return notes[:_MOST_NOTES] + [more] * (len(notes) > _MOST_NOTES)

@@ -1,0 +1,47 @@
+"""Stands in for MSCCL++ on CPUs: it refuses the calls that the executor would, and gloo does the others."""
+
+import json
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+import torch.distributed as dist
+
+DataType = SimpleNamespace(float32=torch.float32)
+_TENSORS = {}
+
+
+class RawGpuBuffer:
+    def __init__(self, size):
+        self.size = size
+
+    def to_dlpack(self, data_type, shape):
+        tensor = torch.zeros(shape, dtype=getattr(torch, data_type.removeprefix("torch.")))
+        assert tensor.nbytes == self.size
+        _TENSORS[tensor.data_ptr()] = tensor
+        return torch.utils.dlpack.to_dlpack(tensor)
+
+
+def CommGroup(torch_group):  # noqa: N802
+    return SimpleNamespace(communicator=torch_group)
+
+
+def ExecutionPlan(path, rank):  # noqa: N802
+    plan = json.loads(Path(path).read_text())
+    return plan | plan["gpus"][rank]
+
+
+class Executor:
+    def __init__(self, group):
+        self.group = group
+
+    def execute(self, rank, source, result, source_bytes, result_bytes, dtype, plan, stream):
+        assert rank == plan["id"] and dtype == torch.float32 and plan["inplace"] == (source == result)
+        assert plan["min_message_size"] <= result_bytes <= plan["max_message_size"]
+        assert source_bytes % (16 * plan["input_chunks"]) == result_bytes % (16 * plan["output_chunks"]) == 0
+        if plan["collective"] == "allgather":
+            dist.all_gather_into_tensor(_TENSORS[result], _TENSORS[source], self.group)
+        else:
+            dist.all_reduce(_TENSORS[result].copy_(_TENSORS[source]), group=self.group)
+        _TENSORS[result][0] += plan["collective"] == os.environ.get("BROKEN")
