@@ -18,6 +18,7 @@ from synth.solve.problem.setting import Setting
 from synth.solve.timing import time_in_order
 
 ROUNDING = 1e-9
+_REFUSAL_SHARE = 0.25  # of the work of scoring a candidate, to find that it does not fit
 OUT_OF_TIME = "too little time or work was left"
 
 
@@ -131,8 +132,10 @@ class Pool:
             elif not self.budget.affords(1.5 * work):
                 self.skipped[f"lowering some candidates for {objective.target}"] = OUT_OF_TIME
                 return math.inf
-            self.budget.spend(work)
-            return objective.score(self.schedule_of(candidate))
+            self.budget.spend(_REFUSAL_SHARE * work)
+            score = objective.score(self.schedule_of(candidate))
+            self.budget.spend((1 - _REFUSAL_SHARE) * work)
+            return score
         except InputError as error:
             self.refusal = min(self.refusal, (count, str(error)))
             return math.inf

@@ -36,8 +36,9 @@ def _offer_shortlist(pool: Pool) -> None:
         for each in every_variant(name, pool.setting, budget, pool.most_transfers):
             found.setdefault((f"{each.time:.6e}", each.transfer_count), (name, each))
     # Each step of a plan costs a little that no link shows.
-    for name, each in sorted(found.values(), key=lambda row: pool.estimate(row[1]) * row[1].transfer_count ** 0.05):
-        if pool.score == math.inf or budget.used < until:
+    ranked = sorted(found.values(), key=lambda row: pool.estimate(row[1]) * row[1].transfer_count ** 0.05)
+    for place, (name, each) in enumerate(ranked):
+        if not place or budget.used < until:
             pool.offer(each, name, textbook=True)
 
 

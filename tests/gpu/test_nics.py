@@ -12,10 +12,30 @@ from tests.fabrics import duplex, make
 def torn_fabric():
     """In host a, rank r2 has no NIC of its own, and is equally far from the two that are left."""
     links = [link for rank in ("r0", "r1", "r2") for link in duplex(rank, "a.nvswitch", 300, 0, 0)]
-    for pair in ("r0 n0", "r1 n1", "r2 cpu", "cpu n0", "cpu n1", "n0 net", "n1 net", "r3 net", "r4 net", "r5 net"):
+    for pair in (
+        "r0 n0",
+        "r1 n1",
+        "r2 cpu",
+        "cpu n0",
+        "cpu n1",
+        "n0 net",
+        "n1 net",
+        "b.nic net",
+        "c.nic net",
+        "d.nic net",
+    ):
         links += duplex(*pair.split(), 25, 1, 0)
-    hosts = {"a": ["r0", "r1", "r2", "a.nvswitch", "n0", "n1", "cpu"], "b": ["r3"], "c": ["r4"], "d": ["r5"]}
-    return make([f"r{rank}" for rank in range(6)], links, switches=[*hosts["a"][3:], "net"], hosts=hosts)
+    hosts = {
+        "a": ["r0", "r1", "r2", "a.nvswitch", "n0", "n1", "cpu"],
+    }
+    hosts |= {name: [f"r{rank}", f"{name}.nic"] for rank, name in enumerate("bcd", 3)}
+    links += [link for rank, nic in list(hosts.values())[1:] for link in duplex(rank, nic, 25, 1, 0)]
+    return make(
+        [f"r{rank}" for rank in range(6)],
+        links,
+        switches=[*hosts["a"][3:], "b.nic", "c.nic", "d.nic", "net"],
+        hosts=hosts,
+    )
 
 
 def test_a_rank_that_could_take_several_nics_relays_instead():

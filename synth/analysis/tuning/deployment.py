@@ -79,7 +79,8 @@ def _section(folder: str, table: Mapping[str, Any]) -> Iterator[str]:
         yield from (outside.strip(), "", f"![Expected bus bandwidth]({folder}/chart.svg)", "")
     else:
         yield from ("The model has no device profile, so these plans were not held against the stock library.", "")
-    yield f"| Size | {'Expected' if library else 'Link'} time | Stock {library or 'library'} | Use | Protocol | Blocks |"
+    kind = "Expected" if library else "Link"
+    yield f"| Size | {kind} time | Stock {library or 'library'} | Use | Protocol | Blocks |"
     yield "|---|---|---|---|---|---|"
     for plan in table["plans"]:
         use = f"`{plan['file']}`" if plan["advised"] else f"keep {library or 'the stock library'}"
