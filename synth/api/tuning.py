@@ -25,6 +25,7 @@ from synth.io.arguments import amount, optional, refuse_budgets, unused
 from synth.io.shipped import names_a_file
 from synth.io.units import parse_size, size_ladder
 from synth.model.collective.standard import NAMES, canonical_name, standard
+from synth.model.hardware.fabric import Fabric
 from synth.schedule.schedule import Schedule
 from synth.solve.budget import Budget
 

@@ -21,6 +21,7 @@ from synth.model.collective.collective import Collective
 from synth.model.collective.standard import standard
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.flat import flat_links
+from synth.model.sketch.rules import Rules
 from synth.schedule.retiming import times_on
 from synth.solve.budget import Budget
 from synth.solve.options import Options
