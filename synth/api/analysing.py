@@ -20,17 +20,18 @@ from synth.analysis.what_if.study import Study
 from synth.analysis.workers import Workers
 from synth.api.files import checked_schedule
 from synth.api.hardware import Hardware, load_hardware
-from synth.api.solving import search_options
+from synth.api.solving import as_run_by, search_options
 from synth.errors import InputError
 from synth.gpu.targets import target_named
 from synth.io.arguments import unused
 from synth.io.documents import brief
 from synth.io.text import check_writable, write_atomically
 from synth.io.units import parse_size
-from synth.model.collective.standard import checked_root, standard
+from synth.model.collective.storage import is_standard
+from synth.model.collective.tokens import is_of_tokens, padded
 from synth.model.sketch.load import SketchSource, load_sketch
 from synth.model.sketch.rules import Rules
-from synth.model.traffic.load import Traffic, load_traffic
+from synth.model.traffic.load import CountsSource, Traffic, load_traffic
 from synth.schedule.schedule import Schedule
 
 _MOST_SIZES = 64  # in a comparison
@@ -54,6 +55,9 @@ def compare(
     work_limit: float | None = None,
     workers: int | None = None,
     executor: Executor | str | None = None,
+    counts: CountsSource | None = None,
+    token_size: int | str | None = None,
+    capacity: int | None = None,
 ) -> Comparison:
     """`time_limit` is for each size. A schedule's own `fabric`, `collective` and `rules` may be passed."""
     options = search_options(time_limit, work_limit, seed, workers, chunks)
@@ -63,7 +67,11 @@ def compare(
         rules = replace(sketch or Rules(), size=None)
     else:
         rules = load_sketch(sketch, fabric).yielding_to(listed[0] if listed else None, chunks)
-    wanted = load_traffic(collective, fabric, listed[0] if listed else rules.size, root=root)
+    size = listed[0] if listed else None if token_size else rules.size
+    given = load_traffic(collective, fabric, size, root=root, counts=counts, token_size=token_size)
+    if (wanted := as_run_by(target, given, capacity)) is not given:
+        listed = sorted({padded(replace(given, size=each), capacity)[0].size for each in listed})
+    rules = rules if rules.size == wanted.size else rules.yielding_to(wanted.size, None)
     paths = dict.fromkeys(map(str, [with_files] if isinstance(with_files, str | Path) else with_files))
     return compare_at_sizes(
         fabric, wanted, rules, replace(options, chunks=options.chunks or rules.chunks), listed or [wanted.size],
@@ -103,7 +111,7 @@ def write_report(schedule: Schedule | str | Path, path: str | Path) -> None:
 
 def what_if(
     hardware: Hardware,
-    collective: str,
+    collective: Traffic,
     size: int | str,
     *,
     faults: str | Sequence[str] = (),
@@ -116,22 +124,26 @@ def what_if(
     on_status: Callable[[str], None] | None = None,
     workers: int | None = None,
     executor: Executor | str | None = None,
+    counts: CountsSource | None = None,
 ) -> WhatIf:
     """Drop, slow and double each kind of part in turn. `output` is a CSV file, whose finished rows are kept."""
     options = search_options(time_limit, work_limit, seed, workers)
     if not isinstance(slow_to, Real) or not 1 <= slow_to <= 99:
         raise InputError(f"--slow-to must be a percentage from 1 to 99, not {brief(slow_to)}")
-    if not isinstance(collective, str):
-        raise InputError("a what-if takes no traffic, whose ranks a fault would change: name a standard collective")
     if output is not None:
         check_writable(output)
     lines = [faults] if isinstance(faults, str) else list(faults)
     fabric = load_hardware(hardware, faults=lines)
-    wanted = standard(collective, fabric.rank_count, parse_size(size), checked_root(collective, root))
+    wanted = load_traffic(collective, fabric, parse_size(size), root=root, counts=counts)
+    if not (is_standard(wanted) or is_of_tokens(wanted)):
+        raise InputError(
+            "a what-if takes no such traffic, whose ranks a fault would change: name a standard collective, or a "
+            "dispatch or combine of all ranks"
+        )
     if fabric.rank_count < 2:
         raise InputError(f"{fabric.name} has one rank, so nothing is sent: give a model with more")
     changes = Changes(fabric, lambda line: load_hardware(hardware, faults=[*lines, line]), float(slow_to))
-    study = Study(fabric, wanted, options, list(changes.all(wanted.root)), Workers(executor, options.workers))
+    study = Study(fabric, wanted, options, list(changes.all(wanted)), Workers(executor, options.workers))
     return study.run(slow_to, output, on_status or (lambda _: None))
 
 

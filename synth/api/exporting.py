@@ -1,12 +1,13 @@
 """Writes a schedule in other formats."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from synth.analysis.simulators.chakra import save_chakra
 from synth.analysis.simulators.simgrid import save_simgrid
 from synth.analysis.trace import save_link_time_trace
-from synth.api.files import checked_schedule, plan_of, save
+from synth.api.files import as_runnable, checked_schedule, plan_of, save
 from synth.errors import InputError
 from synth.gpu import exporting
 from synth.gpu.targets import export_options, target_named
@@ -39,13 +40,14 @@ def export(
     max_bytes: int | str | None = None,
     max_blocks: int | None = None,
     max_scratch: int | str | None = None,
+    capacity: int | None = None,
 ) -> exporting.Written | None:
     """Write a schedule, if it is correct. The keywords, and the result, are for `msccl` and `mscclpp`."""
     if format not in _FORMATS:
         raise InputError(f"unknown format {brief(format)}: {suggestion(format, _FORMATS)}")
     if format not in FOLDER_FORMATS:
         check_writable(path)
-    given = (target, instances, protocol, min_bytes, max_bytes, max_blocks, max_scratch)
+    given = (target, instances, protocol, min_bytes, max_bytes, max_blocks, max_scratch, capacity)
     if format in _EXPORTERS:
         if in_place or any(option is not None for option in given):
             raise InputError(f"the {format} format takes none of a runtime's options: drop them")
@@ -54,4 +56,6 @@ def export(
     if runtime.format != format:
         raise InputError(f"{runtime.name} loads the {runtime.format} format: pass --format {runtime.format}")
     options = export_options(in_place, max_blocks, max_scratch, instances, protocol, min_bytes, max_bytes)
-    return exporting.save(checked_schedule(schedule), runtime, options, path)
+    runnable, notes = as_runnable(checked_schedule(schedule), capacity)
+    written = exporting.save(runnable, runtime, options, path)
+    return replace(written, notes=(*notes, *written.notes))

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from synth.errors import InputError
-from synth.io.arguments import optional
+from synth.io.arguments import optional, unused
 from synth.io.documents import parse_json
 from synth.io.text import check_writable, read_text
+from synth.model.collective.tokens import is_of_tokens
 from synth.program.plan.check import check_plan
 from synth.program.plan.lower import lower
 from synth.program.plan.plan import Plan
@@ -88,6 +89,18 @@ def checked_schedule(schedule: Schedule | str | Path) -> Schedule:
         raise InputError(f"{name} is a plan or a runtime's file, which has no times: give the schedule it came from")
     check(subject)
     return subject
+
+
+def as_runnable(schedule: Schedule, capacity: int | None) -> tuple[Schedule, list[str]]:
+    """For a GPU runtime, an uneven alltoall is padded to an even one. The notes say so."""
+    if not is_of_tokens(schedule.collective):
+        unused({"--capacity": capacity is not None}, "it pads an uneven alltoall")
+        return schedule, []
+    from synth.solve.algorithm.padding import padded_schedule
+
+    even, note = padded_schedule(schedule, optional("the capacity", capacity, 1))
+    check(even)
+    return even, [note]
 
 
 def plan_of(subject: Schedule | Plan) -> Plan:

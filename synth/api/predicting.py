@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from synth.cost.calibration.curve import Curve
 from synth.cost.calibration.readers import read_measurement
 from synth.cost.costs import profile_of
 from synth.cost.nccl.calls import BY_SENDS, SEND_RECV, calls_of
+from synth.cost.nccl.stock import stock_times
 from synth.errors import InputError
 from synth.gpu import files
 from synth.gpu.expected import FileTimer
@@ -22,11 +24,11 @@ from synth.io.arguments import optional, plain, unused
 from synth.io.documents import brief, suggestion
 from synth.io.shipped import names_a_file
 from synth.io.text import read_text
-from synth.io.units import parse_size, size_ladder
+from synth.io.units import format_time, parse_size, size_ladder
 from synth.model.collective.standard import NAMES, canonical_name, checked_root
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.profile import load_profile
-from synth.model.traffic.load import load_traffic
+from synth.model.traffic.load import CountsSource, is_a_name, load_traffic
 from synth.schedule.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -49,6 +51,9 @@ def predict(
     target: str | None = None,
     instances: int | None = None,
     against: str | Path | None = None,
+    counts: CountsSource | None = None,
+    token_size: int | str | None = None,
+    capacity: int | None = None,
 ) -> Prediction:
     """What nccl-tests is expected to print: for the stock library given a collective, or for a schedule or file."""
     fabric = load_hardware(hardware)
@@ -58,15 +63,20 @@ def predict(
     if against is not None and sizes is not None:
         raise InputError("--against takes its sizes from the log: drop the sizes")
     listed, (algorithm, protocol) = _sizes(sizes), _forced(algorithm, protocol)
-    is_name = isinstance(subject, str) and canonical_name(subject) in NAMES
-    if found := None if is_name else _plan(fabric, subject, root, protocol, target, instances):
+    counted = counts is not None or token_size is not None
+    is_name = isinstance(subject, str) and canonical_name(subject) in NAMES and not counted
+    if found := None if is_a_name(subject) else _plan(fabric, subject, root, protocol, target, instances, capacity):
+        unused({"--counts and --token-size": counted}, "a schedule or a file has its own traffic")
         unused({"--algorithm": algorithm}, "a schedule or a file is its own algorithm")
         timer, own_size, notes = found
         if against is not None:
             return file_against(timer, fabric, _log(against, timer.file.collective.name), notes)
         return file_prediction(timer, fabric, listed or ([own_size] if own_size else _DEFAULT_SIZES), notes)
     assert not isinstance(subject, Schedule)
-    unused({"--target": target, "--instances": instances is not None}, "the stock library runs no exported file")
+    unused(
+        {"--target": target, "--instances": instances is not None, "--capacity": capacity},
+        "the stock library runs no exported file",
+    )
     if against is not None:
         if subject is not None and not is_name:
             raise InputError(f"--against needs a collective's name or a runtime's file, not {brief(subject)}")
@@ -80,7 +90,9 @@ def predict(
         name = canonical_name(str(subject))
         calls = calls_of(name, fabric.rank_count, checked_root(name, root))
     else:
-        traffic = load_traffic(subject, fabric, listed[0] if listed else None, root=root)
+        traffic = load_traffic(
+            subject, fabric, listed[0] if listed else None, root=root, counts=counts, token_size=token_size
+        )
         name, calls, listed = traffic.name, calls_of(traffic, fabric.rank_count), listed or [traffic.size]
     _note_unforced(all(call.collective == SEND_RECV for call in calls), algorithm, protocol)
     return stock_prediction(fabric, name, calls, listed or _DEFAULT_SIZES, algorithm, protocol)
@@ -143,13 +155,19 @@ def _log(path: str | Path, collective: str | None) -> Curve:
 
 
 def _plan(
-    fabric: Fabric, subject: object, root: int | None, protocol: str | None, target: str | None, instances: int | None
+    fabric: Fabric,
+    subject: object,
+    root: int | None,
+    protocol: str | None,
+    target: str | None,
+    instances: int | None,
+    capacity: int | None,
 ) -> tuple[FileTimer, int | None, list[str]] | None:
     """For a schedule or a runtime's file: its timer, the size that it was made for, and notes. None for traffic."""
     if not isinstance(subject, Schedule) and not (isinstance(subject, str | Path) and names_a_file(subject)):
         return None
     from synth.analysis.prediction.plans import fastest_export, read_for, targets_on
-    from synth.api.files import checked_schedule
+    from synth.api.files import as_runnable, checked_schedule
 
     runtime = None if target is None else target_named(target)
     if not isinstance(subject, Schedule):
@@ -159,9 +177,13 @@ def _plan(
             return FileTimer(file, fabric), None, []
         if not any(word in text for word in ('"synth-schedule"', '"synth-plan"', '"transfers"')):
             return None
-    schedule = checked_schedule(subject)
+    schedule, notes = as_runnable(given := checked_schedule(subject), capacity)
     unused({"--root": root is not None}, "the schedule has its own")
     options = export_options(False, None, None, instances, protocol)
     timer = fastest_export(schedule, fabric, [runtime] if runtime else targets_on(fabric), options)
     note = f"This is the schedule as exported with --target {timer.file.runtime.name}, in {timer.file.protocol}."
-    return timer, schedule.collective.size, [note]
+    if notes:
+        with suppress(InputError):  # the table then says why the library has no time
+            (stock,) = stock_times(fabric, given.collective, [given.collective.size])
+            notes.append(f"The stock library needs no padding, and is then expected to take {format_time(stock.time)}.")
+    return timer, schedule.collective.size, [note, *notes]

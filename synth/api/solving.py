@@ -1,5 +1,6 @@
 """Makes schedules: by search, or from a transfer list."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +11,11 @@ from synth.api.hardware import Hardware, load_hardware
 from synth.io.arguments import amount, optional, refuse_budgets, unused, whole_number
 from synth.io.documents import read_json
 from synth.io.units import parse_size
+from synth.model.collective.collective import Collective
+from synth.model.collective.tokens import is_of_tokens, padded
 from synth.model.sketch.load import SketchSource, load_sketch
 from synth.model.sketch.rules import Rules
-from synth.model.traffic.load import Traffic, load_traffic
+from synth.model.traffic.load import CountsSource, Traffic, load_traffic
 from synth.schedule.schedule import Schedule
 from synth.schedule.transfer_list import read_transfer_list
 from synth.solve import search
@@ -31,7 +34,7 @@ def synthesize(
     chunks: int | None = None,
     root: int | None = None,
     ranks: str | Sequence[int | str] | None = None,
-    counts: str | Path | None = None,
+    counts: CountsSource | None = None,
     time_limit: float = 30.0,
     gap: float = 1.0,
     seed: int = 0,
@@ -44,13 +47,25 @@ def synthesize(
     max_scratch: int | str | None = None,
     on_progress: Callable[[Progress], None] | None = None,
     workers: int | None = None,
+    token_size: int | str | None = None,
+    held_out: int | None = None,
+    capacity: int | None = None,
 ) -> Outcome:
     """Search for a fast schedule, and verify it. `size` and `chunks` take the place of the sketch's own."""
     began, options = clock.now(), search_options(time_limit, work_limit, seed, workers, chunks, gap)
     size = None if size is None else parse_size(size)
     fabric = load_hardware(hardware)
     rules = Rules() if sketch is None else load_sketch(sketch, fabric).yielding_to(size, chunks)
-    wanted = load_traffic(collective, fabric, size or rules.size, root=root, ranks=ranks, counts=counts)
+    size = size or (None if token_size else rules.size)
+    wanted = load_traffic(collective, fabric, size, root=root, ranks=ranks, counts=counts, token_size=token_size)
+    wanted, unplanned = as_run_by(target, wanted, capacity), None
+    if wanted.batches is None:
+        unused({"--held-out": held_out is not None}, "it needs the counts of several batches, and no --target")
+    else:
+        from synth.analysis import batches
+
+        wanted, unplanned = batches.split_batches(wanted, optional("--held-out", held_out, 0, batches.MOST_HELD_OUT))
+    rules = rules if rules.size == wanted.size else rules.yielding_to(wanted.size, None)
 
     objective = None
     if target is not None:
@@ -67,17 +82,34 @@ def synthesize(
     if algorithm is not None:
         given = {"--gap": gap != 1, "--seed": seed, "--work-limit": work_limit, "--start-from": earlier}
         unused(given, "--algorithm gives one answer, with no search")
+    options = replace(options, chunks=options.chunks or rules.chunks, start_from=earlier, objective=objective)
+
+    def within(share: float) -> Options:
+        left = max(options.time_limit - (clock.now() - began), 0.0)
+        return replace(
+            options, time_limit=share * left, algorithm=name_of(algorithm) if callable(algorithm) else algorithm
+        )
+
     if callable(algorithm):
-        written = written_by(algorithm, fabric, wanted, options.chunks or rules.chunks)
+        written = written_by(algorithm, fabric, wanted, options.chunks)
         schedule = _bounded(schedule_of(written, fabric, wanted, rules, name_of(algorithm)))
         if objective:
             objective.score(schedule)
-        return Outcome(schedule, None, {}, interrupted=False, stopped_by="algorithm")
-    options = replace(
-        options, chunks=options.chunks or rules.chunks, time_limit=max(options.time_limit - (clock.now() - began), 0.0),
-        algorithm=algorithm, start_from=earlier, objective=objective,
-    )  # fmt: skip
-    return search.synthesize(fabric, wanted, rules, options, on_progress, check)
+        outcome = Outcome(schedule, None, {}, interrupted=False, stopped_by="algorithm")
+    else:
+        share = 1.0 if unplanned is None else batches.SEARCH_SHARE
+        outcome = search.synthesize(fabric, wanted, rules, within(share), on_progress, check)
+    return outcome if unplanned is None else batches.for_all_batches(outcome, unplanned, within(1.0))
+
+
+def as_run_by(target: str | None, collective: Collective, capacity: int | None) -> Collective:
+    """For a GPU runtime, an uneven alltoall is padded to an even one."""
+    if target is None or not is_of_tokens(collective):
+        unused({"--capacity": capacity is not None}, "it pads an uneven alltoall for a --target")
+        return collective
+    even, note = padded(collective, optional("the capacity", capacity, 1))
+    logging.getLogger(__name__).warning(note)
+    return even
 
 
 def search_options(

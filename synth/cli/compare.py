@@ -25,7 +25,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--sketch", metavar="FILE", help="a sketch that every algorithm must satisfy")
     add("--chunks", type=int, metavar="K", help="chunks per shard (default: each algorithm's best)")
     options.add_root(parser)
+    options.add_counts(parser)
     options.add_target(parser)
+    options.add_capacity(parser)
     options.add_faults(parser)
     options.add_limits(parser, "each size", 10)
     options.add_executor(parser)
@@ -39,7 +41,14 @@ def execute(arguments: Namespace) -> Report:
     if csv and plot and Path(csv).resolve() == Path(plot).resolve():
         raise InputError(f"--csv and --plot both name {csv}: give each its own file")
     for output in filter(None, (csv, plot)):
-        options.check_output(output, arguments.hardware, arguments.collective, arguments.sketch, *arguments.with_files)
+        options.check_output(
+            output,
+            arguments.hardware,
+            arguments.collective,
+            arguments.sketch,
+            *arguments.with_files,
+            *arguments.counts or (),
+        )
     comparison = compare(
         load_hardware(arguments.hardware, faults=arguments.fault), arguments.collective, options.sizes(arguments),
         **options.keywords(compare, arguments), solve=not arguments.no_solve,

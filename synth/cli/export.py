@@ -24,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--protocol", metavar="NAME", help="Simple, LL or LL128 (default: the fastest)")
     add("--min-bytes", metavar="BYTES", help="the smallest size at which the runtime should choose the plan")
     add("--max-bytes", metavar="BYTES", help="the largest size at which it should")
+    options.add_capacity(parser)
     options.add_output(parser, "FILE")
 
 

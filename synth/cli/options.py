@@ -15,7 +15,10 @@ from synth.io.text import check_writable
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
 HARDWARE_HELP = "a model file, or a catalogue name such as dgx1, ndv2:2 or torus:4x4"
-COLLECTIVE_HELP = "broadcast, reduce, allreduce, allgather, reducescatter, gather, scatter, alltoall, or a traffic file"
+COLLECTIVE_HELP = (
+    "broadcast, reduce, allreduce, allgather, reducescatter, gather, scatter, alltoall, a traffic file, "
+    "or with counts dispatch or combine"
+)
 FILE_HELP = "a schedule, a plan, MSCCL XML or MSCCL++ JSON"
 SIZE_HELP = "the larger of one rank's input and output: bytes, or 64KiB, 1G (2^30), 1GB (10^9)"
 _STEP = 4  # from one size of a sweep to the next
@@ -38,6 +41,20 @@ def add_output(parser: ArgumentParser, metavar: str) -> None:
 
 def add_root(parser: ArgumentParser) -> None:
     parser.add_argument("--root", type=int, metavar="R", help="the root of a rooted collective (default 0)")
+
+
+def add_counts(parser: ArgumentParser, *, sized: bool = False) -> None:
+    """A command that is `sized` requires --size."""
+    add = parser.add_argument
+    add("--counts", action="append", metavar="FILE",
+        help="a table of shard lengths or token counts; for many batches a folder or .npy, or repeat it")  # fmt: skip
+    if not sized:
+        add("--token-size", metavar="BYTES", help="the bytes of one token, in place of --size")
+
+
+def add_capacity(parser: ArgumentParser) -> None:
+    purpose = "for a GPU runtime, pad an uneven alltoall to this many for each pair (default: its largest count)"
+    parser.add_argument("--capacity", type=int, metavar="TOKENS", help=purpose)
 
 
 def add_sizes(parser: ArgumentParser) -> None:

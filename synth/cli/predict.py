@@ -32,6 +32,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_sizes(parser)
     options.add_faults(parser)
     options.add_root(parser)
+    options.add_counts(parser)
+    options.add_capacity(parser)
     add("--profile", action="append", metavar="NAME|FILE", help="lay a device profile over the model's; repeatable")
     add("--algorithm", metavar="NAME", help="as NCCL_ALGO: ring, tree, nvls, nvlstree or pat")
     add("--protocol", metavar="NAME", help="as NCCL_PROTO, or for a schedule's export: Simple, LL or LL128")

@@ -4,7 +4,9 @@ import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
+from dataclasses import asdict
 from itertools import groupby
+from statistics import median
 from threading import Event
 
 from synth import clock, interrupts
@@ -18,6 +20,7 @@ from synth.cli.output import Report, note
 from synth.cli.verdicts import verdict_data, verdict_rows
 from synth.gpu.targets import target_named
 from synth.io.units import format_time
+from synth.io.wording import counted
 from synth.model.hardware.fabric import Fabric
 from synth.schedule.gap import format_gap, gap_percent
 from synth.solve.budget import allowance
@@ -46,7 +49,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--chunks", type=int, metavar="K", help="chunks per shard (default: the sketch's, or chosen for the size)")
     options.add_root(parser)
     add("--ranks", metavar="LIST", help="the ranks that take part, such as 0-3,node1; the others may relay")
-    add("--counts", metavar="FILE", help="a table of relative shard lengths, for an uneven collective")
+    options.add_counts(parser)
+    add(
+        "--held-out",
+        type=int,
+        metavar="N",
+        help="test on the last N batches, and plan for the others (default: a quarter)",
+    )
+    options.add_capacity(parser)
     options.add_limits(parser, "the whole command", 30)
     add("--gap", type=float, default=1.0, metavar="PERCENT", help="stop this close to the lower bound (default 1)")
     add("--algorithm", metavar="NAME", help="build this textbook algorithm, such as ring, and do not search")
@@ -58,7 +68,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> Report:
-    options.check_output(arguments.output, arguments.hardware, arguments.sketch, arguments.collective, arguments.counts)
+    options.check_output(
+        arguments.output, arguments.hardware, arguments.sketch, arguments.collective, *arguments.counts or ()
+    )
     limit = arguments.time_limit
     if arguments.time_limit > 0:
         arguments.time_limit = max(arguments.time_limit - (clock.now() - arguments.began), 0.0)
@@ -85,6 +97,7 @@ def execute(arguments: Namespace) -> Report:
 
         rows |= effect_rows(effect_of(outcome.schedule, None), outcome.schedule)
         rows["the sketch costs"] = "see `synth explain`, which solves again without it"
+    rows |= _batch_rows(outcome)
     rows["search ended"] = _ENDINGS[outcome.stopped_by]
     if outcome.skipped:
         by_reason = groupby(sorted(outcome.skipped, key=outcome.skipped.__getitem__), outcome.skipped.__getitem__)
@@ -99,6 +112,7 @@ def execute(arguments: Namespace) -> Report:
         "interrupted": outcome.interrupted,
         "stopped_by": outcome.stopped_by,
         "skipped": dict(outcome.skipped),
+        "held_out": list(map(asdict, outcome.held_out)),
         "wall_time": elapsed,
         "output": arguments.output,
     }
@@ -109,6 +123,21 @@ def _verdict(fabric: Fabric, outcome: Outcome, arguments: Namespace, limit: floa
     if outcome.expected_time:
         return judged(fabric, outcome.schedule.collective, target_named(arguments.target), outcome.expected_time)
     return judge_export(outcome.schedule, allowance(limit) - (clock.now() - arguments.began))
+
+
+def _batch_rows(outcome: Outcome) -> dict[str, str]:
+    if (planned := outcome.schedule.collective.batches) is None:
+        return {}
+    rows = {"planned for": f"{counted(len(planned), 'batch', 'batches')}; the times above are for their mean"}
+    if times := [each.time for each in outcome.held_out]:
+        low, middle, high = (format_time(each(times)) for each in (min, median, max))
+        rows["held out"] = (
+            f"{counted(len(times), 'batch', 'batches')}: {low} to {high} simulated, with a median of {middle}"
+        )
+    if ratios := [each.time / each.bound for each in outcome.held_out if each.bound]:
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f} times each batch's own lower bound"
+        rows["their gap"] = f"{spread}, with a median of {median(ratios):.2f}"
+    return rows
 
 
 class ProgressPrinter:

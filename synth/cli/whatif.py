@@ -26,9 +26,10 @@ _KEY = (
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("hardware", metavar="HARDWARE", help=options.HARDWARE_HELP)
-    add("collective", metavar="COLLECTIVE", help="a standard collective, such as allreduce")
+    add("collective", metavar="COLLECTIVE", help="a standard collective, such as allreduce, or dispatch or combine")
     add("--size", required=True, metavar="BYTES", help=options.SIZE_HELP)
     options.add_root(parser)
+    options.add_counts(parser, sized=True)
     options.add_faults(parser)
     add("--slow-to", type=float, default=50.0, metavar="PERCENT", help="the rate left to a slowed part (default 50)")
     add(
@@ -44,7 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> Report:
     if arguments.output is not None:
-        options.check_output(arguments.output, arguments.hardware)
+        options.check_output(arguments.output, arguments.hardware, arguments.collective, *arguments.counts or ())
     given = options.keywords(what_if, arguments)
     study = what_if(
         arguments.hardware, arguments.collective, arguments.size, **given, faults=arguments.fault, on_status=note

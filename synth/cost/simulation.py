@@ -55,9 +55,15 @@ class Simulation:
         self._announced = np.where(follows & (self._route_kind[self._signal_route] == NETWORK), subject[last], -1)
 
     def time(
-        self, chunk_bytes: float, costs: Costs = FREE, *, instances: int = 1, rounds: int = 1, jitter: float = 0.0
+        self,
+        chunk_bytes: float | Floats,
+        costs: Costs = FREE,
+        *,
+        instances: int = 1,
+        rounds: int = 1,
+        jitter: float = 0.0,
     ) -> float:
-        """Seconds, or infinity on a deadlock.
+        """Seconds, or infinity on a deadlock. `chunk_bytes` may be by kind of move.
 
         The `instances` run side by side, and each runs `rounds` times over, on equal parts of every chunk. `jitter`
         varies each step's time by up to that share, with a fixed seed.

@@ -25,6 +25,7 @@ class Work(NamedTuple):
     by_switch: bool = False  # a switch reduces the sources, or multicasts to the targets
     from_fifo: bool = False  # a source is a connection's FIFO, or packets
     to_fifo: bool = False
+    tag: int = 0  # keeps apart moves that are alike, so that each can be given a size of its own
 
 
 @dataclass(eq=False)

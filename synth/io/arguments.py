@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Mapping
 from numbers import Integral, Real
+from pathlib import PurePath
 from typing import Any
 
 from synth.errors import InputError
@@ -27,7 +28,9 @@ def optional(name: str, value: object, least: int, most: int = 2**31 - 1) -> int
 
 
 def plain(value: Any, depth: int = 16) -> Any:
-    """A caller's mappings and lists, with Python's numbers and lists in place of NumPy's."""
+    """A caller's mappings and lists, with Python's numbers and lists in place of NumPy's, and paths as text."""
+    if isinstance(value, PurePath):
+        return str(value)
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping) and depth:

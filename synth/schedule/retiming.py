@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from synth.arrays import Floats
+from synth.arrays import FloatMatrix, Floats
 from synth.model.hardware.fabric import Fabric
 from synth.schedule.occupancy import SLACK, arrival_times, links_used
 from synth.schedule.schedule import Schedule
@@ -13,6 +13,13 @@ from synth.schedule.timing import Connections, earliest_times, number_slots, num
 
 def times_at(schedule: Schedule, sizes: Floats) -> Floats:
     return _retimed(schedule, ((size / schedule.collective.size, schedule.fabric.bandwidth) for size in sizes))
+
+
+def times_with(schedule: Schedule, shard_bytes: FloatMatrix) -> Floats:
+    """With other lengths of its shards, one row of them at a time."""
+    shard = schedule.transfers.chunks.values // schedule.chunks_per_shard
+    scales = shard_bytes / schedule.collective.shard_bytes
+    return _retimed(schedule, ((scale[shard], schedule.fabric.bandwidth) for scale in scales))
 
 
 def times_on(schedule: Schedule, fabrics: Sequence[Fabric]) -> Floats:
@@ -30,8 +37,8 @@ def rates_on(fabric: Fabric, other: Fabric) -> Floats:
     return np.append(other.bandwidth, 0.0)[links]
 
 
-def _retimed(schedule: Schedule, trials: Iterable[tuple[float, Floats]]) -> Floats:
-    """One time for each scale of the size, with its rates of the links."""
+def _retimed(schedule: Schedule, trials: Iterable[tuple[float | Floats, Floats]]) -> Floats:
+    """One time for each scale of the size or of each hop, with its rates of the links."""
     fabric, transfers, links = schedule.fabric, schedule.transfers, links_used(schedule).padded()
     latency, message = np.append(fabric.latency, 0.0)[links].sum(axis=1), transfers.chunks.row_of_value
     scratch = None if transfers.scratch is None else transfers.scratch[message]

@@ -71,6 +71,14 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class BatchTime:
+    """A schedule's plan on a batch of tokens that it was not made for."""
+
+    time: float  # simulated
+    bound: float  # on the link time of any schedule for that batch
+
+
+@dataclass(frozen=True)
 class Outcome:
     schedule: Schedule  # not yet verified
     ring_time: float | None
@@ -79,3 +87,4 @@ class Outcome:
     stopped_by: str = "gap"  # or proof, time limit, work limit, no gain, algorithm or interrupt
     skipped: Mapping[str, str] = field(default_factory=dict)  # by stage, why it did not run in full
     expected_time: float | None = None  # of the default export, given a target and a profile
+    held_out: tuple[BatchTime, ...] = ()

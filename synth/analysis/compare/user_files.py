@@ -17,9 +17,10 @@ from synth.io.documents import parse_json
 from synth.io.text import read_text
 from synth.io.units import format_size
 from synth.model.collective.collective import Collective
+from synth.model.collective.tokens import by_pair, is_of_tokens, pairs_of
 from synth.model.hardware.fabric import Fabric
 from synth.schedule.occupancy import links_used, transfer_bytes
-from synth.schedule.retiming import times_at
+from synth.schedule.retiming import times_at, times_with
 from synth.schedule.schedule import Schedule
 from synth.schedule.storage import schedule_from_document
 from synth.schedule.transfer_list import read_transfer_list
@@ -61,9 +62,14 @@ def read_user_file(
         if document.get("format") == "synth-plan":
             raise InputError(f"{name} is a plan, which has no times: give the schedule that it came from")
         schedule = schedule_from_document(document, name)
-        _check_collective(name, schedule.collective, collective)
+        its = schedule.collective
+        recounted = is_of_tokens(its) and is_of_tokens(collective) and not its.has_shards_of(collective)
+        if not recounted:
+            _check_collective(name, its, collective)
         _check_hardware(name, schedule.fabric, fabric)
         _verify(name, schedule)
+        if recounted:
+            return _with_other_counts(name, schedule, collective, sizes)
     own = schedule.collective.size
     times, others = {own: schedule.time}, [size for size in sizes if size != own]
     if not others:
@@ -71,6 +77,20 @@ def read_user_file(
     times |= zip(others, times_at(schedule, np.array(others, float)).tolist(), strict=True)
     note = f"{name} was made for {format_size(own)}. At other sizes it keeps its routes, messages and order."
     return UserFile(name, times.get, None, (note,))
+
+
+def _with_other_counts(name: str, schedule: Schedule, collective: Collective, sizes: Sequence[int]) -> UserFile:
+    pairs = pairs_of(schedule.collective)
+    for pair in np.setdiff1d(pairs_of(collective), pairs)[:1]:
+        src, dst = divmod(int(pair), collective.rank_count)
+        raise InputError(
+            f"{name} sends nothing from rank {src} to rank {dst}: solve it for the counts of several batches"
+        )
+    shares = by_pair(collective, collective.weights).ravel()[pairs] / collective.largest_weight
+    times = dict(zip(sizes, times_with(schedule, np.outer(sizes, shares)).tolist(), strict=True))
+    return UserFile(
+        name, times.get, None, (f"{name} was made for other counts. It keeps its routes, messages and order.",)
+    )
 
 
 def _verify(name: str, schedule: Schedule) -> None:

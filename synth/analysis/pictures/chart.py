@@ -14,6 +14,7 @@ _WIDTH, _HEIGHT = 860, 440
 _LEFT, _RIGHT, _TOP, _BOTTOM = 84, 630, 58, 392
 INK, FAINT, _GRID, BLUE = "#1f2328", "#b9c0c8", "#e7eaee", "#0b5cd5"
 COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#b8860b", "#56b4e9", "#7b4fc9", "#8c564b", "#6b8e23")
+_BAR_GAP = 3.5  # between the bars that show the ranges of several series at one point
 _LETTER, _LONGEST_NAME = 7, 28  # in pixels, and in letters
 
 
@@ -74,11 +75,11 @@ def draw_lines(title: str, caption: str, axes: ChartAxes, named: Sequence[Series
         yield f'<g fill="{series.colour}"><title>{name}</title>'
         for _, run in groupby(enumerate(series.values), lambda point: not point[1]):
             marks = [(at, value) for at, value in run if value]
-            ends = [(xs[at], each) for at, _ in marks if series.spread and (each := series.spread[at])]
-            if any(low < high for _, (low, high) in ends):
-                outline = [(x, low) for x, (low, _) in ends] + [(x, high) for x, (_, high) in ends[::-1]]
-                band = " ".join(f"{x:.1f},{y(value):.1f}" for x, value in outline)
-                yield f'<polygon points="{band}" opacity="0.16" stroke="{series.colour}"/>'
+            for at, _ in marks if series.spread else ():
+                if (ends := series.spread[at]) and ends[0] < ends[1]:
+                    x = xs[at] + _BAR_GAP * (named.index(series) - (len(named) - 1) / 2)
+                    bar = f"M{x - 2:.1f} {y(ends[0]):.1f}h4m-2 0V{y(ends[1]):.1f}m-2 0h4"
+                    yield f'<path d="{bar}" fill="none" stroke="{series.colour}" stroke-width="0.8"/>'
             if marks:
                 line = " ".join(f"{xs[at]:.1f},{y(value):.1f}" for at, value in marks)
                 yield f'<polyline points="{line}" {_stroke(series)}/>'

@@ -10,6 +10,7 @@ from synth.analysis.sweep.table import BOUND, SYNTH, SweepTable
 from synth.io.units import format_size, format_time
 
 _AXIS_NAMES = {"dead_links": "dead links", "dead_nics": "dead NICs"}
+_NEAR = 1.05  # a baseline that leads the named ones by less is left grey
 _WIDE = 30  # a greater ratio of the ends gets a logarithmic axis
 
 
@@ -18,14 +19,17 @@ def value_label(name: str, value: Any) -> str:
 
 
 def sweep_figure(table: SweepTable) -> str:
-    """Algorithms that were asked for or that lead somewhere, and `multi-ring`, are named. The others are grey."""
+    """Algorithms that were asked for or clearly lead somewhere, and `multi-ring`, are named. The others are grey."""
     times, (across, *others) = table.times(), table.parameters or ("",)
     names = list(dict.fromkeys(name for point in times.values() for name in point))
     rivals = [
         {name: median(each) for name, each in point.items() if name not in (SYNTH, BOUND)} for point in times.values()
     ]
-    leaders = {min(point, key=point.__getitem__) for point in rivals if point}
-    shown = [name for name in names if name in (*table.asked, *leaders, RINGS[0]) and name not in (SYNTH, BOUND)]
+    leaders = {RINGS[0]}
+    for point in filter(None, rivals):
+        if all(point.get(name, math.inf) > _NEAR * min(point.values()) for name in leaders):
+            leaders.add(min(point, key=point.__getitem__))
+    shown = [name for name in names if name in (*table.asked, *leaders) and name not in (SYNTH, BOUND)]
     styles: dict[str, tuple[str, float, str]] = {BOUND: (INK, 1.2, "6 4"), SYNTH: (BLUE, 2.8, "none")}
     styles |= {name: (COLOURS[place % len(COLOURS)], 1.6, "none") for place, name in enumerate(shown)}
     seeds = len({row["seed"] for row in table.rows})
@@ -39,7 +43,7 @@ def sweep_figure(table: SweepTable) -> str:
             for chosen in (styles, {name: (FAINT, 0.8, "none") for name in names if name not in styles})
         )
         drawn = [value for each in named for value in each.values if value] or [1.0]
-        grey = [each for each in grey if max(filter(None, each.values)) <= 1.5 * max(drawn)]  # or they set the scale
+        grey = [each for each in grey if max(filter(None, each.values)) <= 1.1 * max(drawn)]  # or they set the scale
         axes = ChartAxes(
             _AXIS_NAMES.get(across, across), [value_label(across, value) for value in values], places, "Time",
             format_time, lambda _, time: format_time(time), max(drawn) > _WIDE * min(drawn),

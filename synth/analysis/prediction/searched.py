@@ -17,6 +17,7 @@ from synth.gpu.objective import as_seen_by, objective_for
 from synth.gpu.targets import Target, export_options
 from synth.model.collective.collective import Collective
 from synth.model.collective.standard import standard
+from synth.model.collective.tokens import is_of_tokens, padded
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.faults import apply_faults
 from synth.model.routes import plain_routes
@@ -40,29 +41,32 @@ def judge_search(fabric: Fabric, collective: Collective, rules: Rules, options: 
     """None with no profile."""
     if not fabric.profile or not search.moves_data(collective):
         return None
-    target = usual_target(fabric, collective.name)
+    even = padded(collective, None)[0] if is_of_tokens(collective) else collective
+    target = usual_target(fabric, even.name)
     try:
-        return judged(fabric, collective, target, _search(fabric, collective, rules, target, options).expected_time)
+        return judged(fabric, collective, target, _search(fabric, even, rules, target, options).expected_time)
     except InputError as error:
         return judged(fabric, collective, target, None, str(error))
 
 
-def judge_groups(fabric: Fabric, traffic: Collective, name: str, groups: IntMatrix, options: Options) -> Verdict | None:
-    """All groups run the collective `name` at once, with the plan of the group whose links are slowest."""
+def judge_groups(
+    fabric: Fabric, traffic: Collective, name: str, size: int, groups: IntMatrix, options: Options
+) -> Verdict | None:
+    """All groups run the collective `name` of this size at once, with the plan of the group whose links are slowest."""
     if not fabric.profile:
         return None
     target = usual_target(fabric, name)
     try:
         target.check_collective(name)
         own = slowest_group(fabric, groups)
-        schedule = _search(own, standard(name, own.rank_count, traffic.size), Rules(), target, options).schedule
+        schedule = _search(own, standard(name, own.rank_count, size), Rules(), target, options).schedule
         exported = write_fastest(schedule, target, export_options(False, None, None)).exported
         instances, protocol = exported.options.instances, exported.options.protocol
-        workload, rounds = exported.workload(traffic.size, instances, protocol)
+        workload, rounds = exported.workload(size, instances, protocol)
         simulation = Simulation(workload.on_each(groups.tolist()), fabric, plain_routes(fabric))
     except InputError as error:
         return judged(fabric, traffic, target, None, str(error))
-    chunk, costs = chunk_bytes(schedule, traffic.size), costs_for(fabric.profile, target.format, protocol)
+    chunk, costs = chunk_bytes(schedule, size), costs_for(fabric.profile, target.format, protocol)
     return judged(fabric, traffic, target, simulation.time(chunk, costs, instances=instances, rounds=rounds))
 
 

@@ -18,8 +18,10 @@ from synth.gpu.mscclpp.hosts import check_hosts
 from synth.gpu.targets import TARGETS, LimitError, Target, export_options
 from synth.io.units import format_time
 from synth.model.collective.collective import Collective
+from synth.model.collective.tokens import is_of_tokens
 from synth.model.hardware.fabric import Fabric
 from synth.schedule.schedule import Schedule
+from synth.solve.algorithm.padding import padded_schedule
 
 MOST_RANKS = 1024  # as many as MSCCL XML can have
 _FIRST_WITH_NVLS = 90
@@ -108,10 +110,12 @@ def judge_export(schedule: Schedule, seconds: float) -> Verdict | None:
     fabric, collective = schedule.fabric, schedule.collective
     if not fabric.profile or not schedule.time:
         return None
-    target, time = usual_target(fabric, collective.name), None
+    pads = is_of_tokens(collective)
+    target, time = usual_target(fabric, "alltoall" if pads else collective.name), None
     missing = "there was no time to export the schedule, which `synth predict` does"
     try:
         if seconds_to_choose(schedule) <= seconds:
+            schedule = padded_schedule(schedule, None)[0] if pads else schedule
             time, missing = write_fastest(schedule, target, export_options(False, None, None)).time, ""
     except InputError as error:
         missing = str(error)

@@ -26,9 +26,11 @@ class UntimedMessage(NamedTuple):
 
 
 @without_collecting()
-def messages_of(schedule: Schedule) -> list[UntimedMessage]:
+def messages_of(schedule: Schedule, *, by_link: bool = True) -> list[UntimedMessage]:
+    """Without `by_link`, a rank's connections run side by side, as those of a plan do."""
     graph, transfers = build_graph(schedule), schedule.transfers
-    order_sends(graph, schedule, 1)
+    if by_link:
+        order_sends(graph, schedule, 1)
     ends = list(zip(transfers.src.tolist(), transfers.dst.tolist(), strict=True))
     sizes, needs = transfer_bytes(schedule).tolist(), dict[GraphOp, set[int]]()
     messages, last = list[UntimedMessage](), dict[tuple[int, int], list[int]]()
@@ -51,22 +53,22 @@ def routes_of(schedule: Schedule) -> Routes:
     return Routes(nodes, transfers.src[first], transfers.dst[first], links, only_choice=False)
 
 
-def simulated_time(schedule: Schedule, messages: list[UntimedMessage]) -> float:
-    """By synth's own simulator, counting only the links."""
+def simulation_of(schedule: Schedule, messages: list[UntimedMessage]) -> Simulation:
+    """Its `time` takes the bytes of each message."""
     heard = [[("arrived", number, -1)] for number in range(len(messages))]
     for number, message in enumerate(messages):
         for event, awaited in (("arrived", message.after_arrived), ("sent", message.after_sent)):
             for earlier in awaited:
                 heard[earlier].append((event, earlier, number))
     workload = Workload()
-    for number, (src, dst, size, after_arrived, after_sent) in enumerate(messages):
+    for number, (src, dst, _, after_arrived, after_sent) in enumerate(messages):
         workload.begin_thread(src)
         for event, awaited in (("arrived", after_arrived), ("sent", after_sent)):
             for earlier in awaited:
                 workload.wait((event, earlier, number))
-        workload.move(Work(src, (src,), (dst,), size))
+        workload.move(Work(src, (src,), (dst,), 1.0, tag=number))
         for counter in heard[number]:
             workload.signal(counter)
         workload.begin_thread(dst)
         workload.wait(heard[number][0])
-    return Simulation(workload, schedule.fabric, routes_of(schedule)).time(1.0)
+    return Simulation(workload, schedule.fabric, routes_of(schedule))

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from synth.analysis.simulators.messages import messages_of, routes_of, simulated_time
+from synth.analysis.simulators.messages import messages_of, routes_of, simulation_of
 from synth.io.markup import xml_text
 from synth.io.text import make_folder, write_atomically
 from synth.model.routes import plain_routes
+from synth.schedule.occupancy import transfer_bytes
 from synth.schedule.schedule import Schedule
 
 VERSION = 1
@@ -22,7 +23,7 @@ def save_simgrid(schedule: Schedule, folder: str | Path) -> None:
         "format": "synth-simgrid",
         "version": VERSION,
         "link_time": schedule.time,
-        "simulated_time": simulated_time(schedule, messages),
+        "simulated_time": simulation_of(schedule, messages).time(transfer_bytes(schedule)),
         "overheads": schedule.fabric.overhead.tolist(),
     }
     rows = ",\n".join(json.dumps(message._asdict()) for message in messages)

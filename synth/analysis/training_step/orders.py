@@ -1,5 +1,6 @@
 """A training step's communication time, for each order in which its mesh's axes can lie on the ranks."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,9 +12,10 @@ import numpy as np
 from synth.analysis.prediction.searched import judge_groups, link_options
 from synth.analysis.prediction.verdict import Verdict
 from synth.analysis.solves import RINGS, general_bound, paced, solve_beside
-from synth.analysis.training_step.schema import AxisCall, MeshAxis
+from synth.analysis.training_step.schema import AxisCall, MeshAxis, as_exported
 from synth.arrays import IntMatrix
 from synth.io.units import format_size
+from synth.model.collective.tokens import PHASES
 from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.model.traffic.load import load_traffic
 from synth.solve.options import Options
@@ -60,6 +62,8 @@ class _GroupCall(NamedTuple):
     size: int
     members: int
     stride: int
+    counts: str  # as JSON
+    exported: tuple[str, int]
 
 
 def time_orders(
@@ -87,7 +91,14 @@ def _jobs(order: Sequence[MeshAxis]) -> list[tuple[MeshAxis, AxisCall, _GroupCal
         (
             axis,
             call,
-            _GroupCall(call.collective, call.size, axis.size, math.prod(inner.size for inner in order[place + 1 :])),
+            _GroupCall(
+                call.collective,
+                call.size or 0,
+                axis.size,
+                math.prod(inner.size for inner in order[place + 1 :]),
+                json.dumps(call.counts),
+                as_exported(call),
+            ),
         )
         for place, axis in enumerate(order)
         for call in axis.collectives
@@ -100,16 +111,16 @@ def groups_of(rank_count: int, members: int, stride: int) -> IntMatrix:
 
 def _cost(fabric: Fabric, job: _GroupCall, options: Options) -> tuple[bool, float, float, float, Verdict | None]:
     groups = groups_of(fabric.rank_count, job.members, job.stride)
-    traffic: dict[str, Any] = {"collective": job.collective}
+    traffic: dict[str, Any] = {"collective": job.collective, "counts": json.loads(job.counts)}
     if job.collective == "permute":
         traffic["pairs"] = np.stack([groups, np.roll(groups, -1, axis=1)], axis=-1).reshape(-1, 2).tolist()
     else:
         traffic["groups"] = groups.tolist()
-    # For these two, libraries send directly.
-    algorithms = ("pairwise",) if job.collective in ("alltoall", "permute") else RINGS
+    # For these, libraries send directly.
+    algorithms = ("pairwise",) if job.collective in ("alltoall", "permute", *PHASES) else RINGS
     wanted = load_traffic(traffic, fabric, job.size)
     schedule, baselines = solve_beside(algorithms, fabric, wanted, link_options(fabric, options))
-    verdict = judge_groups(fabric, wanted, job.collective, groups, options)
+    verdict = judge_groups(fabric, wanted, *job.exported, groups, options)
     ring_time, hosts = min(filter(None, baselines.values()), default=schedule.time), fabric.host_of[groups]
     inside = bool(((hosts == hosts[:, :1]) & (hosts != NO_HOST)).all())
     return inside, min(schedule.time, ring_time), ring_time, general_bound(schedule), verdict

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from synth.analysis.prediction.searched import slowest_group
 from synth.analysis.training_step.orders import groups_of
-from synth.analysis.training_step.schema import MeshAxis
+from synth.analysis.training_step.schema import MeshAxis, as_exported
 from synth.errors import InputError
 from synth.gpu.objective import as_seen_by
 from synth.gpu.targets import Target
@@ -36,8 +36,9 @@ def subjects_of_step(fabric: Fabric, axes: Sequence[MeshAxis], target: Target) -
     for place, axis in enumerate(axes):
         stride = math.prod(inner.size for inner in axes[place + 1 :])
         groups = groups_of(fabric.rank_count, axis.size, stride)
-        for name in dict.fromkeys(call.collective for call in axis.collectives if axis.size > 1):
-            sizes = sorted({call.size for call in axis.collectives if call.collective == name})
+        calls = [as_exported(call) for call in axis.collectives if axis.size > 1]
+        for name in dict(calls):
+            sizes = sorted({size for each, size in calls if each == name})
             try:
                 target.check_collective(name)
                 own = slowest_group(fabric, groups)

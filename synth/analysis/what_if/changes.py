@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synth.analysis.what_if.kinds import kinds_of
+from synth.analysis.what_if.kinds import busiest_first, kinds_of
 from synth.arrays import Floats, Ints
 from synth.errors import InputError
+from synth.model.collective.collective import Collective
+from synth.model.collective.tokens import is_of_tokens
 from synth.model.hardware.fabric import NO_HOST, Fabric
 from synth.model.hardware.faults import as_word, nics_of
 from synth.schedule.retiming import rates_on
@@ -34,9 +36,11 @@ class Changes:
         for name, nic in nics_of(fabric).items():
             self._nics[frozenset(nic[:2])] += [name] * (nic.share > 0)
 
-    def all(self, root: int | None) -> Iterator[Change]:
+    def all(self, collective: Collective) -> Iterator[Change]:
         fabric = self._fabric
-        ranks, links, switches = kinds_of(fabric, root)
+        ranks, links, switches = kinds_of(fabric, collective.root)
+        if is_of_tokens(collective):
+            ranks, links, switches = busiest_first(fabric, collective, ranks, links, switches)
         if len(ranks) + len(links) > MOST_KINDS:
             raise InputError(
                 f"{fabric.name} has {len(ranks) + len(links):,} kinds of rank and link, past the limit of "

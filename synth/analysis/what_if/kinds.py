@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from synth.arrays import Ints, Ragged
+from synth.arrays import Floats, Ints, Ragged
 from synth.bounds.colours import blend, pooled, refine
+from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import NO_HOST, Fabric
 
+_TIE_BREAK = 1e-6
 _MOST_DISTANCES = 20_000_000  # links times nodes
 
 
@@ -24,6 +26,22 @@ def kinds_of(fabric: Fabric, root: int | None) -> tuple[list[Ints], list[Ints], 
     cables = blend(np.minimum(links, other), np.maximum(links, other))[once]
     switches = [kind + fabric.rank_count for kind in _classes(colours[fabric.rank_count :])]
     return _classes(colours[: fabric.rank_count]), [once[kind] for kind in _classes(cables)], switches
+
+
+def busiest_first(
+    fabric: Fabric, collective: Collective, ranks: list[Ints], links: list[Ints], switches: list[Ints]
+) -> tuple[list[Ints], list[Ints], list[Ints]]:
+    """Under uneven traffic, a kind's first part is then the one by the rank, or else the host, with the most data."""
+    own = np.maximum(collective.weight_by_rank(collective.sources), collective.weight_by_rank(collective.sinks))
+    own = np.pad(own, (0, fabric.node_count - fabric.rank_count))
+    near = own.copy()
+    np.maximum.at(near, fabric.link_dst, own[fabric.link_src] * (fabric.link_dst >= fabric.rank_count))
+    load = near + np.bincount(fabric.host_of + 1, own)[fabric.host_of + 1] * (fabric.host_of != NO_HOST) * _TIE_BREAK
+
+    def ordered(kinds: list[Ints], loads: Floats) -> list[Ints]:
+        return [kind[np.argsort(-loads[kind], kind="stable")] for kind in kinds]
+
+    return ordered(ranks, load), ordered(links, load[fabric.link_src] + load[fabric.link_dst]), ordered(switches, load)
 
 
 def _views(fabric: Fabric, colours: Ints) -> Ints:

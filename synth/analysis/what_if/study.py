@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from synth.analysis.prediction.searched import judge_search, link_options
 from synth.analysis.solves import RINGS, Solved, general_bound, is_cut_apart, solve_beside
 from synth.analysis.what_if import findings
@@ -19,6 +21,7 @@ from synth.analysis.workers import Workers
 from synth.io.text import is_stream
 from synth.model.collective.collective import Collective
 from synth.model.collective.standard import standard
+from synth.model.collective.tokens import by_pair, is_of_tokens, of_counts
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.flat import flat_links
 from synth.model.sketch.rules import Rules
@@ -71,6 +74,8 @@ class Study:
     def question(self, slow_to: float) -> str:
         model = hashlib.sha256(json.dumps(flat_links(self.fabric) | {"name": ""}).encode()).hexdigest()[:16]
         wanted, limits = self.collective, self.options
+        if is_of_tokens(wanted):
+            model += " counts=" + hashlib.sha256(by_pair(wanted, wanted.weights).tobytes()).hexdigest()[:16]
         return (
             f"{wanted.name} size={wanted.size} root={wanted.root or 0} slow-to={slow_to} "
             f"work-limit={limits.work_limit} time-limit={limits.time_limit} seed={limits.seed} model={model} "
@@ -93,7 +98,12 @@ class Study:
         root = None if wanted.root is None else fabric.node_index.get(self.fabric.nodes[wanted.root], -1)
         if root == -1:
             return replace(row, status=ROOT_LOST), None
-        wanted = standard(wanted.name, fabric.rank_count, wanted.size, root or 0)
+        if not is_of_tokens(wanted):
+            wanted = standard(wanted.name, fabric.rank_count, wanted.size, root or 0)
+        elif fabric.rank_count < wanted.rank_count:  # a lost rank's tokens are dropped, and so are those for it
+            left = [self.fabric.node_index[name] for name in fabric.nodes[: fabric.rank_count]]
+            counts = by_pair(wanted, wanted.weights)[np.ix_(left, left)]
+            wanted = of_counts(wanted.name, counts, wanted.size / wanted.largest_weight)
         if is_cut_apart(fabric, wanted):
             return replace(row, status=CUT_APART), None
         same = fabric.rank_count == self.fabric.rank_count

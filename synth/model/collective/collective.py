@@ -8,7 +8,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from synth.arrays import Floats, Ints, Ragged
+from synth.arrays import Floats, IntMatrix, Ints, Ragged
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,8 @@ class Collective:
     # Where all ranks play the same part, a chunk id starts with this many digits in base `rank_count` that name
     # ranks, so renaming the ranks renames the chunks. Zero where they do not.
     rank_digits: int = 0
+    # Where an alltoall stands for several batches of tokens: batch by shard, the counts whose sums are the weights.
+    batches: IntMatrix | None = None
 
     @property
     def shard_count(self) -> int:

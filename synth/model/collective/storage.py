@@ -25,6 +25,8 @@ def collective_to_document(collective: Collective) -> dict[str, Any]:
             "weights": collective.weights.tolist(),
             "rank_digits": collective.rank_digits,
         }
+    if collective.batches is not None:
+        document["batches"] = collective.batches.tolist()
     return document
 
 
@@ -47,7 +49,12 @@ def collective_from_document(document: object, origin: str) -> Collective:
     sinks = record.integers("sinks", 0, len(groups) - 1, len(sources))
     weights = record.integers("weights", 1, MOST_BYTES, len(sources))
     digits = record.integer("rank_digits", 0, 2) if record.has("rank_digits") else 0
-    return Collective(name, ranks, size, groups, sources, sinks, weights, root, digits)
+    batches = record.rows("batches", 0, MOST_BYTES) if record.has("batches") else None
+    if batches is not None and not (len(batches) and (batches.lengths == len(sources)).all()):
+        raise record.error("batches", f"must be one or more lists of {len(sources)} counts")
+    return Collective(
+        name, ranks, size, groups, sources, sinks, weights, root, digits, None if batches is None else batches.padded()
+    )
 
 
 def is_standard(collective: Collective) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from synth.arrays import Ragged, offsets_of
 from synth.errors import InputError
@@ -14,6 +15,8 @@ from synth.io.documents import check_format, read_document, validate
 from synth.io.shipped import names_a_file
 from synth.model.collective.collective import Collective
 from synth.model.collective.standard import NAMES, canonical_name, checked_root, standard
+from synth.model.collective.storage import MOST_BYTES
+from synth.model.collective.tokens import PHASES
 from synth.model.hardware.fabric import Fabric
 from synth.model.traffic.parts import PartReader
 from synth.model.traffic.schema import Part, SingleTrafficFile, TrafficFile
@@ -26,26 +29,43 @@ _NO_SIZE = "no size is given: pass one, such as --size 64MiB, or set `size` in t
 Traffic = str | Path | Mapping[str, Any] | Collective
 
 
+CountsSource = str | Path | Sequence[Any] | NDArray[Any]  # files or folders, or the numbers themselves
+
+
 def load_traffic(
     traffic: Traffic, fabric: Fabric, size: int | None, *, root: int | None = None,
-    ranks: str | Sequence[int | str] | None = None, counts: str | Path | None = None,
+    ranks: str | Sequence[int | str] | None = None, counts: CountsSource | None = None,
+    token_size: int | str | None = None,
 ) -> Collective:  # fmt: skip
     """`traffic` is a collective's name, which the keywords refine, or a traffic file or its content."""
     if isinstance(traffic, Collective):
         return traffic
-    if isinstance(traffic, Mapping) or (canonical_name(str(traffic)) not in NAMES and names_a_file(traffic)):
-        if any(each is not None for each in (root, ranks, counts)):
-            raise InputError("--root, --ranks and --counts go with a collective's name: put them in the traffic file")
+    if isinstance(traffic, Mapping) or (not is_a_name(traffic) and names_a_file(traffic)):
+        if any(each is not None for each in (root, ranks, counts, token_size)):
+            raise InputError(
+                "--root, --ranks, --counts and --token-size go with a collective's name: put them in the traffic file"
+            )
         if isinstance(traffic, Mapping):
             return _from_document(plain(traffic), fabric, size, "the traffic", Path())
         return _from_document(read_document(traffic), fabric, size, str(traffic), Path(traffic).parent)
-    if size is None:
-        raise InputError(_NO_SIZE)
-    if ranks is None and counts is None and canonical_name(str(traffic)) in NAMES:
+    if (size is None) == (token_size is None):
+        raise InputError(_NO_SIZE if size is None else "--size and --token-size both set the size: give one")
+    if size and ranks is None and counts is None and canonical_name(str(traffic)) in NAMES:
         return standard(str(traffic), fabric.rank_count, size, checked_root(str(traffic), root))
     listed = ranks if ranks is None or isinstance(ranks, str) else [str(rank) for rank in ranks]
-    given = {"collective": str(traffic), "root": plain(root), "ranks": listed, "counts": counts and str(counts)}
-    return replace(PartReader(fabric, validate(Part, given, "the options"), "", Path()).collectives()[0], size=size)
+    given = {"collective": str(traffic), "root": root, "ranks": listed, "counts": counts, "token_size": token_size}
+    (found,) = PartReader(fabric, validate(Part, plain(given), "the options"), "", Path()).collectives()
+    return _sized(found, size)
+
+
+def is_a_name(traffic: object) -> bool:
+    return canonical_name(str(traffic)) in (*NAMES, *PHASES)
+
+
+def _sized(collective: Collective, size: int | None) -> Collective:
+    if (size := size or collective.size) > MOST_BYTES:
+        raise InputError("these tokens take more than 2^60 bytes: check the counts and the token size")
+    return replace(collective, size=size)
 
 
 def _from_document(document: Any, fabric: Fabric, size: int | None, origin: str, folder: Path) -> Collective:
@@ -55,7 +75,7 @@ def _from_document(document: Any, fabric: Fabric, size: int | None, origin: str,
         parts = {f"{origin}: together[{index}]": part for index, part in enumerate(entries)}
     else:
         parts = {origin: validate(SingleTrafficFile, document, origin)}
-    unsized = [place for place, part in parts.items() if part.size is None]
+    unsized = [place for place, part in parts.items() if not (part.size or part.token_size)]
     if 0 < len(unsized) < len(parts):
         raise InputError(f"{unsized[0]} has no `size`: give one to every entry, or to none")
     if unsized and size is None:
@@ -64,14 +84,15 @@ def _from_document(document: Any, fabric: Fabric, size: int | None, origin: str,
     for place, part in parts.items():
         _check_shards(origin, part, fabric, sum(collective.shard_count for collective in collectives))
         collectives += (
-            replace(one, size=part.size or 1) for one in PartReader(fabric, part, place, folder).collectives()
+            replace(one, size=part.size or (one.size if part.token_size else 1))
+            for one in PartReader(fabric, part, place, folder).collectives()
         )
     whole = collectives[0] if len(collectives) == 1 else _together(collectives)
-    return replace(whole, size=size or whole.size)
+    return _sized(whole, size)
 
 
 def _check_shards(origin: str, part: Part, fabric: Fabric, so_far: int) -> None:
-    most = fabric.rank_count ** (2 if canonical_name(part.collective) == "alltoall" else 1)
+    most = fabric.rank_count ** (2 if canonical_name(part.collective) in ("alltoall", *PHASES) else 1)
     groups = len(part.groups or [None])
     # Groups that do not overlap have no more shards between them than the whole fabric has.
     if so_far > MOST_SHARDS or (groups > fabric.rank_count and groups * most > MOST_SHARDS):

@@ -6,18 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from synth.arrays import Ints, Ragged
+from synth.arrays import IntMatrix, Ints, Ragged
 from synth.errors import InputError
 from synth.io.documents import brief, suggestion
 from synth.model.collective.collective import Collective
 from synth.model.collective.standard import NAMES, ROOTED, canonical_name, standard
+from synth.model.collective.tokens import PHASES, with_batches
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.naming import ranks_named
+from synth.model.traffic.batches import read_batches
 from synth.model.traffic.counts import MOST_COUNT, read_counts
 from synth.model.traffic.schema import Part
 
-KINDS = (*NAMES, "permute", "custom")
-_UNEVEN = ("allgather", "reducescatter", "gather", "scatter", "alltoall")
+KINDS = (*NAMES, *PHASES, "permute", "custom")
+_UNEVEN = ("allgather", "reducescatter", "gather", "scatter", "alltoall", *PHASES)
 _OWN_KEY = {"permute": "pairs", "custom": "shards"}
 
 
@@ -29,7 +31,7 @@ class PartReader:
     folder: Path  # that a counts file is relative to
 
     def collectives(self) -> list[Collective]:
-        """One for each group. Their sizes are not yet set."""
+        """One for each group. Their sizes are set only by a `token_size`."""
         part, kind = self.part, canonical_name(self.part.collective)
         if kind not in KINDS:
             raise self._error(f"unknown collective {brief(part.collective)}: {suggestion(kind, KINDS)}")
@@ -42,31 +44,42 @@ class PartReader:
 
     def _check_keys(self, kind: str) -> None:
         allowed = {_OWN_KEY[kind]} if kind in _OWN_KEY else {"ranks", "groups"}
-        allowed |= {key for key, kinds in (("root", ROOTED), ("counts", _UNEVEN)) if kind in kinds}
+        allowed |= {
+            key for key, kinds in (("root", ROOTED), ("counts", _UNEVEN), ("token_size", _UNEVEN)) if kind in kinds
+        }
         given = {key for key in self.part.model_fields_set if getattr(self.part, key) is not None}
         if extra := sorted(given - allowed - {"collective", "size", "format", "version", "description"}):
             raise self._error(f"{kind} takes no `{extra[0]}`: remove it")
         if kind in _OWN_KEY and _OWN_KEY[kind] not in given:
             raise self._error(f"{kind} needs `{_OWN_KEY[kind]}`, in a traffic file")
+        if "counts" not in given and (kind in PHASES or "token_size" in given):
+            raise self._error(f"{kind if kind in PHASES else 'a token size'} needs counts: give a table of them")
+        if {"size", "token_size"} <= given:
+            raise self._error("give `size` or `token_size`, not both")
         if {"ranks", "groups"} <= given:
             raise self._error("give `ranks` or `groups`, not both")
 
     def _standard(self, kind: str, ranks: Ints) -> Collective:
         """The group's own collective, with its ranks renamed to the fabric's."""
         root = 0 if self.part.root is None else self._root(ranks)
-        local = standard(kind, len(ranks), 1, root)
-        weights = local.weights if self.part.counts is None else self._counts(kind, ranks)
-        used, whole = weights > 0, np.array_equal(ranks, np.arange(self.fabric.rank_count))
+        local = standard("alltoall" if kind in PHASES else kind, len(ranks), 1, root)
+        counts = local.weights[None, :] if self.part.counts is None else self._counts(kind, ranks)
+        used, whole = counts.any(axis=0), np.array_equal(ranks, np.arange(self.fabric.rank_count))
         if not used.any():
             raise self._error("every count is zero, so there is nothing to send")
         if whole and self.part.counts is None:
             return local
-        name = "uneven " * (self.part.counts is not None) + kind + f" among {len(ranks)} ranks" * (not whole)
+        name = (
+            "uneven " * (self.part.counts is not None and kind not in PHASES)
+            + kind
+            + f" among {len(ranks)} ranks" * (not whole)
+        )
         groups = Ragged(local.groups.offsets, np.concatenate([ranks, np.sort(ranks)]))
-        return replace(
-            local, name=name, rank_count=self.fabric.rank_count, groups=groups, sources=local.sources[used],
-            sinks=local.sinks[used], weights=weights[used], root=None, rank_digits=0,
-        )  # fmt: skip
+        renamed = replace(local, name=name, rank_count=self.fabric.rank_count, groups=groups, root=None, rank_digits=0)
+        if len(counts) > 1:
+            return with_batches(renamed, counts, self.part.token_size or 0)
+        uneven = replace(renamed, sources=local.sources[used], sinks=local.sinks[used], weights=counts[0, used])
+        return replace(uneven, size=round((self.part.token_size or 0) * uneven.largest_weight) or 1)
 
     def _root(self, ranks: Ints) -> int:
         """With `groups`, the root is a place in each; otherwise it is a rank."""
@@ -81,16 +94,19 @@ class PartReader:
             raise self._error(f"the root, {root}, is not one of the ranks that take part: choose one that is")
         return int(places[0])
 
-    def _counts(self, kind: str, ranks: Ints) -> Ints:
-        counts, square, size = self.part.counts, kind == "alltoall", len(ranks)
-        if isinstance(counts, str):
-            names = [self.fabric.nodes[rank] for rank in ranks]
-            return np.array(read_counts(self.folder / counts, names, square=square, ranks=ranks.tolist()))
+    def _counts(self, kind: str, ranks: Ints) -> IntMatrix:
+        """Batch by shard. A combine returns the tokens that the dispatch of the same counts sent."""
+        counts, size, names = self.part.counts, len(ranks), [self.fabric.nodes[rank] for rank in ranks]
         assert counts is not None
-        rows = [row if isinstance(row, list) else [row] for row in counts]
-        if len(rows) != size or any(len(row) != (size if square else 1) or max(row) > MOST_COUNT for row in rows):
-            raise self._error(f"`counts` must be {f'{size} rows of ' * square}{size} whole numbers up to 2^50")
-        return np.array(rows).ravel()
+        if kind in ("alltoall", *PHASES):
+            batches = read_batches(counts, self.folder, names, ranks.tolist(), self.place)
+            return batches.reshape(-1, size, size).mT.reshape(-1, size * size) if kind == "combine" else batches
+        if isinstance(path := counts[0] if isinstance(counts, list) and len(counts) == 1 else counts, str):
+            return np.array([read_counts(self.folder / path, names, square=False, ranks=ranks.tolist())])
+        listed = [each[0] if isinstance(each, list) and len(each) == 1 else each for each in counts]
+        if len(listed) != size or not all(isinstance(each, int) and each <= MOST_COUNT for each in listed):
+            raise self._error(f"`counts` must be {size} whole numbers up to 2^50, or one file of them")
+        return np.array([listed])
 
     def _listed(self, kind: str, shards: Sequence[tuple[Sequence[int | str], Sequence[int | str], int]]) -> Collective:
         rows: dict[tuple[int, ...], int] = {}

@@ -12,6 +12,8 @@ MOST_PARTS = 4096
 Who = Annotated[int | str, BeforeValidator(number_or_name)]
 Ranks = Annotated[list[Who], Field(min_length=1), OneOrMore]
 
+Counts = list[Index] | list[list[Index]] | list[list[list[Index]]] | list[str] | str
+
 
 class Shard(Section):
     sources: Ranks = Field(alias="from")
@@ -27,7 +29,8 @@ class Part(Section):
     groups: Annotated[list[Ranks], Field(min_length=1, max_length=MOST_PARTS)] | None = None
     root: Who | None = None
     size: Size | None = None
-    counts: list[Index] | list[list[Index]] | str | None = None
+    counts: Counts | None = None
+    token_size: Size | None = None
     pairs: Annotated[list[tuple[Who, Who]], Field(min_length=1)] | None = None
     shards: Annotated[list[Shard], Field(min_length=1), OneOrMore] | None = None
 

@@ -24,6 +24,7 @@ class Traits:
     round_trip: bool  # shards are reduced and then spread, from a root that the algorithm chooses
     rooted: bool  # all shards leave one rank, or all end at one
     personal: bool  # each shard has one source and one sink
+    uneven: bool  # the shards differ in length
     total: bool  # every rank contributes to every shard, and needs it
     group_of: Ints  # by rank: the least rank that it exchanges data with, through any number of shards
 
@@ -38,6 +39,7 @@ class Traits:
             round_trip=bool(((sources > 1) & (sinks > 1)).any()),
             rooted=any(counts[0] == 1 and (side == side[0]).all() for side, counts in sides),
             personal=bool((sources * sinks == 1).all()),
+            uneven=bool(np.ptp(collective.weights)),
             total=bool((np.minimum(sources, sinks) == collective.rank_count).all()),
             group_of=_groups_of(collective),
         )

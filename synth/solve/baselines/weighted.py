@@ -9,14 +9,18 @@ from synth.solve.baselines.pattern import Edges, Pattern, Traits, places_in, sen
 from synth.solve.problem.layout import Layout, side_by_side
 
 _MOST_RANKS = 256
+_MOST_SHARES = 32
 
 
 def weighted_hierarchical(layout: Layout, traits: Traits) -> Iterator[Pattern]:
     """In each host a chunk passes through one rank, its head. More channels follow the NICs' rates more closely."""
-    if len(layout.boxes) < 2 or layout.count > _MOST_RANKS or traits.personal or traits.rooted:
+    if len(layout.boxes) < 2 or layout.count > _MOST_RANKS or traits.rooted or (traits.personal and not traits.uneven):
         return
     rates = _nic_rates(layout)
-    if not all(each.any() for each in rates) or np.ptp(np.concatenate(rates)) == 0:
+    if not all(each.any() for each in rates) or (np.ptp(np.concatenate(rates)) == 0 and not traits.personal):
+        return
+    if traits.personal:
+        yield _over_all_nics(layout.boxes, rates)
         return
     width = 1 << (max(map(len, layout.boxes)) - 1).bit_length()
     for channels in (1, 2, 4, 8):
@@ -77,6 +81,24 @@ def _from_each_root(boxes: Sequence[Ints], rates: Sequence[Floats], channels: in
         exits = np.stack([_heads(boxes, rates, np.repeat(at[:, None], count, 1))[rows, box] for at in places.T], 1)
         entries[rows, box] = exits[rows, box] = roots
         edges = sends(roots, roots[:, None], exits).then(sends(roots, exits, entries))
+        return edges.then(_inside(boxes, roots, entries))
+
+    return Pattern(grow, channels)
+
+
+def _over_all_nics(boxes: list[Ints], rates: Sequence[Floats]) -> Pattern:
+    """An uneven alltoall. Every shard is shared out among the NICs, so they are balanced whatever the lengths are."""
+    shares = np.concatenate([np.cumsum(each) / each.sum() for each in rates])
+    exact = (count for count in range(1, _MOST_SHARES) if np.allclose(shares * count, np.round(shares * count)))
+    channels, grid = next(exact, _MOST_SHARES), side_by_side(boxes)
+    heads = _heads(boxes, rates, np.repeat((np.arange(channels)[:, None] + 0.5) / channels, len(boxes), axis=1))
+
+    def grow(roots: Ints, channel: int) -> Edges:
+        box = places_in(grid)[roots] // grid.shape[1]
+        exits, entries = heads[channel, box, None], np.tile(heads[channel], (len(roots), 1))
+        entries[np.arange(len(roots)), box] = roots
+        onward = np.take_along_axis(entries, (box[:, None] + np.arange(1, len(boxes))) % len(boxes), axis=1)
+        edges = sends(roots, roots[:, None], exits).then(sends(roots, exits, onward, np.arange(len(boxes) - 1)))
         return edges.then(_inside(boxes, roots, entries))
 
     return Pattern(grow, channels)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import synth
-from synth.analysis.simulators.messages import messages_of, simulated_time
+from synth.analysis.simulators.messages import messages_of, simulation_of
 from synth.errors import InputError
 from synth.schedule.occupancy import transfer_bytes
 
@@ -24,7 +24,7 @@ def skip_unless(installed):
 
 def test_a_ring_needs_no_clock():
     schedule = built("ring:4", "ring")
-    assert simulated_time(schedule, messages_of(schedule)) == pytest.approx(schedule.time)
+    assert simulation_of(schedule, messages_of(schedule)).time(transfer_bytes(schedule)) == pytest.approx(schedule.time)
 
 
 @pytest.mark.parametrize(("hardware", "algorithm"), [("dgx-h100:2", "nvls"), ("ring:8", "swing")])

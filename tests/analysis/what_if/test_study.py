@@ -12,6 +12,7 @@ from synth.analysis.what_if.changes import Changes
 from synth.analysis.what_if.findings import ChangeRow, WhatIf
 from synth.analysis.what_if.kinds import kinds_of
 from synth.cli.dispatch import main
+from synth.model.collective.standard import standard
 from synth.schedule.retiming import rates_on, times_on
 from tests.fabrics import boxes, connected_fabrics, duplex, grid, make, star
 
@@ -21,7 +22,7 @@ QUICK = {"work_limit": 0.005}
 def changes_of(hardware, faults=()):
     fabric = synth.load_hardware(hardware, faults=faults)
     changes = Changes(fabric, lambda line: synth.load_hardware(hardware, faults=[*faults, line]), 50)
-    return fabric, {change.line: change for change in changes.all(None)}
+    return fabric, {change.line: change for change in changes.all(standard("allgather", fabric.rank_count, 1))}
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -189,7 +190,7 @@ def test_a_spoilt_csv_is_refused_by_its_cell(tmp_path, written, edited, message)
 
 def test_traffic_is_refused():
     with pytest.raises(synth.InputError, match="name a standard collective"):
-        synth.what_if("ring:3", {"collective": "allgather"}, 1024)
+        synth.what_if("ring:3", {"collective": "allgather", "ranks": [0, 1]}, 1024)
 
 
 def test_the_table_says_whose_damage_ranks_it(capsys):
