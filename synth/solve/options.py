@@ -33,6 +33,10 @@ class SearchParameters:
     variation_share: float = 0.6  # of what is left then, for varying the constructions' parameters
     variation_patience: float = 0.2  # of the whole budget: variation ends after so long without a gain
     variation_rounds: int = 80  # or after so many rounds without one
+    steps_share: float = 0.25  # of the whole budget, for CP-SAT on a few synchronous steps
+    most_steps: int = 4  # and the most steps, chunks per shard and Boolean variables of such a model
+    step_chunks: int = 6
+    step_variables: int = 5000
     whole_share: float = 0.1  # of the whole budget, for CP-SAT on a whole problem where that can prove nothing
     whole_variables: int = 2500  # the most Boolean variables of such a problem
     window_patience: float = 0.125  # of the whole budget: CP-SAT's windows end after so long without a gain

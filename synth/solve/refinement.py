@@ -1,8 +1,13 @@
 """When, and for how long, the search turns to CP-SAT."""
 
+import math
+
+import numpy as np
+
 from synth.schedule.bound import Bound
 from synth.solve.candidate import Candidate
-from synth.solve.cpsat.window import whole_size
+from synth.solve.construct.construction import Parameters, construct
+from synth.solve.cpsat.window import Window, Windows, whole_hops, whole_size
 from synth.solve.expansion import expand, unbundle
 from synth.solve.options import SEARCH
 from synth.solve.pool import OUT_OF_TIME, ROUNDING, Pool
@@ -10,6 +15,39 @@ from synth.solve.sketch_limits import satisfies_sketch
 
 STAGE = "cp-sat"
 _LOAD_SECONDS = 0.8  # to import CP-SAT and build a model
+
+
+def trade_steps(pool: Pool) -> None:
+    """Try a few chunks in a few steps, which weighs a step's cost against bandwidth as no construction does."""
+    setting, budget, network = pool.setting, pool.budget, pool.setting.networks[0]
+    if pool.settled or pool.best_trees is None or not budget.has_time(_LOAD_SECONDS):
+        return
+    step = float(network.duration(np.arange(len(network.connection_route)), 0.0).min())
+    counts = dict.fromkeys(setting.chunk_count_near(0, count) for count in range(SEARCH.step_chunks, 0, -1))
+    trials = [
+        (problem, steps)
+        for steps in range(2, SEARCH.most_steps + 1)
+        for problem in (setting.problem(0, count) for count in counts)
+        if step
+        and max(steps * step, (steps - 2) * step + pool.bound.seconds) < pool.best_trees.time
+        and steps * whole_hops(problem) <= SEARCH.step_variables
+    ]
+    until, windows = budget.used + SEARCH.steps_share * budget.total, dict[int, Window]()
+    for first in range(0, len(trials), budget.width):
+        if pool.settled or budget.used > until:
+            return
+        from synth.solve.cpsat.improve import solve_in_steps
+
+        batch = []
+        for problem, steps in trials[first : first + budget.width]:
+            if (count := problem.chunks_per_shard) not in windows:
+                aims = pool.bound.seconds, math.inf, budget, pool.rng, math.inf
+                if built := construct(Parameters("prices", 0, count, sweeps=1), problem, setting.limits, *aims):
+                    windows[count] = Windows(built[0], setting.limits).whole()
+            batch += [(windows[count], steps)] if count in windows else []
+        for found in solve_in_steps(batch, pool.best_trees.time, budget, pool.options.seed) if batch else ():
+            if satisfies_sketch(found.flow, setting.limits):
+                pool.offer(found, STAGE)
 
 
 def prove_whole(pool: Pool) -> None:

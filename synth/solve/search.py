@@ -22,7 +22,7 @@ from synth.solve.parameter_search import ParameterSearch
 from synth.solve.pool import Pool, time_to_check
 from synth.solve.problem.problem import least_hops
 from synth.solve.problem.setting import Setting
-from synth.solve.refinement import prove_whole, refine_windows
+from synth.solve.refinement import prove_whole, refine_windows, trade_steps
 from synth.solve.repair import repair
 from synth.solve.textbook import offer_algorithm, offer_first_algorithms, offer_other_algorithms
 
@@ -40,6 +40,7 @@ def stages() -> list[tuple[str, Stage]]:
         ("construction", constructions.climb),
         ("construction", offer_other_algorithms),
         ("variation", constructions.vary),
+        ("cp-sat", trade_steps),
         ("cp-sat", prove_whole),
         ("cp-sat", refine_windows),
     ]

@@ -10,12 +10,13 @@ from ortools.sat.python import cp_model
 from synth.solve.budget import Budget
 from synth.solve.candidate import Candidate
 from synth.solve.cpsat.model import Model
+from synth.solve.cpsat.steps import StepModel
 from synth.solve.cpsat.window import Window, Windows
 from synth.solve.problem.limits import UNLIMITED, Limits
 from synth.solve.problem.problem import Problem
 from synth.solve.timing import remaining_times
 
-_WINDOW_SECONDS = 0.4
+_WINDOW_SECONDS, _STEPS_SECONDS = 0.4, 2.0
 _SECONDS_PER_UNIT = 4.0  # of CP-SAT's deterministic time, on these models
 _KINDS = ("time", "link", "chunks")
 
@@ -56,6 +57,16 @@ def solve_whole(
     return _run([model], [solver], budget)[0]
 
 
+def solve_in_steps(windows: Sequence[tuple[Window, int]], to_beat: float, budget: Budget, seed: int) -> list[Candidate]:
+    """Each whole window in its number of steps, side by side."""
+    models = [StepModel(window, steps, to_beat) for window, steps in windows]
+    solvers = [_solver(_STEPS_SECONDS, budget, seed) for _ in models]
+    for solver in solvers:
+        _make_quick(solver)
+    budget.spend(2e-5 * sum(len(window.route) * steps for window, steps in windows))
+    return [result.candidate for result in _run(models, solvers, budget) if result.candidate]
+
+
 class Neighbourhoods:
     """Chooses windows, and learns for each kind how many hops CP-SAT can finish in its time."""
 
@@ -73,9 +84,8 @@ class Neighbourhoods:
         models = [Model(self._choose(self._windows, kind), 0.0, self._limits.max_hops) for kind in kinds]
         solvers = [_solver(_WINDOW_SECONDS, self._budget, int(self._rng.integers(1 << 30))) for _ in models]
         for solver in solvers:
-            solver.parameters.num_workers = 1
-            solver.parameters.linearization_level = solver.parameters.cp_model_probing_level = 0
-            solver.parameters.symmetry_level, solver.parameters.max_presolve_iterations = 0, 1
+            _make_quick(solver)
+            solver.parameters.symmetry_level = 0
         self._budget.spend(0.05 + 2e-6 * len(candidate.flow))
         results = _run(models, solvers, self._budget)
         for kind, result in zip(kinds, results, strict=True):
@@ -116,7 +126,13 @@ def _solver(seconds: float, budget: Budget, seed: int) -> cp_model.CpSolver:
     return solver
 
 
-def _run(models: Sequence[Model], solvers: Sequence[cp_model.CpSolver], budget: Budget) -> list[SatResult]:
+def _make_quick(solver: cp_model.CpSolver) -> None:
+    """For a small model on one thread, where presolve and the linear relaxation cost more than they save."""
+    solver.parameters.num_workers = solver.parameters.max_presolve_iterations = 1
+    solver.parameters.linearization_level = solver.parameters.cp_model_probing_level = 0
+
+
+def _run(models: Sequence[Model | StepModel], solvers: Sequence[cp_model.CpSolver], budget: Budget) -> list[SatResult]:
     """Solve on other threads, so that this one still hears Ctrl-C."""
     with ThreadPoolExecutor(int(budget.workers)) as pool:
         running = [pool.submit(solver.solve, model.sat) for model, solver in zip(models, solvers, strict=True)]

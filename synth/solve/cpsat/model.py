@@ -24,6 +24,23 @@ class _Message:
     start: cp_model.IntVar
 
 
+def one_parent_per_place(sat: cp_model.CpModel, window: Window, hops: list[cp_model.IntVar]) -> None:
+    parents, children = defaultdict(list), defaultdict(list)
+    for taken, near, far in zip(hops, window.near.tolist(), window.far.tolist(), strict=True):
+        parents[far].append(taken)
+        children[near].append(taken)
+    relays = set(window.far[window.optional].tolist())
+    for place, options in parents.items():
+        if place in relays:
+            sat.add_at_most_one(options)
+            sat.add(sum(options) <= sum(children[place]))
+        else:
+            sat.add_exactly_one(options)
+    for place in sorted(relays | window.unreachable):
+        for child in children[place]:
+            sat.add_bool_or([~child, *parents.get(place, [])])
+
+
 class Model:
     """Times are rounded down to whole ticks, so a bound on the model bounds the real problem."""
 
@@ -49,7 +66,7 @@ class Model:
         self._intervals: dict[int, list[cp_model.IntervalVar]] = defaultdict(list)
         self._work: dict[int, list[cp_model.LinearExprT]] = defaultdict(list)
 
-        self._one_parent_per_place()
+        one_parent_per_place(self.sat, window, self._taken)
         self._each_hop_is_in_a_message()
         for message in self._messages:
             self._message_holds_its_links(message)
@@ -86,22 +103,6 @@ class Model:
 
     def _tick_of(self, seconds: float) -> int:
         return int(seconds / self.tick + 1e-6)
-
-    def _one_parent_per_place(self) -> None:
-        window, parents, children = self.window, defaultdict(list), defaultdict(list)
-        for taken, near, far in zip(self._taken, window.near.tolist(), window.far.tolist(), strict=True):
-            parents[far].append(taken)
-            children[near].append(taken)
-        relays = set(window.far[window.optional].tolist())
-        for place, options in parents.items():
-            if place in relays:
-                self.sat.add_at_most_one(options)
-                self.sat.add(sum(options) <= sum(children[place]))
-            else:
-                self.sat.add_exactly_one(options)
-        for place in sorted(relays | window.unreachable):
-            for child in children[place]:
-                self.sat.add_bool_or([~child, *parents.get(place, [])])
 
     def _each_hop_is_in_a_message(self) -> None:
         window, rewards_merging = self.window, self._network.rewards_merging

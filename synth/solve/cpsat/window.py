@@ -186,12 +186,19 @@ class Windows:
         return ready, follows, free[:-1], resource_follows
 
 
+def whole_hops(problem: Problem) -> int:
+    """About how many candidates the window of a whole problem has."""
+    return _trees(problem) * len(problem.network.routes)
+
+
 def whole_size(problem: Problem) -> int:
     """About how many Boolean variables the model of a whole problem has."""
-    trees = int((problem.collective.source_counts[problem.shard] > 1).sum() + _spreads(problem).sum())
-    network = problem.network
-    on_connection = trees * network.symmetry.order
-    return trees * len(network.routes) + int(network.rewards_merging.sum()) * on_connection * (on_connection - 1) // 2
+    on_connection, merging = _trees(problem) * problem.network.symmetry.order, problem.network.rewards_merging
+    return whole_hops(problem) + int(merging.sum()) * on_connection * (on_connection - 1) // 2
+
+
+def _trees(problem: Problem) -> int:
+    return int((problem.collective.source_counts[problem.shard] > 1).sum() + _spreads(problem).sum())
 
 
 def _spreads(problem: Problem) -> Bools:
