@@ -26,10 +26,7 @@ def main() -> None:
     print("|---" * 7 + "|")
     for size in SIZES:
         time, best = min((each[1] * ALPHA + each[2] / each[0] * size / 8 * BETA, each) for each in FRONTIER)
-        found = [
-            synth.synthesize(model, "allgather", size, gap=0, time_limit=SECONDS).schedule
-            for model in models
-        ]
+        found = [synth.synthesize(model, "allgather", size, gap=0, time_limit=SECONDS).schedule for model in models]
         cells = " | ".join(f"{each.time / time:.3f} | {each.stage}" for each in found)
         print(f"| {format_size(size)} | {best} | {format_time(time)} | {cells} |", flush=True)
         behind |= any(each.time > time * (1 + 1e-9) for each in found)

@@ -15,10 +15,11 @@ from synth.gpu.targets import TARGETS
 from synth.io.units import parse_size
 from synth.solve.search import bound_for
 
-WORK, SIZES = 8, ("64KiB", "2MiB", "64MiB", "1GiB")
+WORK, SIZES = 6, ("64KiB", "2MiB", "64MiB", "1GiB")
 DEAD = "drop node1.nic3"
 UNLIKE = "nodes:\n  - {type: dgx-a100}\n  - {type: dgx-a100, nics: {count: 4}}\n"
-SPINE = "nodes:\n  - {type: dgx-a100, count: 4}\nnetwork: {kind: tiers, tiers: [{name: leaf, size: 2, oversubscription: 4}]}\n"
+SPINE = """nodes: [{type: dgx-a100, count: 4}]
+network: {kind: tiers, tiers: [{name: leaf, size: 2, oversubscription: 4}]}"""
 export_seconds = []
 
 
@@ -26,12 +27,14 @@ def verdict(fabric, collective, size, folder):
     """For MSCCL++, and for MSCCL XML too where that might be needed to come level with the stock library."""
     found = []
     for target in dict.fromkeys((usual_target(fabric, collective), usual_target(fabric, "reduce"))):
-        schedule = synth.synthesize(fabric, collective, size, target=target.name, work_limit=WORK, time_limit=900).schedule
+        schedule = synth.synthesize(
+            fabric, collective, size, target=target.name, work_limit=WORK, time_limit=900
+        ).schedule
         began, file = time.process_time(), folder / "plan"
-        synth.export(schedule, target.format, file, target=target.name)
+        written = synth.export(schedule, target.format, file, target=target.name)
         export_seconds.append(time.process_time() - began)
         synth.run(file, size="64KiB", timeout=120)
-        found.append(judged(fabric, schedule.collective, target, synth.predict(fabric, file, size).rows[0].expected_time))
+        found.append(judged(fabric, schedule.collective, target, written.expected_time))
         if found[-1].speedup >= 1:
             break
     return max(found, key=lambda each: each.speedup), schedule
@@ -67,7 +70,8 @@ def asymmetric(folder):
 def bounds(folder):
     """Over the lower bound at the rates that the links really deliver."""
     sizes = "256MiB", "1GiB"
-    print(f"| Machine | Collective | {' | '.join(f'synth, {size} | NCCL, {size}' for size in sizes)} |\n" + "|---" * 6 + "|")
+    headings = " | ".join(f"synth, {size} | NCCL, {size}" for size in sizes)
+    print(f"| Machine | Collective | {headings} |\n" + "|---" * 6 + "|")
     for name in ("dgx-a100:3", "dgx-h100:4"):
         fabric = synth.load_hardware(name, faults=DEAD)
         for collective in ("allreduce", "allgather", "reducescatter", "alltoall"):

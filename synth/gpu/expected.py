@@ -38,6 +38,9 @@ class FileTimer:
         return self._simulations[program], size / program.collective.largest_weight / program.chunks_per_shard, rounds
 
     def time(self, size: int, profile: Profile | None = None) -> float:
+        if (last := self.file.linear_from()) and size > last:
+            half, whole = self.time(last // 2, profile), self.time(last, profile)
+            return whole + 2 * (whole - half) * (size / last - 1) if whole < math.inf else whole
         simulation, chunk, rounds = self.prepared(size)
         return simulation.time(chunk, self._costs(profile), rounds=rounds)
 

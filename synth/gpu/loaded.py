@@ -52,6 +52,9 @@ class RuntimeFile(Protocol):
     def programs(self, size: int, calls: int) -> tuple[DeviceProgram, ...]:
         """What must be checked at this size: a program for each placement that the file claims."""
 
+    def linear_from(self) -> int | None:
+        """A size past which a call only makes more passes of its pipelines, each of which takes about as long."""
+
     def timed_program(self, size: int) -> tuple[DeviceProgram, int]:
         """One call, and how often the runtime repeats all its steps, on a tile of each chunk.
 

@@ -29,7 +29,7 @@ from synth.model.collective.standard import canonical_name, standard
 
 MAX_TILES = 4096
 MAX_SLOTS = 1 << 22  # tiles of chunks in one buffer
-_TILES_CHECKED, _TILES_TIMED = 3, 32
+_TILES_CHECKED, _TILES_TIMED = 3, 16
 _KNOWN = ("allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "reduce", "sendrecv")
 
 
@@ -119,6 +119,10 @@ class JsonFile(RuntimeFile):
                     f"set max_message_size to {slot * self._chunks:,} or less"
                 )
         return (self._program(self._tiling(size, _TILES_CHECKED), calls),)
+
+    def linear_from(self) -> int | None:
+        units = [unit for unit, _ in self._pipelines]
+        return _TILES_TIMED * lcm(*units) * self._chunks if units else None
 
     def timed_program(self, size: int) -> tuple[DeviceProgram, int]:
         return self._program(self._tiling(size, _TILES_TIMED), 1), 1

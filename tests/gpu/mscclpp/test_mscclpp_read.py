@@ -196,7 +196,7 @@ def test_sizes_that_are_cut_alike_share_their_timed_program():
     file = read(plan(lambda rank: [[pipeline(put(rank))]], max_message_size=1 << 20))  # it would not pass the check
     small, whole, cut, large, larger = (file.timed_program(size)[0] for size in (32, 2048, 4096, 1 << 19, 1 << 20))
     assert small is whole and large is larger
-    assert (whole.tiles, cut.tiles, large.tiles) == (1, 2, 32)
+    assert (whole.tiles, cut.tiles, large.tiles) == (1, 2, 16)
 
 
 @pytest.mark.parametrize(
