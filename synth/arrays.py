@@ -47,6 +47,16 @@ class Ragged:
         """A row of `values` for each run of equal `keys`, none of which is negative."""
         return cls(np.append(np.flatnonzero(np.diff(keys, prepend=-1)), len(keys)), values)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Ragged]) -> Ragged:
+        none = np.zeros(0, np.int64)
+        lengths = np.concatenate([none, *(part.lengths for part in parts)])
+        return cls(offsets_of(lengths), np.concatenate([none, *(part.values for part in parts)]))
+
+    @classmethod
+    def singles(cls, values: Ints) -> Ragged:
+        return cls(np.arange(len(values) + 1), values)
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -87,6 +97,10 @@ class Ragged:
         offsets = offsets_of(lengths)
         positions = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
         return Ragged(offsets, self.values[positions])
+
+    def where(self, kept: Bools) -> Ragged:
+        """The same rows, with only the `kept` values."""
+        return Ragged(offsets_of(kept.astype(np.int64))[self.offsets], self.values[kept])
 
     def tolist(self) -> list[list[int]]:
         values, offsets = self.values.tolist(), self.offsets.tolist()

@@ -11,6 +11,7 @@ from synth.api.files import as_runnable, checked_schedule, plan_of, save
 from synth.errors import InputError
 from synth.gpu import exporting
 from synth.gpu.targets import export_options, target_named
+from synth.io.arguments import optional
 from synth.io.documents import brief, suggestion
 from synth.io.text import check_writable
 from synth.schedule.schedule import Schedule
@@ -41,17 +42,26 @@ def export(
     max_blocks: int | None = None,
     max_scratch: int | str | None = None,
     capacity: int | None = None,
+    rank: int | None = None,
 ) -> exporting.Written | None:
-    """Write a schedule, if it is correct. The keywords, and the result, are for `msccl` and `mscclpp`."""
+    """Write a schedule, if it is correct. The result, and all keywords but `rank`, are for `msccl` and `mscclpp`."""
     if format not in _FORMATS:
         raise InputError(f"unknown format {brief(format)}: {suggestion(format, _FORMATS)}")
     if format not in FOLDER_FORMATS:
         check_writable(path)
     given = (target, instances, protocol, min_bytes, max_bytes, max_blocks, max_scratch, capacity)
+    if rank is not None and format != "transfers":
+        raise InputError(f"--rank is for the transfers format, and {format} holds all ranks: drop it")
     if format in _EXPORTERS:
         if in_place or any(option is not None for option in given):
             raise InputError(f"the {format} format takes none of a runtime's options: drop them")
-        return _EXPORTERS[format](checked_schedule(schedule), path)
+        schedule = checked_schedule(schedule)
+        if (rank := optional("the rank", rank, 0)) is None:
+            return _EXPORTERS[format](schedule, path)
+        if rank >= schedule.fabric.rank_count:
+            raise InputError(f"there is no rank {rank}: use 0 to {schedule.fabric.rank_count - 1}")
+        save_transfer_list(schedule, path, rank)
+        return None
     runtime = target_named(target or format)
     if runtime.format != format:
         raise InputError(f"{runtime.name} loads the {runtime.format} format: pass --format {runtime.format}")

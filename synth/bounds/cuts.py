@@ -1,6 +1,7 @@
 """Cuts: a shard with a source outside a set of nodes and a sink inside it enters the set at least once."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -30,6 +31,24 @@ def cut_loads(demand: Demand, effort: float) -> Iterator[Load]:
             for load in _tighter_cuts(view, seconds, effort * _ARCS_PER_SECOND):
                 seconds = _drain_time(demand, load)
                 yield load
+
+
+def alltoall_cut_loads(allgather: Demand) -> Iterator[Load]:
+    """The tightest rank and the tightest host, in and out. Each rank inside gets a shard from each rank outside."""
+    fabric, count = allgather.fabric, allgather.fabric.rank_count
+    for view in (allgather, allgather.reverse):
+        src, dst = view.fabric.link_src, view.fabric.link_dst
+        for part in (
+            fabric.host_of + 1,
+            np.where(np.arange(fabric.node_count) < count, np.arange(fabric.node_count) + 1, 0),
+        ):
+            inside = np.bincount(part[:count], minlength=part.max() + 1)
+            capacity = np.bincount(part[dst], fabric.bandwidth * (part[src] != part[dst]), len(inside))
+            seconds = np.divide(inside * (count - inside), capacity, out=0 * capacity, where=capacity > 0)
+            if len(inside) > 1:
+                tightest = 1 + int(seconds[1:].argmax())
+                total = allgather.grain * float(inside[tightest] * (count - inside[tightest]))
+                yield replace(_load(view, part == tightest), total=total)
 
 
 def _drain_time(demand: Demand, load: Load) -> float:

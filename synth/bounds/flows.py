@@ -19,6 +19,8 @@ def flow_loads(demand: Demand, whole: Fabric, effort: float) -> Iterator[Load]:
     """Equal lengths, then the best that the LP finds. `whole` is the fabric with all its links."""
     fabric, single = demand.fabric, demand.groups.lengths == 1
     streams = np.flatnonzero(single[demand.sources] & single[demand.sinks])
+    if not len(streams):
+        return
     traffic = np.zeros((fabric.node_count, fabric.rank_count))  # to a node, from a rank
     ends = demand.groups.firsts[demand.sinks[streams]], demand.groups.firsts[demand.sources[streams]]
     np.add.at(traffic, ends, demand.volume[streams])

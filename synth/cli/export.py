@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--min-bytes", metavar="BYTES", help="the smallest size at which the runtime should choose the plan")
     add("--max-bytes", metavar="BYTES", help="the largest size at which it should")
     options.add_capacity(parser)
+    add("--rank", type=int, metavar="R", help="for transfers: only what this rank sends and receives")
     options.add_output(parser, "FILE")
 
 

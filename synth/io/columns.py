@@ -38,6 +38,11 @@ class Record:
     def record(self, key: str) -> Record:
         return Record(self.field(key), self.origin, self._prefix + key)
 
+    def records(self, key: str) -> list[Record]:
+        return [
+            Record(item, self.origin, f"{self._prefix}{key}[{place}]") for place, item in enumerate(self.items(key))
+        ]
+
     def text(self, key: str) -> str:
         value = self.field(key)
         if not isinstance(value, str):

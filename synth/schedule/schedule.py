@@ -3,57 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from synth.arrays import Bools, Floats, IntMatrix, Ints, Ragged, offsets_of
+from synth.arrays import Ints, Ragged, offsets_of
+from synth.errors import InputError
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
 from synth.model.sketch.rules import Rules
 from synth.schedule.bound import Bound
+from synth.schedule.loops import Loop
 from synth.schedule.symmetry import Symmetry, rename_chunks
+from synth.schedule.transfers import Transfers as Transfers
 
-
-@dataclass(frozen=True, eq=False)
-class Transfers:
-    """One row per transfer. Nodes are indices into the fabric's."""
-
-    src: Ints
-    dst: Ints
-    via: Ragged  # the switches passed through
-    chunks: Ragged
-    reduce: Bools  # reduces into the receiver's slots; otherwise overwrites them
-    start: Floats
-    # A relay keeps what it passes on apart from its own data. By transfer: the scratch slots that it reads and writes,
-    # where 0 is the chunk's own slot. None if all are.
-    scratch: IntMatrix | None = None
-
-    @classmethod
-    def none(cls) -> Transfers:
-        empty, rows = np.zeros(0, np.int64), Ragged.from_rows([])
-        return cls(empty, empty, rows, rows, empty.astype(bool), empty.astype(float))
-
-    def __len__(self) -> int:
-        return len(self.src)
-
-    def take(self, rows: Ints) -> Transfers:
-        return Transfers(
-            self.src[rows],
-            self.dst[rows],
-            self.via.take(rows),
-            self.chunks.take(rows),
-            self.reduce[rows],
-            self.start[rows],
-            None if self.scratch is None else self.scratch[rows],
-        )
+MOST_HOPS_LISTED = 1 << 25  # of a loop: past this, its transfers take gigabytes
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """The transfers are those of `orbit` and their images under `symmetry`."""
+    """The transfers are those of `orbit` and their images under `symmetry`, and those of the `loop`."""
 
     fabric: Fabric
     collective: Collective
@@ -66,6 +37,7 @@ class Schedule:
     rules: Rules = field(default_factory=Rules)
     any_order: bool = False  # ranks may reduce in different orders, so their floating-point results can differ
     made_with: Mapping[str, Any] | None = None  # the version, seed and limits of the search that found it
+    loop: Loop | None = None
 
     @property
     def chunk_count(self) -> int:
@@ -73,27 +45,45 @@ class Schedule:
 
     @property
     def transfer_count(self) -> int:
-        return len(self.orbit) * self.symmetry.order
+        return len(self.orbit) * self.symmetry.order + (self.loop.counts(self.collective)[0] if self.loop else 0)
 
     @property
     def file_version(self) -> int:
-        """The first version of the schedule and transfer-list formats that can hold it."""
+        """The first version of the schedule and transfer-list formats that can hold its transfers."""
         return 2 if self.any_order or self.orbit.scratch is not None else 1
 
     @cached_property
     def transfers(self) -> Transfers:
         """Every transfer, in order of start. A transfer's step is its row here."""
-        orbit, elements = self.orbit, self.symmetry.elements
-        order = len(elements)
-        chunks = rename_chunks(
-            elements,
-            np.arange(order)[:, None],
-            orbit.chunks.values,
-            self.fabric.rank_count,
-            self.collective.rank_digits if order > 1 else 0,
-            self.chunk_count,
-        )
-        whole = Transfers(
+        if not self.loop:
+            return self._images(self.orbit, np.arange(self.symmetry.order)[:, None]).in_order()
+        if (hops := self.loop.counts(self.collective)[1]) > MOST_HOPS_LISTED:
+            raise InputError(
+                f"this needs every transfer of the schedule, and their {hops:,} hops are past the limit of "
+                f"{MOST_HOPS_LISTED:,}: write one rank's with `synth export --format transfers --rank R`"
+            )
+        return Transfers.joined([self.orbit, self.loop.transfers(self.collective, self.chunks_per_shard)]).in_order()
+
+    def transfers_of(self, rank: int) -> Transfers:
+        """Those that the rank sends or receives, in order of start, without working out any other."""
+        orbit, parts = self.orbit, []
+        for element, image in enumerate(self.symmetry.elements):
+            own = orbit.take(np.flatnonzero((image[orbit.src] == rank) | (image[orbit.dst] == rank)))
+            parts.append(self._images(own, np.full((1, 1), element)))
+        if self.loop:
+            parts.append(self.loop.transfers(self.collective, self.chunks_per_shard, rank))
+        return Transfers.joined(parts).in_order()
+
+    def only(self, transfers: Transfers) -> Schedule:
+        """With these transfers in place of its own."""
+        return replace(self, orbit=transfers, symmetry=Symmetry.none(self.fabric.node_count), loop=None)
+
+    def _images(self, orbit: Transfers, column: Ints) -> Transfers:
+        """Under the symmetry's elements that the `column` names."""
+        table, order = self.symmetry.elements, len(column)
+        elements, digits = table[column[:, 0]], self.collective.rank_digits if len(table) > 1 else 0
+        chunks = rename_chunks(table, column, orbit.chunks.values, self.fabric.rank_count, digits, self.chunk_count)
+        return Transfers(
             elements[:, orbit.src].ravel(),
             elements[:, orbit.dst].ravel(),
             Ragged(offsets_of(np.tile(orbit.via.lengths, order)), elements[:, orbit.via.values].ravel()),
@@ -102,4 +92,3 @@ class Schedule:
             np.tile(orbit.start, order),
             None if orbit.scratch is None else np.tile(orbit.scratch, (order, 1)),
         )
-        return whole.take(np.argsort(whole.start, kind="stable"))

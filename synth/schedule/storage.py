@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from synth.arrays import Ragged, offsets_of
 from synth.errors import InputError
 from synth.io.columns import Record
 from synth.io.documents import check_format, read_json
@@ -20,13 +19,12 @@ from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.flat import from_flat, to_flat
 from synth.model.sketch.rules import Rules
 from synth.schedule.bound import Bound
-from synth.schedule.schedule import Schedule, Transfers
+from synth.schedule.columns import MOST_HOPS, loop_to_document, read_loop, read_transfers, transfers_to_document
+from synth.schedule.schedule import Schedule
 from synth.schedule.symmetry import Symmetry
 
 VERSION = 2
 MOST_CHUNKS = 1 << 26
-MOST_HOPS = 1 << 27  # chunks carried plus switches passed, over all transfers
-SCRATCH_KEYS = ("src_scratch", "dst_scratch")
 _MOST_GENERATORS = 64
 
 
@@ -49,10 +47,9 @@ def _lines(document: dict[str, Any]) -> Iterator[str]:
 
 
 def schedule_to_document(schedule: Schedule) -> dict[str, Any]:
-    orbit = schedule.orbit
     return {
         "format": "synth-schedule",
-        "version": schedule.file_version,
+        "version": 2 if schedule.loop else schedule.file_version,
         "collective": collective_to_document(schedule.collective),
         "chunks_per_shard": int(schedule.chunks_per_shard),
         "time": float(schedule.time),
@@ -63,17 +60,8 @@ def schedule_to_document(schedule: Schedule) -> dict[str, Any]:
         **({"any_order": True} if schedule.any_order else {}),
         "hardware": to_flat(schedule.fabric),
         "symmetry": schedule.symmetry.generators.tolist(),
-        "orbit": {
-            "src": orbit.src.tolist(),
-            "dst": orbit.dst.tolist(),
-            "via_counts": orbit.via.lengths.tolist(),
-            "via": orbit.via.values.tolist(),
-            "chunks_counts": orbit.chunks.lengths.tolist(),
-            "chunks": orbit.chunks.values.tolist(),
-            "reduce": orbit.reduce.astype(np.int8).tolist(),
-            "start": orbit.start.tolist(),
-            **({} if orbit.scratch is None else dict(zip(SCRATCH_KEYS, orbit.scratch.T.tolist(), strict=True))),
-        },
+        "orbit": transfers_to_document(schedule.orbit),
+        **({"loop": loop_to_document(schedule.loop)} if schedule.loop else {}),
     }
 
 
@@ -94,8 +82,12 @@ def schedule_from_document(document: object, origin: str) -> Schedule:
     collective = collective_from_document(record.field("collective"), origin)
     if collective.rank_count != fabric.rank_count:
         raise record.error("collective", f"has {collective.rank_count} ranks, and the hardware {fabric.rank_count}")
-    chunks_per_shard = read_chunks_per_shard(record, collective)
-    orbit = _read_orbit(record.record("orbit"), fabric, collective.shard_count * chunks_per_shard)
+    looped = record.has("loop")
+    chunks_per_shard = (
+        record.integer("chunks_per_shard", 1, MOST_CHUNKS) if looped else read_chunks_per_shard(record, collective)
+    )
+    loop = read_loop(record.record("loop"), fabric, collective, chunks_per_shard) if looped else None
+    orbit = read_transfers(record.record("orbit"), fabric.node_count, collective.shard_count * chunks_per_shard)
     symmetry = _read_symmetry(record, fabric)
     if (len(orbit.chunks.values) + len(orbit.via.values)) * symmetry.order > MOST_HOPS:
         raise record.error("orbit", f"expands past the limit of {MOST_HOPS:,} hops: use fewer chunks")
@@ -113,32 +105,12 @@ def schedule_from_document(document: object, origin: str) -> Schedule:
         rules,
         record.flag("any_order"),
         made_with,
+        loop,
     )
 
 
 def read_chunks_per_shard(record: Record, collective: Collective) -> int:
     return record.integer("chunks_per_shard", 1, MOST_CHUNKS // collective.shard_count)
-
-
-def _read_orbit(record: Record, fabric: Fabric, chunk_count: int) -> Transfers:
-    last_node = fabric.node_count - 1
-    src = record.integers("src", 0, last_node)
-
-    def ragged(key: str, most: int) -> Ragged:
-        offsets = offsets_of(record.integers(f"{key}_counts", 0, MOST_HOPS, len(src)))
-        return Ragged(offsets, record.integers(key, 0, most, int(offsets[-1])))
-
-    return Transfers(
-        src,
-        record.integers("dst", 0, last_node, len(src)),
-        ragged("via", last_node),
-        ragged("chunks", chunk_count - 1),
-        record.integers("reduce", 0, 1, len(src)).astype(bool),
-        record.as_seconds("start", record.items("start", len(src))),
-        np.stack([record.integers(key, 0, MOST_HOPS, len(src)) for key in SCRATCH_KEYS], axis=1)
-        if any(map(record.has, SCRATCH_KEYS))
-        else None,
-    )
 
 
 def _read_symmetry(record: Record, fabric: Fabric) -> Symmetry:

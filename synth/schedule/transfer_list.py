@@ -17,8 +17,9 @@ from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
 from synth.resources import without_collecting
 from synth.schedule.bound import Bound
+from synth.schedule.columns import MOST_HOPS, SCRATCH_KEYS
 from synth.schedule.schedule import Schedule, Transfers
-from synth.schedule.storage import MOST_HOPS, SCRATCH_KEYS, read_chunks_per_shard
+from synth.schedule.storage import read_chunks_per_shard
 from synth.schedule.symmetry import Symmetry
 
 VERSION = 2
@@ -27,24 +28,26 @@ _OPS = ("copy", "reduce")
 _BLOCK = 1 << 15  # transfers turned into text at once
 
 
-def save_transfer_list(schedule: Schedule, path: str | Path) -> None:
-    write_atomically(path, _pieces(schedule))
+def save_transfer_list(schedule: Schedule, path: str | Path, rank: int | None = None) -> None:
+    """With a `rank`, only what that rank sends and receives."""
+    write_atomically(path, _pieces(schedule, schedule.transfers if rank is None else schedule.transfers_of(rank), rank))
 
 
-def _pieces(schedule: Schedule) -> Iterator[str]:
+def _pieces(schedule: Schedule, transfers: Transfers, rank: int | None) -> Iterator[str]:
     head = {
         "format": "synth-transfers",
         "version": schedule.file_version,
         "chunks_per_shard": int(schedule.chunks_per_shard),
         "time": float(schedule.time),
         "lower_bound": float(schedule.bound.seconds),
+        **({} if rank is None else {"rank": rank}),
         **({"any_order": True} if schedule.any_order else {}),
     }
     yield json.dumps(head)[:-1] + ',\n"transfers": ['
     names = np.array([json.dumps(node) for node in schedule.fabric.nodes], object)
-    count = len(schedule.transfers)
+    count = len(transfers)
     for first in range(0, count, _BLOCK):
-        block = schedule.transfers.take(np.arange(first, min(first + _BLOCK, count)))
+        block = transfers.take(np.arange(first, min(first + _BLOCK, count)))
         yield (",\n" if first else "\n") + ",\n".join(_lines(block, names))
     yield "\n]}\n"
 
@@ -100,6 +103,8 @@ class TransferList:
 def read_transfer_list(document: object, fabric: Fabric, collective: Collective, origin: str) -> TransferList:
     check_format(document, "transfers", VERSION, origin, required=False)
     record = Record(document, origin)
+    if record.has("rank"):
+        raise record.error("rank", "says that this is one rank's part: export the schedule again without --rank")
     chunks_per_shard, listed = read_chunks_per_shard(record, collective), record.items("transfers")
     timed = not listed or any(isinstance(row, dict) and row.get("start") is not None for row in listed)
     reader = _RowReader(record, fabric, collective.shard_count * chunks_per_shard, timed)

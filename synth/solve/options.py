@@ -29,6 +29,10 @@ class SearchParameters:
 
     bound_share: float = 0.5  # of the whole budget, for the lower bound
     bound_seconds: float = 5.0  # and at most this much
+    few_ranks: int = 32  # on no more than these, composition gains nothing over the other stages
+    checking_share: float = 0.2  # of the whole budget: if verifying a listed schedule takes more, only composition runs
+    quick_check: float = 0.5  # seconds: listed schedules that are verified in less are always tried
+    far_off: float = 1.25  # and so they are if composition ends this many times above the bound
     climbing_share: float = 0.5  # of what is left, for raising the chunk count
     variation_share: float = 0.6  # of what is left then, for varying the constructions' parameters
     variation_patience: float = 0.2  # of the whole budget: variation ends after so long without a gain

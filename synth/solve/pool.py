@@ -24,7 +24,7 @@ OUT_OF_TIME = "too little time or work was left"
 
 class Found(NamedTuple):
     score: float  # its link time, or what the objective gives
-    candidate: Candidate
+    candidate: Candidate | Schedule  # a composed schedule has no other form
     stage: str
 
 
@@ -80,6 +80,10 @@ class Pool:
         return self.score <= self.good_enough
 
     @property
+    def is_composed(self) -> bool:
+        return any(isinstance(found.candidate, Schedule) for found in self._front)
+
+    @property
     def settled(self) -> bool:
         return bool(self._front) and (self.is_close or self.exhausted or not self.budget.left)
 
@@ -92,14 +96,20 @@ class Pool:
 
     def offer(self, candidate: Candidate, stage: str, *, textbook: bool = False) -> float:
         """Returns its score, which is infinite if it does not fit the target."""
-        before, score = self.score, self._score(candidate)
+        score = self._score(candidate)
         if score == math.inf:
             return score
         if textbook:
             self._textbook_score = min(self._textbook_score, score)
         if candidate.flow.replaces is None and (self.best_trees is None or candidate.time < self.best_trees.time):
             self.best_trees = candidate
-        ranked, self._front = sorted([*self._front, Found(score, candidate, stage)], key=_merit), []
+        self.keep(Found(score, candidate, stage))
+        return score
+
+    def keep(self, new: Found) -> None:
+        """If it is among the best."""
+        before, score = self.score, new.score
+        ranked, self._front = sorted([*self._front, new], key=_merit), []
         for found in ranked:
             leaner = not self._front or found.candidate.transfer_count < self._front[-1].candidate.transfer_count
             if leaner and found.score <= ranked[0].score * (1 + SEARCH.near_tie):
@@ -109,7 +119,6 @@ class Pool:
             self._noticed, self.gained_at = score, self.budget.used
         if score < before * (1 - ROUNDING):
             self._announce()
-        return score
 
     def estimate(self, candidate: Candidate) -> float:
         """No lowering is much faster. Tiles shorten the time for which the busiest link is idle."""
@@ -140,8 +149,10 @@ class Pool:
             self.refusal = min(self.refusal, (count, str(error)))
             return math.inf
 
-    def _hops(self, candidate: Candidate) -> int:
-        """Once its chunks are cut into as many as the user asked for."""
+    def _hops(self, candidate: Candidate | Schedule) -> int:
+        """To verify, once its chunks are cut into as many as the user asked for."""
+        if isinstance(candidate, Schedule):
+            return 100 * self.setting.fabric.rank_count
         bundle = (self.setting.chunks or 0) // candidate.problem.chunks_per_shard or 1
         return len(candidate.flow) * candidate.problem.network.symmetry.order * bundle
 
@@ -155,8 +166,10 @@ class Pool:
         worst = min(self.near_tie, self._textbook_score, self.good_enough if self.is_close else math.inf)
         return [found for found in self._front if found.score <= worst * (1 + ROUNDING)][-1]
 
-    def schedule_of(self, candidate: Candidate, stage: str = "") -> Schedule:
+    def schedule_of(self, candidate: Candidate | Schedule, stage: str = "") -> Schedule:
         setting, bound = self.stated or (self.setting, self.bound)
+        if isinstance(candidate, Schedule):
+            return replace(candidate, bound=bound, rules=setting.rules)
         if self.stated:
             network = setting.networks[self.setting.networks.index(candidate.problem.network)]
             flow = replace(candidate.flow, problem=replace(candidate.problem, network=network))

@@ -7,7 +7,7 @@ from synth.model.collective import standard
 from synth.solve.baselines import SEARCHED, best_baseline, every_variant
 from synth.solve.candidate import Candidate
 from synth.solve.options import SEARCH
-from synth.solve.pool import OUT_OF_TIME, Pool
+from synth.solve.pool import OUT_OF_TIME, Pool, time_to_check
 
 _FEW_RANKS = 8  # among which several rings cost next to nothing to lay, and often win
 
@@ -47,8 +47,10 @@ def _first(pool: Pool) -> list[str]:
 
 
 def _offer_each(pool: Pool, names: Sequence[str]) -> None:
+    # Beside a composed schedule, no time has been kept back to verify a listed one.
+    needed = 3 * time_to_check(pool.setting.hops_per_chunk) * pool.is_composed
     for name in names:
-        if pool.score == math.inf or pool.budget.has_time():
+        if pool.score == math.inf or pool.budget.has_time(needed):
             offer_algorithm(pool, name, math.inf if name == "ring" else pool.near_tie)
         else:
             pool.skipped["some textbook algorithms"] = OUT_OF_TIME

@@ -10,6 +10,7 @@ import numpy as np
 
 from synth.arrays import Bools, Floats, Ints
 from synth.errors import CheckError
+from synth.model.collective.collective import AllToAll
 from synth.schedule.schedule import Schedule
 from synth.verify.open_links import open_links
 
@@ -71,9 +72,13 @@ class _Proof:
         receiving = np.isin(np.arange(self.fabric.node_count), self._numbers("nodes", 0, self.fabric.node_count - 1))
         if self._outwards():
             receiving = ~receiving
+        links, ranks = ~receiving[self.src] & receiving[self.dst], receiving[: self.fabric.rank_count]
+        if isinstance(self.collective, AllToAll):
+            return self._time_to_carry(
+                links.astype(float), ranks.sum() * (~ranks).sum() * self.collective.shard_bytes[0]
+            )
         shards = self._shards_with(~receiving, self.collective.sources)
         shards &= self._shards_with(receiving, self.collective.sinks)
-        links = ~receiving[self.src] & receiving[self.dst]
         return self._time_to_carry(links.astype(float), self.collective.shard_bytes[shards].sum())
 
     def partition(self) -> float:
@@ -104,9 +109,12 @@ class _Proof:
     def path(self) -> float:
         fabric, collective, nodes = self.fabric, self.collective, np.arange(self.fabric.node_count)
         source, sink = (self._number(key, 0, fabric.rank_count - 1) for key in ("source", "sink"))
-        shards = self._shards_with(nodes == source, collective.sources)
-        shards &= self._shards_with(nodes == sink, collective.sinks)
-        if not shards.any():
+        if isinstance(collective, AllToAll):
+            shards = np.array([source * fabric.rank_count + sink])
+        else:
+            sent = self._shards_with(nodes == source, collective.sources)
+            shards = np.flatnonzero(sent & self._shards_with(nodes == sink, collective.sinks))
+        if not len(shards):
             raise _malformed(f"{fabric.nodes[sink]} needs nothing from {fabric.nodes[source]}")
         outgoing = defaultdict(list)
         columns = self.src, self.dst, self._busy(shards), self.latency
@@ -156,7 +164,7 @@ class _Proof:
         if not weights.any() or total == inf:
             return inf
         idle = self.overhead + self._route_latency()
-        shares = self.collective.weights
+        shares = self.collective.weights[: 1 if isinstance(self.collective, AllToAll) else None]
         piece = self.collective.shard_bytes[0] / (shares[0] // np.gcd.reduce(shares)) / (self.chunks or inf)
         reached, step = 0.0, float(total / (weights @ self.bandwidth) + idle.max() + piece / self.bandwidth.min())
         for _ in range(100):
@@ -173,7 +181,7 @@ class _Proof:
         rest = (before[self.src] + after[self.dst]).ravel()
         return self.latency + np.where(rest < inf, rest, 0)
 
-    def _busy(self, shards: Bools) -> Floats:
+    def _busy(self, shards: Bools | Ints) -> Floats:
         """How long a chunk of the largest of `shards` occupies each link."""
         piece = float(self.collective.shard_bytes[shards].max()) / (self.chunks or inf)
         return self.overhead + piece / self.bandwidth

@@ -28,8 +28,8 @@ def timeline_of(schedule: Schedule) -> Timeline:
     links = _route_links(schedule)
     if not len(transfers):
         return Timeline(links, np.zeros(0), np.zeros(0))
-    chunk_bytes = schedule.collective.shard_bytes / schedule.chunks_per_shard
-    carried = chunk_bytes[transfers.chunks.values // schedule.chunks_per_shard]
+    per_shard = schedule.chunks_per_shard
+    carried = schedule.collective.shard_bytes[transfers.chunks.values // per_shard] / per_shard
     size = np.add.reduceat(carried, transfers.chunks.offsets[:-1])
     step, link, first = links.row_of_value, links.values, links.offsets[:-1]
     released = transfers.start[step] + (fabric.overhead[link] + size[step] / fabric.bandwidth[link])

@@ -1,4 +1,7 @@
-"""The whole check of a schedule, made on every one of its transfers whatever symmetry it claims."""
+"""The whole check of a schedule, made on every one of its transfers whatever symmetry it claims.
+
+Only a loop is checked as it is stored.
+"""
 
 import math
 from dataclasses import replace
@@ -6,16 +9,16 @@ from weakref import WeakSet
 
 import numpy as np
 
-from synth.arrays import Ints
 from synth.errors import CheckError
 from synth.schedule.schedule import Schedule
 from synth.verify.certificate import check_certificate
+from synth.verify.endpoints import check_endpoints, check_range
 from synth.verify.history import histories
 from synth.verify.links import SLACK, check_capacity, timeline_of
+from synth.verify.loops import check_loop
 from synth.verify.reductions import check_reductions
 from synth.verify.routes import check_routes
 from synth.verify.sketch import check_paths_keep_sketch, check_transfers_keep_sketch
-from synth.verify.wording import node_name, step_error
 
 _verified: WeakSet[Schedule] = WeakSet()
 
@@ -30,15 +33,20 @@ def verify_once(schedule: Schedule) -> None:
 def verify_schedule(schedule: Schedule) -> None:
     """Raise `CheckError`, naming the chunk, rank and step, unless the schedule is all that it claims to be."""
     _check_numbers(schedule)
-    _check_endpoints(schedule)
+    _check_claims(schedule, check_loop(schedule) if schedule.loop else _check_transfers(schedule))
+    check_certificate(replace(schedule, fabric=schedule.rules.usable(schedule.fabric)))
+
+
+def _check_transfers(schedule: Schedule) -> float:
+    """Returns the time of the last arrival."""
+    check_endpoints(schedule)
     timeline = timeline_of(schedule)
     check_routes(schedule)
     check_capacity(schedule, timeline)
     for history in histories(schedule, timeline.arrival):
         check_paths_keep_sketch(schedule, history, check_reductions(schedule, history))
     check_transfers_keep_sketch(schedule, timeline.links)
-    _check_claims(schedule, timeline.time)
-    check_certificate(replace(schedule, fabric=schedule.rules.usable(schedule.fabric)))
+    return timeline.time
 
 
 def _check_numbers(schedule: Schedule) -> None:
@@ -48,29 +56,8 @@ def _check_numbers(schedule: Schedule) -> None:
         raise CheckError(f"the collective has {schedule.collective.rank_count} ranks, the fabric {fabric.rank_count}")
     if schedule.symmetry.order > 1 and schedule.chunk_count % fabric.rank_count**schedule.collective.rank_digits:
         raise CheckError(f"a symmetry cannot share {schedule.chunk_count} chunks among {fabric.rank_count} ranks")
-    _check_range("node", np.concatenate([orbit.src, orbit.dst, orbit.via.values]), fabric.node_count)
-    _check_range("chunk", orbit.chunks.values, schedule.chunk_count)
-
-
-def _check_range(noun: str, numbers: Ints, count: int) -> None:
-    for number in numbers[(numbers < 0) | (numbers >= count)][:1]:
-        raise CheckError(f"a transfer names {noun} {number}, but they are numbered 0 to {count - 1}")
-
-
-def _check_endpoints(schedule: Schedule) -> None:
-    fabric, transfers = schedule.fabric, schedule.transfers
-    for wrong, problem in (
-        (~np.isfinite(transfers.start) | (transfers.start < 0), "must start at a finite time from 0 on"),
-        (transfers.chunks.lengths == 0, "carries no chunk"),
-        (transfers.src == transfers.dst, "ends where it starts"),
-        (transfers.reduce & ~fabric.can_reduce[transfers.dst], "reduces into a switch that cannot reduce"),
-        (~transfers.reduce & ~fabric.can_multicast[transfers.dst], "copies to a switch that cannot multicast"),
-    ):
-        for step in np.flatnonzero(wrong)[:1].tolist():
-            raise step_error(schedule, step, problem)
-    for place in np.flatnonzero(transfers.via.values < fabric.rank_count)[:1]:
-        problem = f"passes through {node_name(schedule, transfers.via.values[place])}: a relay takes two transfers"
-        raise step_error(schedule, transfers.via.row_of_value[place], problem)
+    check_range("node", np.concatenate([orbit.src, orbit.dst, orbit.via.values]), fabric.node_count)
+    check_range("chunk", orbit.chunks.values, schedule.chunk_count)
 
 
 def _check_claims(schedule: Schedule, time: float) -> None:

@@ -146,7 +146,7 @@ def _transfer_list(name: str, document: Mapping[str, Any], listed: Schedule, siz
 
 
 def _size_giving(time: object, schedule: Schedule) -> list[int]:
-    if not isinstance(time, int | float) or not 0 < time < 1e9 or not len(schedule.orbit):
+    if not isinstance(time, int | float) or not 0 < time < 1e9 or not schedule.transfer_count:
         return []
     fabric, routes = schedule.fabric, links_used(schedule)
     link, row = routes.values, routes.row_of_value

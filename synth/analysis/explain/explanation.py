@@ -75,7 +75,7 @@ def explanation_of(schedule: Schedule) -> Explanation:
 def _binding_link(schedule: Schedule, use: LinkUse) -> int | None:
     """The busiest link, if bandwidth is what the bound is about."""
     bound = schedule.bound
-    if not len(schedule.orbit) or (bound.certificate or {}).get("kind") not in _BANDWIDTH_PROOFS:
+    if not schedule.transfer_count or (bound.certificate or {}).get("kind") not in _BANDWIDTH_PROOFS:
         return None
     link = int(np.argmax(use.busy >= use.busy.max() * (1 - SLACK)))
     return link if use.busy[link] >= bound.seconds / 2 else None

@@ -156,7 +156,11 @@ class _Export:
         )
 
     def _refuse_what_the_runtime_lacks(self) -> None:
-        collective, orbit, runtime = self.schedule.collective, self.schedule.orbit, self.target.runtime
+        collective, orbit, runtime = (
+            self.schedule.collective,
+            self.schedule.transfers if self.schedule.loop else self.schedule.orbit,
+            self.target.runtime,
+        )
         self.target.check_collective(collective.name)
         if not is_standard(collective):
             raise LimitError(f"{runtime} takes only standard collectives with equal shards: pass --format plan")

@@ -14,7 +14,7 @@ from synth.schedule.schedule import Schedule
 
 
 def uses_switches(schedule: Schedule) -> bool:
-    return bool((np.maximum(schedule.orbit.src, schedule.orbit.dst) >= schedule.fabric.rank_count).any())
+    return bool((np.maximum(schedule.transfers.src, schedule.transfers.dst) >= schedule.fabric.rank_count).any())
 
 
 def switched_blocks(schedule: Schedule, in_place: bool, packets: bool) -> tuple[list[RankBlocks], int]:
@@ -62,7 +62,7 @@ def switched_workload(schedule: Schedule) -> Workload:
 
 
 def _check(schedule: Schedule, packets: bool) -> None:
-    orbit, ranks = schedule.orbit, schedule.fabric.rank_count
+    orbit, ranks = schedule.transfers if schedule.loop else schedule.orbit, schedule.fabric.rank_count
     one_host = len(set(schedule.fabric.host_of.tolist()[:ranks])) == 1
     ends = np.concatenate([orbit.src, orbit.dst])
     inside = (schedule.fabric.host_of[ends] == schedule.fabric.host_of[0]).all()

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
 
 from synth.arrays import Floats, IntMatrix, Ints, Ragged
+from synth.errors import InputError
+
+MOST_SHARDS_LISTED = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,3 +82,50 @@ class Collective:
     @cached_property
     def shard_bytes(self) -> Floats:
         return self.weights.astype(np.float64) * (self.size / self.largest_weight)
+
+
+@dataclass(frozen=True, eq=False)
+class AllToAll(Collective):
+    """It has a shard for each two ranks, so their sources and sinks are listed only once something asks for them."""
+
+    sources: Ints = field(init=False, repr=False)
+    sinks: Ints = field(init=False, repr=False)
+    weights: Ints = field(init=False, repr=False)
+
+    def __getattr__(self, name: str) -> Ints:
+        if name not in ("sources", "sinks", "weights"):
+            raise AttributeError(name)
+        if name == "weights":
+            return np.broadcast_to(np.int64(1), self.shard_count)
+        if self.shard_count > MOST_SHARDS_LISTED:
+            raise InputError(
+                f"this lists the {self.shard_count:,} shards of an alltoall, past the limit of "
+                f"{MOST_SHARDS_LISTED:,}: use fewer ranks"
+            )
+        listed: Ints = (np.repeat if name == "sources" else np.tile)(np.arange(self.rank_count), self.rank_count)
+        self.__dict__[name] = listed
+        return listed
+
+    @property
+    def shard_count(self) -> int:
+        return self.rank_count**2
+
+    @property
+    def source_counts(self) -> Ints:
+        return self.weights
+
+    @property
+    def sink_counts(self) -> Ints:
+        return self.weights
+
+    @property
+    def largest_weight(self) -> float:
+        return float(self.rank_count)
+
+    @property
+    def most_chunks(self) -> int:
+        return max(1, self.size // self.rank_count)
+
+    @property
+    def shard_bytes(self) -> Floats:
+        return np.broadcast_to(self.size / self.rank_count, self.shard_count)

@@ -10,7 +10,7 @@ from synth.arrays import Ragged
 from synth.errors import InputError
 from synth.io.arguments import unused
 from synth.io.documents import brief
-from synth.model.collective.collective import Collective
+from synth.model.collective.collective import AllToAll, Collective
 
 NAMES = ("broadcast", "reduce", "allreduce", "allgather", "reducescatter", "gather", "scatter", "alltoall")
 ROOTED = ("broadcast", "reduce", "gather", "scatter")
@@ -41,6 +41,8 @@ def standard(name: str, rank_count: int, size: int, root: int = 0) -> Collective
         raise InputError("the size must be at least 1 byte")
     each, everyone = np.arange(rank_count), rank_count  # rows of `groups`
     groups = Ragged.from_rows([*([rank] for rank in range(rank_count)), range(rank_count)])
+    if kind == "alltoall":
+        return AllToAll(kind, rank_count, size, groups, None, _RANK_DIGITS[kind])
     sides = {
         "broadcast": (root, everyone),
         "reduce": (everyone, root),
@@ -49,7 +51,6 @@ def standard(name: str, rank_count: int, size: int, root: int = 0) -> Collective
         "reducescatter": (everyone, each),
         "gather": (each, root),
         "scatter": (root, each),
-        "alltoall": (each[:, None], each[None, :]),
     }[kind]
     sources, sinks = (side.flatten() for side in np.broadcast_arrays(np.asarray(sides[0]), np.asarray(sides[1])))
     weights = np.ones(len(sources), np.int64)

@@ -6,10 +6,10 @@ import numpy as np
 
 from synth.errors import InputError
 from synth.io.columns import Record
-from synth.model.collective.collective import Collective
+from synth.model.collective.collective import AllToAll, Collective
 from synth.model.collective.standard import NAMES, standard
 
-MOST_RANKS = 1 << 12  # alltoall has the square of this many shards
+MOST_RANKS = 1 << 14
 MOST_BYTES = 1 << 60
 
 
@@ -59,8 +59,8 @@ def collective_from_document(document: object, origin: str) -> Collective:
 
 def is_standard(collective: Collective) -> bool:
     """Whether its name, rank count, size and root say all there is to it."""
-    if collective.name not in NAMES:
-        return False
+    if collective.name not in NAMES or isinstance(collective, AllToAll):
+        return collective.name in NAMES
     named = standard(collective.name, collective.rank_count, collective.size, collective.root or 0)
     return (named.root, named.rank_digits) == (collective.root, collective.rank_digits) and named.has_shards_of(
         collective

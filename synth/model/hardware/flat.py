@@ -18,7 +18,7 @@ from synth.model.hardware.fabric import NO_HOST, Fabric, Nic
 from synth.model.hardware.profile import Profile, load_profile
 
 VERSION = 1
-MAX_RANKS = 4096
+MAX_RANKS = 16384
 MAX_SWITCHES = 65536
 MAX_LINKS = 500_000  # that a short form may expand to
 MAX_FAULTS = 4096

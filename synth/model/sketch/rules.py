@@ -56,6 +56,13 @@ class Rules:
         return replace(fabric, can_multicast=fabric.can_multicast & active, can_reduce=fabric.can_reduce & active)
 
     @property
+    def is_empty(self) -> bool:
+        """Whether it leaves every transfer free."""
+        return not (
+            self.banned_pairs or self.banned_links or self.passive_switches or self.symmetry or self.limits_chunks
+        )
+
+    @property
     def limits_chunks(self) -> bool:
         """Whether a route that is allowed may still be closed to some chunks."""
         return self.exits is not None or self.max_hops is not None or bool(self.pinned)

@@ -75,7 +75,7 @@ class PartReader:
             + f" among {len(ranks)} ranks" * (not whole)
         )
         groups = Ragged(local.groups.offsets, np.concatenate([ranks, np.sort(ranks)]))
-        renamed = replace(local, name=name, rank_count=self.fabric.rank_count, groups=groups, root=None, rank_digits=0)
+        renamed = Collective(name, self.fabric.rank_count, 1, groups, local.sources, local.sinks, local.weights)
         if len(counts) > 1:
             return with_batches(renamed, counts, self.part.token_size or 0)
         uneven = replace(renamed, sources=local.sources[used], sinks=local.sinks[used], weights=counts[0, used])

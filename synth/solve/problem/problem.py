@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from synth.arrays import Floats, Ints
-from synth.model.collective.collective import Collective
+from synth.model.collective.collective import AllToAll, Collective
 from synth.model.hardware.fabric import Fabric
 from synth.model.sketch.rules import Rules
 from synth.solve.problem.network import Network
@@ -59,4 +59,6 @@ class Problem:
 
 def least_hops(collective: Collective) -> int:
     """About how many hops one chunk per shard takes, relays aside."""
+    if isinstance(collective, AllToAll):
+        return collective.shard_count
     return int(np.maximum(collective.source_counts + collective.sink_counts - 2, 1).sum())

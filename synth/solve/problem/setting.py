@@ -19,6 +19,11 @@ from synth.solve.problem.symmetry import find_symmetry, required_symmetry
 
 MOST_RANKS = 2048
 MOST_HOPS = 10_000_000  # chunks carried, summed over all transfers
+_COMPOSED = (
+    "Larger ones are composed, with no --sketch, --chunks, --algorithm, --target or --start-from: allreduce, broadcast "
+    "and reduce on most connected fabrics, allgather and reducescatter on direct links or on hosts that meet at one "
+    "switch, and alltoall on such hosts"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +45,8 @@ class Setting:
         chunks, fabric = chunks or rules.chunks, rules.usable(fabric)
         if fabric.rank_count > MOST_RANKS:
             raise InputError(
-                f"{fabric.name} has {fabric.rank_count:,} ranks, past the solver's limit of {MOST_RANKS:,}. "
-                "Solve for fewer nodes, or for one group of ranks at a time"
+                f"{fabric.name} has {fabric.rank_count:,} ranks, past the limit of {MOST_RANKS:,} for a schedule "
+                f"that lists its transfers. {_COMPOSED}. Otherwise solve for fewer nodes, or for one group at a time"
             )
         hops = least_hops(collective)
         _check_size(hops, chunks)
@@ -82,6 +87,11 @@ class Setting:
 
     def problem(self, network: int, chunks: int) -> Problem:
         return Problem(self.networks[network], self.collective, self.rules, chunks)
+
+
+def can_list(fabric: Fabric, collective: Collective) -> bool:
+    """Whether a schedule that lists its transfers is within the limits, relays aside."""
+    return fabric.rank_count <= MOST_RANKS and least_hops(collective) <= MOST_HOPS
 
 
 def _check_size(hops: int, chunks: int | None) -> None:

@@ -41,7 +41,7 @@ def test_links_are_duplex_and_free_of_delay_by_default():
         ({"hosts": {"h": ["a"], "i": ["a"]}}, "already in the host 'h'"),
         ({"hosts": {"h": ["c"]}}, "no rank 'c'"),
         ({"ranks": []}, "at least 1"),
-        ({"ranks": list(range(4097))}, "at most 4096"),
+        ({"ranks": list(range(16385))}, "at most 16384"),
         ({"version": 2}, "upgrade"),
     ],
 )

@@ -76,8 +76,8 @@ def test_one_rank_is_a_model(tmp_path, text):
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ("{type: dgx1, count: 1000000000}", r"nodes\[0\].count.*4096"),
-        ("{type: dgx1, count: 513}", "4,104 ranks"),
+        ("{type: dgx1, count: 1000000000}", r"nodes\[0\].count.*16384"),
+        ("{type: dgx1, count: 2049}", "16,392 ranks"),
         ("{type: dgx-a10}", "did you mean 'dgx-a100'"),
         ("{type: model.yaml}", "circle"),
         ("{type: gone.yaml}", r"type: .*no such file"),
