@@ -7,7 +7,16 @@ from synth.errors import CheckError, InputError, SynthError
 
 if TYPE_CHECKING:
     from synth.api.analysing import compare, explain, training_step, what_if, write_report
-    from synth.api.communicator import Communicator, Mesh, Operation, connect, ddp_hook, launch, reproducible_sum
+    from synth.api.communicator import (
+        Communicator,
+        Handle,
+        Mesh,
+        Operation,
+        connect,
+        ddp_hook,
+        launch,
+        reproducible_sum,
+    )
     from synth.api.exporting import export
     from synth.api.files import check, load, save
     from synth.api.hardware import import_hardware, load_hardware
@@ -21,6 +30,7 @@ __all__ = [
     "Algorithm",
     "CheckError",
     "Communicator",
+    "Handle",
     "InputError",
     "Mesh",
     "Operation",

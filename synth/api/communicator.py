@@ -13,12 +13,14 @@ from synth.errors import InputError
 from synth.io.arguments import whole_number
 from synth.io.documents import brief
 from synth.model.hardware.fabric import Fabric
-from synth.runtime.comm.communicator import Communicator
+from synth.runtime.comm.communicator import Communicator, progress_of
+from synth.runtime.comm.handles import Handle
 from synth.runtime.comm.mesh import Mesh
 from synth.runtime.comm.plans import PlanSource
 from synth.runtime.comm.reductions import Operation
 from synth.runtime.comm.reproducible import reproducible_sum
 from synth.runtime.launcher import run_ranks
+from synth.runtime.network.probe import probe_network, probeable
 from synth.runtime.transport import Transport
 from synth.runtime.transports.engines import check_backend, check_timeout, open_engine
 from synth.runtime.transports.messages import MessageTransport
@@ -31,11 +33,11 @@ if TYPE_CHECKING:
     from torch._C._distributed_c10d import GradBucket
     from torch.futures import Future
 
-__all__ = ["Communicator", "Mesh", "Operation", "connect", "ddp_hook", "launch", "reproducible_sum"]
+__all__ = ["Communicator", "Handle", "Mesh", "Operation", "connect", "ddp_hook", "launch", "reproducible_sum"]
 
 T = TypeVar("T")
 _PLACE = "SYNTH_PLACE"  # in a launched command's environment: its rank, the number of ranks, and the segment
-_TIMEOUT = 600.0
+_TIMEOUT, _PROBE = 600.0, "probe"
 
 
 def launch(
@@ -50,7 +52,9 @@ def launch(
     source = _plan_source(ranks, hardware, plans)
 
     def work(rank: int, segment: Segment) -> T:
-        return function(Communicator(join_world(segment, rank, timeout), source), *args)
+        result = function(comm := Communicator(join_world(segment, rank, timeout), source), *args)
+        progress_of(comm).finish()
+        return result
 
     return run_ranks(work, ranks)
 
@@ -72,10 +76,15 @@ def connect(
 ) -> Communicator:  # fmt: skip
     """The communicator of all ranks that `synth launch`, `mpiexec` or `torchrun` started."""
     transport = _open_transport(backend, timeout)
-    return Communicator(transport, replace(_plan_source(transport.size, hardware, plans), networked=backend != "shm"))
+    if probed := hardware == _PROBE:
+        hardware = probe_network(probeable(transport)).fabric
+    source = _plan_source(transport.size, hardware, plans)
+    return Communicator(transport, replace(source, networked=backend != "shm", probed=probed))
 
 
 def _plan_source(ranks: int, hardware: str | Path | Fabric | None, plans: str | Path | None) -> PlanSource:
+    if hardware == _PROBE:
+        raise InputError("ranks that share memory have no network to probe: leave `hardware` out")
     fabric = None if hardware is None else load_hardware(hardware)
     if fabric and fabric.rank_count != ranks:
         raise InputError(f"{fabric.name} has {fabric.rank_count} ranks and the job {ranks}: give its own model")
@@ -97,20 +106,14 @@ def _open_transport(backend: str, timeout: float) -> Transport:
 
 def ddp_hook(comm: Communicator, bucket: GradBucket) -> Future[Tensor]:
     """Average a bucket's gradients: `model.register_comm_hook(comm, synth.ddp_hook)`."""
-    from torch.futures import Future
-
-    from synth.runtime.comm.tensors import sum_in_place
+    from synth.runtime.comm.tensors import start_sum
 
     if not isinstance(comm, Communicator):
         raise InputError(f"the hook's state must be a communicator from synth.connect, not {brief(comm)}")
     gradients = bucket.buffer()
     if gradients.is_sparse:
         raise InputError("the hook cannot send sparse gradients: build the model with sparse=False")
-    sum_in_place(comm, gradients.detach().div_(comm.size))  # divided first, as DDP does, lest float16 overflow
-    # A future that knows its device makes its reader's stream wait for the current one.
-    future: Future[Tensor] = Future(devices=None if gradients.is_cpu else [gradients.device])
-    future.set_result(gradients)
-    return future
+    return start_sum(comm, gradients.detach().div_(comm.size))  # divided first, as DDP does, lest float16 overflow
 
 
 # DDP takes torch's own classes or no annotations, and refuses their names as text.

@@ -10,8 +10,10 @@ from weakref import WeakSet
 from synth.errors import InputError
 from synth.io.arguments import optional, unused
 from synth.io.documents import parse_json
-from synth.io.text import check_writable, read_text
+from synth.io.text import check_writable, read_text, write_atomically
 from synth.model.collective.tokens import is_of_tokens
+from synth.model.hardware.fabric import Fabric
+from synth.model.hardware.flat import flat_text
 from synth.program.plan.check import check_plan
 from synth.program.plan.lower import lower
 from synth.program.plan.plan import Plan
@@ -72,9 +74,12 @@ def check(subject: Subject | str | Path) -> None:
         checked_plans.add(subject)
 
 
-def save(subject: Schedule | Plan, path: str | Path) -> None:
-    """Write a schedule or a plan, if it is correct."""
+def save(subject: Schedule | Plan | Fabric, path: str | Path) -> None:
+    """Write a model, or a schedule or a plan if it is correct."""
     check_writable(path)
+    if isinstance(subject, Fabric):
+        write_atomically(path, flat_text(subject))
+        return
     check(subject)
     if isinstance(subject, Schedule):
         save_schedule(subject, path)

@@ -15,7 +15,8 @@ from synth.io.text import write_atomically
 from synth.io.units import format_rate, format_time
 from synth.io.wording import table
 from synth.model.hardware.flat import MAX_RANKS, flat_text
-from synth.runtime.probe import probe_mpi, probe_shared_memory
+from synth.runtime.probe import probe_job, probe_shared_memory
+from synth.runtime.transports.engines import BACKENDS
 
 _POOR_PERCENT = 25
 
@@ -31,8 +32,10 @@ def register(commands: options.Commands) -> None:
     add("--algorithm", metavar="NAME", help="NCCL_ALGO, if nccl-tests ran with it set")
     add("--protocol", metavar="NAME", help="NCCL_PROTO, likewise")
     options.add_output(parser, "MODEL")
-    parser = options.add_command(commands, "probe", "measure this machine's shared memory, or an MPI job", probe)
-    parser.add_argument("--backend", choices=("shm", "mpi"), default="shm", help="mpi under mpiexec (default shm)")
+    parser = options.add_command(commands, "probe", "measure this machine's shared memory, or a job's network", probe)
+    parser.add_argument(
+        "--backend", choices=BACKENDS, default="shm", help="mpi under mpiexec, torch under torchrun (default shm)"
+    )
     parser.add_argument("--ranks", type=int, metavar="N", help="in the model of shared memory (default: one per core)")
     options.add_output(parser, "MODEL")
 
@@ -43,12 +46,12 @@ def calibrate(arguments: Namespace) -> Report:
 
 
 def probe(arguments: Namespace) -> Report:
-    if arguments.ranks is not None and (arguments.backend == "mpi" or not 2 <= arguments.ranks <= MAX_RANKS):
-        raise InputError(f"--ranks is for the shm backend, from 2 to {MAX_RANKS}: an MPI job has its own")
+    if arguments.ranks is not None and (arguments.backend != "shm" or not 2 <= arguments.ranks <= MAX_RANKS):
+        raise InputError(f"--ranks is for the shm backend, from 2 to {MAX_RANKS}: a job has its own")
     if arguments.backend == "shm":
         options.check_output(arguments.output)
         return _save(probe_shared_memory(arguments.ranks or max(2, resources.cores())), arguments.output)
-    if result := probe_mpi():
+    if result := probe_job(arguments.backend):
         return _save(result, arguments.output)
     sys.exit(0)  # the first rank reports for all
 

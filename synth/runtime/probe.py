@@ -1,10 +1,8 @@
-"""Measures this machine's shared memory, or the links of an MPI job, and gives a model of it."""
+"""Measures this machine's shared memory, or the network of a job, and gives a model of it."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable
-from typing import Any
+from contextlib import closing
 
 import numpy as np
 
@@ -16,7 +14,10 @@ from synth.errors import InputError
 from synth.model.collective.standard import standard
 from synth.model.hardware.load import fabric_of
 from synth.program.plan.lower import lower
+from synth.runtime.network.probe import probe_network
 from synth.runtime.run import run_plan
+from synth.runtime.transports.engines import open_engine
+from synth.runtime.transports.messages import MessageTransport
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule, Transfers
 from synth.schedule.symmetry import Symmetry
@@ -24,54 +25,44 @@ from synth.schedule.symmetry import Symmetry
 _SIZES = (8, 512, 1 << 15, 1 << 20, 1 << 22, 1 << 24)
 _SMALL_MESSAGES = 200
 
-# The seconds for each of so many messages of so many bytes: sent one after another, or (if true) to and fro.
-Timer = Callable[[int, int, bool], float]
+_TIMEOUT, _MOST_LISTED = 600.0, 4
 
 
 def probe_shared_memory(ranks: int) -> Calibration:
     """Times two processes of the executor, and takes every pair of ranks to be alike."""
-    fit = _measure("shared memory", "inside the host", _time_executor)
+    fit = _measure("shared memory", "inside the host")
     node = {"gpus": ranks, "switches": {"name": "memory", "gpus": _half_route(fit)}}
     return Calibration(fabric_of({"name": "this-machine", "nodes": node}, "the probe"), (fit,))
 
 
-def probe_mpi() -> Calibration | None:
-    """Times one pair in each host, and each host against the next. None on every rank but the first."""
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError):
-        raise InputError("probing an MPI job needs mpi4py and an MPI library: install the `mpi` extra") from None
-    world = MPI.COMM_WORLD
-    if world.size < 2:
-        raise InputError("there is one MPI rank: start the probe with mpiexec -n 2 or more")
-    names = world.allgather(MPI.Get_processor_name())
-    hosts = {name: [rank for rank, own in enumerate(names) if own == name] for name in names}
-    if [rank for ranks in hosts.values() for rank in ranks] != list(range(world.size)):
-        raise InputError("the ranks of a host are not consecutive: launch them host by host")
-    firsts, fits, nodes = [ranks[0] for ranks in hosts.values()], [], []
-    for place, (name, ranks) in enumerate(hosts.items()):
-        node: dict[str, Any] = {"names": [name], "gpus": len(ranks)}
-        if len(ranks) > 1:
-            fits.append(_measure(name, "inside the host", _mpi_timer(world, ranks[0], ranks[1])))
-            node["switches"] = {"name": "memory", "gpus": _half_route(fits[-1])}
-        if len(hosts) > 1:
-            fits.append(
-                _measure(name, "to the next host", _mpi_timer(world, ranks[0], firsts[(place + 1) % len(hosts)]))
-            )
-            node["nics"] = {"count": 1, **_half_route(fits[-1])}
-        nodes.append(node)
-    return None if world.rank else Calibration(fabric_of({"name": "mpi-job", "nodes": nodes}, "the probe"), tuple(fits))
+def probe_job(backend: str) -> Calibration | None:
+    """All ranks call it, and all but the first get None. There is a fit for each set of links that are alike."""
+    with closing(open_engine(backend, _TIMEOUT)) as engine:
+        probed = probe_network(MessageTransport(engine))
+    if engine.size < 2:
+        raise InputError("there is one rank: start the probe on two or more, with mpiexec or torchrun")
+    (fabric, rates), fits = probed, []
+    for rate in np.unique(fabric.bandwidth)[::-1].tolist():
+        alike = np.flatnonzero(fabric.bandwidth == rate)
+        ends = sorted({tuple(sorted((fabric.link_src[link], fabric.link_dst[link]))) for link in alike})
+        names = [f"{fabric.nodes[src]}-{fabric.nodes[dst]}" for src, dst in ends]
+        listed = ", ".join(names[:_MOST_LISTED]) + f" and {len(names) - _MOST_LISTED} more" * (
+            len(names) > _MOST_LISTED
+        )
+        overhead, latency = (float(figure[alike].max()) for figure in (fabric.overhead, fabric.latency))
+        fits.append(Fit("the job", listed, rate, overhead, latency, rate / rates[alike] - 1))
+    return None if engine.rank else Calibration(fabric, tuple(fits))
 
 
 def _half_route(fit: Fit) -> dict[str, float]:
     return {"bandwidth": fit.bandwidth, "overhead": min(fit.overhead, 0.04), "latency": min(fit.latency / 2, 0.04)}
 
 
-def _measure(origin: str, links: str, timer: Timer) -> Fit:
+def _measure(origin: str, links: str) -> Fit:
     sizes = np.array(_SIZES, float)
-    seconds = np.array([timer(size, _SMALL_MESSAGES + 1 if size < 1 << 20 else 11, True) for size in _SIZES])
+    seconds = np.array([_time_executor(size, _SMALL_MESSAGES + 1 if size < 1 << 20 else 11, True) for size in _SIZES])
     line = fit_line(Curve(origin, "one message", sizes, seconds), anchor=_SIZES[0])
-    overhead = min(timer(_SIZES[0], 10 * _SMALL_MESSAGES, False), line.fixed)
+    overhead = min(_time_executor(_SIZES[0], 10 * _SMALL_MESSAGES, False), line.fixed)
     return Fit(origin, links, line.rate, overhead, line.fixed - overhead, line.at(sizes) / seconds - 1)
 
 
@@ -88,23 +79,3 @@ def _time_executor(size: int, messages: int, to_and_fro: bool) -> float:
     schedule = Schedule(pair, collective, chunks, transfers, Symmetry.none(2), 0.0, Bound(0.0, ""), "probe")
     plan = lower(schedule)
     return min(run_plan(plan, size=size * chunks).seconds for _ in range(2)) / messages  # the less disturbed
-
-
-def _mpi_timer(world: Any, first: int, second: int) -> Timer:
-    def timer(size: int, messages: int, to_and_fro: bool) -> float:
-        buffer, best = np.zeros(size, np.uint8), np.inf
-        messages = messages // 10 | 1  # of many short bursts, some are not interrupted even on a busy machine
-        for _ in range(30):
-            world.Barrier()
-            began = time.perf_counter()
-            for step in range(messages + 1 if world.rank in (first, second) else 0):
-                # The last message comes back, so that the first rank sees them all arrive.
-                sender, receiver = (second, first) if step == messages or (to_and_fro and step % 2) else (first, second)
-                if world.rank == sender:
-                    world.Send(buffer, receiver)
-                else:
-                    world.Recv(buffer, sender)
-            best = min(best, (time.perf_counter() - began) / (messages + 1))
-        return float(world.bcast(best, first))
-
-    return timer

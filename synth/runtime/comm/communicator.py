@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
@@ -12,11 +13,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from synth.errors import CheckError
+from synth.model.hardware.fabric import Fabric
 from synth.runtime.comm import arguments
 from synth.runtime.comm.group_plans import GroupPlans
+from synth.runtime.comm.handles import Handle, ProgressThread, nonblocking
 from synth.runtime.comm.plans import PlanSource, Request
 from synth.runtime.comm.reductions import ReduceOp, Reduction, key_of, reduction
 from synth.runtime.comm.routine import Routine, Shape, check_out, describe, routine
+from synth.runtime.network.probe import probe_network, probeable
 from synth.runtime.operations import kind_of
 from synth.runtime.transport import Array, Reducer, Transport
 
@@ -27,60 +31,109 @@ _MOVE = Reduction("", np.add)  # for calls that reduce nothing
 class Communicator:
     """Every rank makes the same calls in the same order, from one thread at a time. Shards lie along the first axis."""
 
-    def __init__(self, transport: Transport, source: PlanSource) -> None:
+    def __init__(self, transport: Transport, source: PlanSource, progress: ProgressThread | None = None) -> None:
         self.rank, self.size = transport.rank, transport.size
         self._transport, self._plans = transport, GroupPlans(transport, source)
         self._routines: dict[Hashable, Routine] = {}
-        self._groups: dict[Hashable, Communicator | None] = {}
+        self._groups: dict[Hashable, tuple[Communicator | None, list[int]]] = {}  # with their members
         self._failure: str | None = None
+        self._progress = progress or ProgressThread()
+        self._unfinished = self._progress.unfinished
+        self._stated = None if source.probed else source.fabric
+
+    @property
+    def hardware(self) -> Fabric | None:
+        """The model that plans are made for."""
+        return self._plans.source.fabric
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Array:
         """An array that peers on this machine read directly, when all ranks pass such arrays to a call."""
         like = arguments.array_like(shape, dtype)
         return self._transport.empty(like.size, like.dtype).reshape(like.shape)
 
-    def barrier(self) -> None:
+    @nonblocking
+    def barrier(self, *, async_op: bool = False) -> Handle[Any] | None:
+        if async_op:
+            return self._progress.start(self.barrier)
+        self._progress.finish()
         self._guarded(self._plans.meet, self._plans.call("barrier"))
+        return None
 
-    def allreduce(self, x: Any, op: ReduceOp = "sum", *, out: Array | None = None) -> Array:
+    @nonblocking
+    def allreduce(
+        self, x: Any, op: ReduceOp = "sum", *, out: Array | None = None, async_op: bool = False
+    ) -> Handle[Any] | Array:
+        if async_op:
+            return self._progress.start(self.allreduce, x, op, out=out)
         try:
             known = self._routines[x.shape, x.dtype, op]
         except (KeyError, AttributeError, TypeError):
             known = None
-        return known(x, out) if known else self._reduce("allreduce", np.asarray(x), op, None, None, out)
+        if known and not self._unfinished:
+            return known(x, out)
+        return self._reduce("allreduce", np.asarray(x), op, None, None, out)
 
-    def reduce(self, x: ArrayLike, op: ReduceOp = "sum", *, root: int = 0, out: Array | None = None) -> Array | None:
+    @nonblocking
+    def reduce(
+        self, x: ArrayLike, op: ReduceOp = "sum", *, root: int = 0, out: Array | None = None, async_op: bool = False
+    ) -> Handle[Any] | Array | None:
+        if async_op:
+            return self._progress.start(self.reduce, x, op, root=root, out=out)
         result = self._reduce("reduce", np.asarray(x), op, self._rank(root), None, out)
         return result if self.rank == root else None
 
+    @nonblocking
     def reducescatter(
-        self, x: ArrayLike, op: ReduceOp = "sum", *, counts: Sequence[int] | None = None, out: Array | None = None
-    ) -> Array:
+        self, x: ArrayLike, op: ReduceOp = "sum", *, counts: Sequence[int] | None = None, out: Array | None = None,
+        async_op: bool = False,
+    ) -> Handle[Any] | Array:  # fmt: skip
+        if async_op:
+            return self._progress.start(self.reducescatter, x, op, counts=counts, out=out)
         counts = arguments.counts(counts, self.size)
         return self._reduce("reducescatter", np.asarray(x), op, None, counts, out)
 
-    def broadcast(self, x: ArrayLike, *, root: int = 0, out: Array | None = None) -> Array:
+    @nonblocking
+    def broadcast(
+        self, x: ArrayLike, *, root: int = 0, out: Array | None = None, async_op: bool = False
+    ) -> Handle[Any] | Array:
         """Other ranks' `x` gives only the shape and type."""
+        if async_op:
+            return self._progress.start(self.broadcast, x, root=root, out=out)
         return self._move("broadcast", np.asarray(x), self._rank(root), None, out)
 
-    def allgather(self, x: Any, *, counts: Sequence[int] | None = None, out: Array | None = None) -> Array:
+    @nonblocking
+    def allgather(
+        self, x: Any, *, counts: Sequence[int] | None = None, out: Array | None = None, async_op: bool = False
+    ) -> Handle[Any] | Array:
+        if async_op:
+            return self._progress.start(self.allgather, x, counts=counts, out=out)
         try:
             known = self._routines["allgather", x.shape, x.dtype, None, counts]
         except (KeyError, AttributeError, TypeError):
             known, counts = None, arguments.counts(counts, self.size)
-        return known(x, out) if known else self._move("allgather", np.asarray(x), None, counts, out)
+        if known and not self._unfinished:
+            return known(x, out)
+        return self._move("allgather", np.asarray(x), None, counts, out)
 
+    @nonblocking
     def gather(
-        self, x: ArrayLike, *, root: int = 0, counts: Sequence[int] | None = None, out: Array | None = None
-    ) -> Array | None:
+        self, x: ArrayLike, *, root: int = 0, counts: Sequence[int] | None = None, out: Array | None = None,
+        async_op: bool = False,
+    ) -> Handle[Any] | Array | None:  # fmt: skip
+        if async_op:
+            return self._progress.start(self.gather, x, root=root, counts=counts, out=out)
         counts = arguments.counts(counts, self.size)
         result = self._move("gather", np.asarray(x), self._rank(root), counts, out)
         return result if self.rank == root else None
 
+    @nonblocking
     def scatter(
-        self, x: ArrayLike, *, root: int = 0, counts: Sequence[int] | None = None, out: Array | None = None
-    ) -> Array:
+        self, x: ArrayLike, *, root: int = 0, counts: Sequence[int] | None = None, out: Array | None = None,
+        async_op: bool = False,
+    ) -> Handle[Any] | Array:  # fmt: skip
         """Other ranks' `x` gives only the type, and the shape beyond the first axis."""
+        if async_op:
+            return self._progress.start(self.scatter, x, root=root, counts=counts, out=out)
         x, root, counts = np.asarray(x), self._rank(root), arguments.counts(counts, self.size)
         if counts is None:
             rows = int(
@@ -89,21 +142,32 @@ class Communicator:
             counts = arguments.equal_counts(rows, self.size, "scatter")
         return self._move("scatter", x, root, counts, out)
 
-    def alltoall(self, x: ArrayLike, *, counts: Sequence[int] | None = None, out: Array | None = None) -> Array:
+    @nonblocking
+    def alltoall(
+        self, x: ArrayLike, *, counts: Sequence[int] | None = None, out: Array | None = None, async_op: bool = False
+    ) -> Handle[Any] | Array:
         """`counts` are the rows that this rank sends to each."""
+        if async_op:
+            return self._progress.start(self.alltoall, x, counts=counts, out=out)
         x, counts = np.asarray(x), arguments.counts(counts, self.size)
         if counts is not None:
             arguments.require_rows(x.shape, sum(counts), "alltoall")
             counts = tuple(self._exchange(counts, "alltoall with counts"))
         return self._move("alltoall", x, None, counts, out)
 
-    def permute(self, x: ArrayLike, pairs: Iterable[tuple[int, int]], *, out: Array | None = None) -> Array:
+    @nonblocking
+    def permute(
+        self, x: ArrayLike, pairs: Iterable[tuple[int, int]], *, out: Array | None = None, async_op: bool = False
+    ) -> Handle[Any] | Array:
         """Each pair is a source and a destination. A rank that is no destination gets zeros."""
+        if async_op:
+            return self._progress.start(self.permute, x, pairs, out=out)
         x, pairs = np.asarray(x), arguments.pairs(pairs, self.size)
         copies = sum(source == self.rank for source, _ in pairs)
         receives = any(destination == self.rank for _, destination in pairs)
         if out is not None:
             check_out(out, x.shape, x.dtype)
+        self._progress.finish()
         if pairs:
             key, given = ("permute", x.shape, x.dtype, pairs), (copies, *x.shape)
             text = f"permute of {describe(x.shape, x.dtype)} by {arguments.listed(pairs)}"
@@ -131,9 +195,25 @@ class Communicator:
         if layout not in self._groups:
             members = next(members for members in groups.values() if self.rank in members)
             transport = self._transport.group(members, lambda number: self._exchange([number], "split"))
-            group = None if color is None else Communicator(transport, self._plans.source.among(members))
-            self._groups[layout] = group
-        return self._groups[layout]
+            group = (
+                None if color is None else Communicator(transport, self._plans.source.among(members), self._progress)
+            )
+            self._groups[layout] = group, members
+        return self._groups[layout][0]
+
+    def reprobe(self) -> Fabric:
+        """Measure the network again, and make later calls' plans for what was found, in split communicators too."""
+        self._progress.finish()
+        fabric: Fabric = self._guarded(probe_network, probeable(self._transport), self._stated).fabric
+        self._replan(replace(self._plans.source, fabric=fabric, tables=(), probed=not self._stated))
+        return fabric
+
+    def _replan(self, source: PlanSource) -> None:
+        self._plans = GroupPlans(self._transport, source)
+        self._routines.clear()
+        for group, members in self._groups.values():
+            if group:
+                group._replan(source.among(members))
 
     def _rank(self, root: int) -> int:
         return arguments.rank(root, self.size)
@@ -145,10 +225,12 @@ class Communicator:
         self, name: str, x: Array, root: int | None, counts: Hashable, out: Array | None, purpose: str = ""
     ) -> Array:
         """`purpose` is the call that this one is a part of, so that it cannot meet a user's own."""
+        self._progress.finish()
         key = (name, x.shape, x.dtype, root, counts, purpose) if purpose else (name, x.shape, x.dtype, root, counts)
         return (self._routines.get(key) or self._standard(key, name, x, _MOVE, root, counts, purpose))(x, out)
 
     def _reduce(self, name: str, x: Array, op: ReduceOp, root: int | None, counts: Any, out: Array | None) -> Array:
+        self._progress.finish()
         key: Hashable = x.shape, x.dtype, key_of(op)
         key = key if name == "allreduce" else (name, key, root, counts)
         if key in self._routines:
@@ -243,8 +325,13 @@ def transport_of(comm: Communicator) -> Transport:
     return comm._transport
 
 
+def progress_of(comm: Communicator) -> ProgressThread:
+    return comm._progress
+
+
 def sum_foreign(comm: Communicator, flat: Any, kind: Any, add: Reducer, described: str) -> None:
     """Allreduce in place an array of the transport's own `kind`. It is no method, as those are public."""
+    comm._progress.finish()
     if (key := ("foreign", len(flat), kind)) not in comm._routines:
         request = Request("allreduce", len(flat) * kind.itemsize)
         call = comm._plans.call(f"allreduce of {described} by sum")

@@ -19,7 +19,7 @@ from synth.runtime.comm.plans import PlanSource, Request
 from synth.runtime.comm.routine import AnyInterpreter
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.network.interpreter import MessageInterpreter
-from synth.runtime.network.timeline import Timeline
+from synth.runtime.network.timetable import Timetable
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.transport import Array, Call, Reducer, Transport
 from synth.runtime.transports.messages import MessageTransport
@@ -29,7 +29,7 @@ from synth.runtime.transports.shared_memory import SharedMemoryTransport
 class GroupPlans:
     def __init__(self, transport: Transport, source: PlanSource) -> None:
         self.transport, self.source = transport, source
-        self.known: dict[Request, tuple[OrderedPlan, Timeline | None]] = {}
+        self.known: dict[Request, tuple[OrderedPlan, Timetable | None]] = {}
         self._announcement = OrderedPlan(_binomial_broadcast(transport.size))
 
     def call(self, text: str, *unsaid: object) -> Call:
@@ -50,23 +50,23 @@ class GroupPlans:
         self.transport.meet(call)
 
     def _interpreter(
-        self, ordered: OrderedPlan, timeline: Timeline | None, lengths: Sequence[int], dtype: Any, reducer: Reducer,
+        self, ordered: OrderedPlan, timetable: Timetable | None, lengths: Sequence[int], dtype: Any, reducer: Reducer,
         call: Call,
     ) -> AnyInterpreter:  # fmt: skip
         if isinstance(transport := self.transport, MessageTransport):
-            timeline = timeline or Timeline.in_order(ordered, transport.piece_bytes)
-            return MessageInterpreter(ordered, timeline, transport, lengths, dtype, reducer, call)
+            timetable = timetable or Timetable.in_order(ordered, transport.piece_bytes)
+            return MessageInterpreter(ordered, timetable, transport, lengths, dtype, reducer, call)
         assert isinstance(transport, SharedMemoryTransport)
         return Interpreter(ordered, transport, lengths, dtype, reducer, call)
 
-    def _fetch(self, request: Request, call: Call) -> tuple[OrderedPlan, Timeline | None]:
+    def _fetch(self, request: Request, call: Call) -> tuple[OrderedPlan, Timetable | None]:
         call, packed = Call.of(call.text, call.signature, "its plan"), b""
         self.meet(call)
         if self.transport.rank == 0:
             try:
                 plan = self.source.plan(request)
-                timeline = self.source.timeline(OrderedPlan(plan), request) if self.source.networked else None
-                text = f"[{''.join(plan_text(plan))}, {json.dumps(timeline and astuple(timeline))}]"
+                timetable = self.source.timetable(OrderedPlan(plan), request) if self.source.networked else None
+                text = f"[{''.join(plan_text(plan))}, {json.dumps(timetable and astuple(timetable))}]"
             except SynthError as error:
                 text = json.dumps(str(error))
             packed = zlib.compress(text.encode(), 1)
@@ -74,7 +74,7 @@ class GroupPlans:
         found = json.loads(zlib.decompress(self._announce(np.frombuffer(packed, np.uint8), length, call).data))
         if isinstance(found, str):
             raise InputError(found)
-        return OrderedPlan(plan_from_document(found[0], "rank 0's plan")), found[1] and Timeline(*found[1])
+        return OrderedPlan(plan_from_document(found[0], "rank 0's plan")), found[1] and Timetable(*found[1])
 
     def _announce(self, data: Array, length: int, call: Call) -> Array:
         result, source = np.empty(length, data.dtype), data[: 0 if self.transport.rank else length]

@@ -28,7 +28,7 @@ from synth.program.plan.check import check_plan
 from synth.program.plan.lower import lower
 from synth.program.plan.plan import Plan
 from synth.program.plan.storage import plan_from_document, save_plan
-from synth.runtime.network.timeline import Timeline
+from synth.runtime.network.timetable import Timetable
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.tuning_table import Table
 from synth.schedule.storage import load_schedule
@@ -59,6 +59,7 @@ class PlanSource:
     fabric: Fabric | None = None
     tables: tuple[Table, ...] = ()
     networked: bool = False  # the ranks exchange messages, and do not share memory
+    probed: bool = False  # the shape of `fabric` was measured, and not stated
 
     @cached_property
     def fingerprint(self) -> str:
@@ -75,7 +76,7 @@ class PlanSource:
                 kept = apply_faults(self.fabric, [("the group", "keep " + ",".join(map(str, sorted(members))))])
                 if not cut_off(kept):
                     fabric = from_flat(to_flat(kept) | {"ranks": names}, self.fabric.name)
-                    return PlanSource(len(members), fabric, (), self.networked)
+                    return PlanSource(len(members), fabric, (), self.networked, self.probed)
         return PlanSource(len(members), networked=self.networked)
 
     def standing_for(self, request: Request) -> Request:
@@ -105,14 +106,14 @@ class PlanSource:
                 save_plan(plan, path)
             return plan
 
-    def timeline(self, ordered: OrderedPlan, request: Request) -> Timeline | None:
+    def timetable(self, ordered: OrderedPlan, request: Request) -> Timetable | None:
         """Sends are held only by the times of a model that the user gave. None if the model cannot time the plan."""
         from synth.runtime.network.choice import as_run, fastest_tiling
 
         shards = ordered.plan.collective
         total = float(shards.shard_bytes.sum()) * request.size / shards.size
         tiled = fastest_tiling(ordered, as_run(self._model()), total, self.fabric is not None)
-        return tiled.timeline if tiled else None
+        return tiled.timetable if tiled else None
 
     def _table(self, request: Request) -> Table | None:
         return next((each for each in self.tables if each.collective == request.collective and not request.root), None)

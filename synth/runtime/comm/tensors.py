@@ -2,10 +2,32 @@
 
 import ml_dtypes
 import torch
+from torch.futures import Future
 
 from synth.errors import InputError
-from synth.runtime.comm.communicator import Communicator, sum_foreign, transport_of
+from synth.runtime.comm.communicator import Communicator, progress_of, sum_foreign, transport_of
 from synth.runtime.transports.torch import TensorType, TorchEngine
+
+
+def start_sum(comm: Communicator, flat: torch.Tensor) -> Future[torch.Tensor]:
+    """On the host, the sum runs beside the caller."""
+    # A future that knows its device makes its reader's stream wait for the current one.
+    future: Future[torch.Tensor] = Future(devices=None if flat.is_cpu else [flat.device])
+    if not flat.is_cpu:
+        sum_in_place(comm, flat)
+        future.set_result(flat)
+        return future
+
+    def run() -> None:
+        try:
+            sum_in_place(comm, flat)
+        except Exception as error:
+            future.set_exception(error)  # type: ignore[arg-type]
+        else:
+            future.set_result(flat)
+
+    progress_of(comm).start(run)
+    return future.then(Future.value)  # DDP sees an error only if a callback raises it
 
 
 def sum_in_place(comm: Communicator, flat: torch.Tensor) -> None:

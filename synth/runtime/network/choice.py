@@ -19,7 +19,7 @@ from synth.model.sketch.rules import Rules
 from synth.program.plan.lower import lower
 from synth.program.plan.plan import Plan
 from synth.runtime.network.pipelining import Pipeline
-from synth.runtime.network.timeline import Timeline
+from synth.runtime.network.timetable import Timetable
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.schedule.schedule import Schedule
 from synth.solve.options import Options
@@ -29,6 +29,7 @@ from synth.verify.schedule import verify_schedule
 _MESSAGE_SECONDS = 100e-6  # about what the interpreter and an engine take to send one, and again to receive it
 # Bytes of a message. Small ones tolerate drift and fill a pipeline soon, but cost processor time.
 _PIECE, _LEAST_PIECE = 128 << 10, 64 << 10
+_FINE_CLOCK = 0.04  # what held sends lose on the least pieces, whose times a busy processor misses
 _MOST_MESSAGES = 10_000  # in a batch of tiles
 _CLEAR_GAIN, _GOOD_ENOUGH = 0.015, 0.04
 _WORK_LIMIT, _TIME_LIMIT = 0.3, 120.0  # for one candidate
@@ -36,8 +37,8 @@ _TEXTBOOK = ("hierarchical", "multi-ring", "dimensional")
 
 
 class Tiled(NamedTuple):
-    seconds: float  # simulated
-    timeline: Timeline
+    seconds: float  # simulated, with what a fine clock loses
+    timetable: Timetable
 
 
 def as_run(fabric: Fabric) -> Fabric:
@@ -74,9 +75,12 @@ def fastest_tiling(
     for tiles in sorted(counts, key=lambda tiles: abs(math.log(pipeline.mean_message(total_bytes) / tiles / _PIECE))):
         needed = best.seconds * (1 - _CLEAR_GAIN) if best else to_beat
         if pipeline.load(total_bytes, tiles) < needed:
-            timeline = pipeline.timeline(total_bytes, tiles, may_hold and pipeline.crowds)
-            if (seconds := pipeline.simulated(timeline, total_bytes, tiles)) < needed:
-                best = Tiled(seconds, timeline)
+            timetable = pipeline.timetable(total_bytes, tiles, may_hold and pipeline.crowds)
+            seconds = pipeline.simulated(timetable, total_bytes, tiles)
+            if timetable.holds:
+                seconds *= 1 + _FINE_CLOCK * min(max(_PIECE * tiles / pipeline.mean_message(total_bytes) - 1, 0), 1)
+            if seconds < needed:
+                best = Tiled(seconds, timetable)
     return best
 
 

@@ -1,7 +1,7 @@
 """Runs one process's part of a plan on messages, so that links stay full.
 
 Receives are posted ahead, each arrival starts the work that waited for it, and several tiles are open at once. Every
-connection follows the timeline, which is one order across all processes, so the earliest message can always move.
+connection follows the timetable, which is one order across all processes, so the earliest message can always move.
 """
 
 from __future__ import annotations
@@ -17,15 +17,16 @@ from typing import Any
 from synth.program.plan.plan import CONNECTED, Op
 from synth.program.slots import INPUT, OUTPUT
 from synth.runtime.network.tasks import LocalWork, Task, TileTasks
-from synth.runtime.network.timeline import TICK, Departure, Timeline
+from synth.runtime.network.timetable import TICK, Departure, Timetable
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.tiles import CallTiling, Tile, local_action
 from synth.runtime.transport import Array, Call, Reducer
-from synth.runtime.transports.agreement import Agreement
+from synth.runtime.transports.agreement import Agreement, Begun
 from synth.runtime.transports.engine import CHANNELS, timed_out
 from synth.runtime.transports.messages import MessageTransport
 
 RECEIVES_AHEAD = 8  # on each connection. They are also the sender's credit
+_CATCH_UP = 0.9  # late sends of a connection follow each other by this share of their time on its slowest link
 _SMALL_BYTES = 256 << 10  # of a call, up to which hearing of arrivals in any order costs more than it gains
 
 
@@ -35,25 +36,29 @@ class MessageInterpreter:
     replays = ()  # only shared memory has any
 
     def __init__(
-        self, ordered: OrderedPlan, timeline: Timeline, transport: MessageTransport, lengths: Sequence[int], dtype: Any,
-        reducer: Reducer, call: Call,
+        self, ordered: OrderedPlan, timetable: Timetable, transport: MessageTransport, lengths: Sequence[int],
+        dtype: Any, reducer: Reducer, call: Call,
     ) -> None:  # fmt: skip
-        self.timeline, self.transport, self.dtype, self.reducer, self.call = timeline, transport, dtype, reducer, call
-        self.tiling = tiling = tiling_for(ordered, timeline, lengths, dtype.itemsize, transport.staging_bytes)
+        self.timetable, self.transport, self.dtype, self.reducer, self.call = timetable, transport, dtype, reducer, call
+        self.tiling = tiling = tiling_for(ordered, timetable, lengths, dtype.itemsize, transport.staging_bytes)
         self.starts = [tiling.shard_starts(transport.rank, buffer) for buffer in (INPUT, OUTPUT)]
-        self.window = min(timeline.window, tiling.count)
+        self.window = min(timetable.window, tiling.count)
         # The times are those of equal shards.
-        holds = timeline.holds and max(lengths) - min(lengths) <= 1
-        self.tick: float = TICK * sum(tiling.strides) * dtype.itemsize / timeline.tile_bytes * holds
+        holds = bool(timetable.holds) and max(lengths) - min(lengths) <= 1
+        self.tick: float = TICK * sum(tiling.strides) * dtype.itemsize / timetable.tile_bytes * holds
         by_connection = defaultdict(list)
         for step in ordered.steps[transport.rank]:
             if step.op in CONNECTED:
                 by_connection[step.peer, step.op == Op.SEND].append(step.message)
-        self.patterns = {connection: timeline.pattern(own) for connection, own in by_connection.items()}
+        self.patterns = {connection: timetable.pattern(own) for connection, own in by_connection.items()}
         self.whole: dict[tuple[int, bool], list[Departure]] | None = None  # a small call's messages, by connection
         if tiling.count == 1 and sum(lengths) * dtype.itemsize <= _SMALL_BYTES:
-            self.whole = {key: list(timeline.departures(pattern, 1)) for key, pattern in self.patterns.items()}
+            self.whole = {key: list(timetable.departures(pattern, 1)) for key, pattern in self.patterns.items()}
             self.tick = 0.0
+        # Sends that no clock parts keep their order on one channel.
+        self.channels = {
+            key: min(CHANNELS, timetable.in_flight(each)) if self.tick else 1 for key, each in self.patterns.items()
+        }
         self.tasks = lru_cache(8)(
             lambda lengths, in_place: TileTasks(ordered, transport.rank, tiling, Tile(ordered, lengths), in_place)
         )
@@ -71,12 +76,12 @@ class MessageInterpreter:
 
 
 def tiling_for(
-    ordered: OrderedPlan, timeline: Timeline, lengths: Sequence[int], itemsize: int, staging_bytes: int
+    ordered: OrderedPlan, timetable: Timetable, lengths: Sequence[int], itemsize: int, staging_bytes: int
 ) -> CallTiling:
-    """Whole batches, with tiles of about the size that the timeline was made for."""
-    batch = len(timeline.starts)
-    batches = max(1, round(sum(lengths) * itemsize / timeline.tile_bytes / batch))
-    return CallTiling(ordered, lengths, staging_bytes // timeline.window // itemsize, batches * batch)
+    """Whole batches, with tiles of about the size that the timetable was made for."""
+    batch = len(timetable.starts)
+    batches = max(1, round(sum(lengths) * itemsize / timetable.tile_bytes / batch))
+    return CallTiling(ordered, lengths, staging_bytes // timetable.window // itemsize, batches * batch)
 
 
 @dataclass(slots=True)
@@ -96,27 +101,27 @@ class _Stream:
     peer: int  # the engine's rank
     rest: Iterator[Departure]
     head: Departure | None
+    channels: int
     posted: deque[tuple[Departure, int]] = field(default_factory=deque)  # with its task
-    lengths: deque[int] = field(default_factory=deque)  # of the sends that the peer may not have taken
+    early: Begun = field(default_factory=list)  # what began before the ranks had agreed
     begun: int = 0
+    free: float = 0.0  # when its last send has had time to leave
 
 
 class _CallProgress:
     def __init__(self, prepared: MessageInterpreter, source: Array, result: Array, in_place: bool) -> None:
         self._prepared, self._source, self._result, self._in_place = prepared, source, result, in_place
         self._transport, self._engine = prepared.transport, prepared.transport.engine
-        channels = CHANNELS if prepared.tick else 1  # sends that no clock parts keep their order on one
-        call = self._transport.signed(prepared.call)
-        self._agreement = Agreement(self._engine, self._transport.members, call, channels)
+        self._agreement = Agreement(self._engine, self._transport.members, self._transport.signed(prepared.call))
         self._count, self._window = prepared.tiling.count, prepared.window
         self._tiles: dict[int, _OpenTile] = {}
         self._opened = self._done = self._freed = 0  # tiles. One is done with its tasks, and freed with its sends
         self._incoming, self._outgoing = list[_Stream](), list[_Stream]()
         for (peer, sends), pattern in prepared.patterns.items():
             whole = prepared.whole
-            rest = iter(whole[peer, sends]) if whole else prepared.timeline.departures(pattern, self._count)
+            rest = iter(whole[peer, sends]) if whole else prepared.timetable.departures(pattern, self._count)
             (self._outgoing if sends else self._incoming).append(
-                _Stream(self._transport.members[peer], rest, next(rest))
+                _Stream(self._transport.members[peer], rest, next(rest), prepared.channels[peer, sends])
             )
         self._origin, self._grace, self._stirred = 0.0, 0, False
 
@@ -146,7 +151,7 @@ class _CallProgress:
         self._free_until(self._count)
 
     def by_waiting(self) -> None:
-        """For one small tile: post all receives, and wait for them in the timeline's order."""
+        """For one small tile: post all receives, and wait for them in the timetable's order."""
         tile, receives = self._tile(0), []
         assert tile
         for stream in self._incoming:
@@ -219,8 +224,12 @@ class _CallProgress:
                 break
             if tick and stream.head.start > self._grace and not self._agreement.over:
                 break
-            if tick and (early := self._origin + stream.head.start * tick - time.monotonic()) > 0:
-                return early
+            if tick and (spans := self._prepared.timetable.holds):
+                now = time.monotonic()
+                if (early := max(self._origin + stream.head.start * tick, stream.free) - now) > 0:
+                    return early
+                span = spans[stream.head.message] * tick
+                stream.free = max(stream.free, now - span / 2) + _CATCH_UP * span
             self._begin_send(stream, tile, tile.compiled.tasks[number])
         return math.inf
 
@@ -238,16 +247,18 @@ class _CallProgress:
         if not task.length:
             return None
         stream.posted.append((departure, number))
-        stream.begun += 1
-        return self._engine.receive(stream.peer, _message(tile, task), self._agreement.tag(stream.begun - 1))
+        return self._engine.receive(stream.peer, _message(tile, task), self._next_tag(stream, task))
 
     def _begin_send(self, stream: _Stream, tile: _OpenTile, task: Task) -> None:
         stream.head, tile.left = next(stream.rest, None), tile.left - 1
         if task.length:
-            tile.sends.append(self._engine.send(stream.peer, _message(tile, task), self._agreement.tag(stream.begun)))
-            stream.begun += 1
-            if not self._agreement.over:
-                stream.lengths.append(task.length * self._prepared.dtype.itemsize)
+            tile.sends.append(self._engine.send(stream.peer, _message(tile, task), self._next_tag(stream, task)))
+
+    def _next_tag(self, stream: _Stream, task: Task) -> int:
+        tag, stream.begun = self._agreement.tag + stream.begun % stream.channels, stream.begun + 1
+        if not self._agreement.over:
+            stream.early.append((tag, task.length * self._prepared.dtype.itemsize))
+        return tag
 
     def _on_arrival(self, stream: _Stream) -> None:
         arrival = self._arrive(stream)
@@ -322,8 +333,8 @@ class _CallProgress:
     def _give_up(self, unwatched: Sequence[Any] = ()) -> None:
         """The ranks are in different calls. Every message that has begun is ended, so the engine stays of use."""
         error = self._agreement.settle(
-            {stream.peer: list(stream.lengths) for stream in self._outgoing},
-            {stream.peer: stream.begun for stream in self._incoming},
+            {stream.peer: stream.early for stream in self._outgoing},
+            {stream.peer: stream.early for stream in self._incoming},
         )
         for request in unwatched:
             self._engine.wait(request)

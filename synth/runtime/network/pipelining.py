@@ -14,7 +14,7 @@ from synth.cost.workload import Work, Workload
 from synth.model.hardware.fabric import Fabric
 from synth.model.routes import plain_routes
 from synth.runtime.network.interpreter import RECEIVES_AHEAD
-from synth.runtime.network.timeline import TICK, Timeline, messages_of
+from synth.runtime.network.timetable import TICK, Timetable, messages_of
 from synth.runtime.ordered_plan import OrderedPlan
 
 _QUEUE = 0.5  # of a message: so much may wait at a link, so that a late successor leaves no gap
@@ -49,7 +49,7 @@ class Pipeline:
         """The seconds for which the busiest link is busy."""
         return tiles * float(self._by_link(self._seconds(total_bytes / tiles)).max())
 
-    def timeline(self, total_bytes: float, tiles: int, holds: bool) -> Timeline:
+    def timetable(self, total_bytes: float, tiles: int, holds: bool) -> Timetable:
         """By list scheduling, with the messages first that have the longest way to go."""
         seconds = self._seconds(total_bytes / tiles)
         busy, longest = self._by_link(seconds), seconds.max(axis=1)
@@ -72,22 +72,23 @@ class Pipeline:
         times = next(each for each in reversed(trials) if each[1].max() <= least * 1.005)
         starts, arrivals = (np.rint(each / TICK).astype(np.int64).reshape(tiles, -1).tolist() for each in times)
         period = round(max(tiles * busy.max(), least / 2) / TICK) + 1
-        return Timeline(starts, arrivals, period, total_bytes / tiles, holds)
+        spans = np.rint(longest / TICK).astype(np.int64).tolist()
+        return Timetable(starts, arrivals, period, total_bytes / tiles, spans if holds else None)
 
-    def simulated(self, timeline: Timeline, total_bytes: float, tiles: int) -> float:
+    def simulated(self, timetable: Timetable, total_bytes: float, tiles: int) -> float:
         """The seconds of a call as the interpreter runs it, with every message's time varied."""
         workload, connections, heard = Workload(), defaultdict(list), self._followers.tolist()
-        tick, shares = TICK * total_bytes / tiles / timeline.tile_bytes, self._shares.tolist()
+        tick, shares = TICK * total_bytes / tiles / timetable.tile_bytes, self._shares.tolist()
         for number, message in enumerate(self.messages):
             connections[message.src, message.dst].append(number)
         for (src, dst), numbers in connections.items():
             workload.begin_thread(src)
             workload.first_values[src, dst, "room"] = RECEIVES_AHEAD
-            for start, tile, number, _ in timeline.departures(timeline.pattern(numbers), tiles):
+            for start, tile, number, _ in timetable.departures(timetable.pattern(numbers), tiles):
                 for _ in self.messages[number].after:
                     workload.wait((tile, number))
                 workload.wait((src, dst, "room"))
-                if timeline.holds:
+                if timetable.holds:
                     workload.hold(start * tick)
                 workload.move(Work(src, (src,), (dst,), shares[number]))
                 workload.signal((src, dst, "data"))

@@ -14,6 +14,8 @@ from synth.errors import CheckError
 from synth.runtime.transport import Action, Call
 from synth.runtime.transports.engine import AGREE, CHANNELS, FIRST_DATA_TAG, TRADE, Engine
 
+Begun = list[tuple[int, int]]  # the tag and the bytes of each message to or from one peer
+
 
 class DisagreementError(CheckError):
     """No message is left astray."""
@@ -22,10 +24,9 @@ class DisagreementError(CheckError):
 class Agreement:
     """Spreads the least and the greatest signature to all members, by dissemination."""
 
-    def __init__(self, engine: Engine, members: Sequence[int], call: Call, channels: int = 1) -> None:
+    def __init__(self, engine: Engine, members: Sequence[int], call: Call) -> None:
         self._engine, self._members, self._call, self._hops = engine, members, call, _hops(engine.rank, members)
-        first = FIRST_DATA_TAG + call.signature % ((engine.most_tag - FIRST_DATA_TAG) // CHANNELS) * CHANNELS
-        self._tags = list(range(first, first + channels))
+        self.tag = FIRST_DATA_TAG + call.signature % ((engine.most_tag - FIRST_DATA_TAG) // CHANNELS) * CHANNELS
         self.over = self.failed = False
         self._least = self._most = call.signature
         self._heard, self._sends = np.empty((len(self._hops), 2), np.int64), list[Any]()
@@ -34,10 +35,6 @@ class Agreement:
     @property
     def awaited(self) -> int:
         return self._hops[len(self._sends) - 1][1]
-
-    def tag(self, message: int) -> int:
-        """For the call's messages from one rank to another, counted from 0."""
-        return self._tags[message % len(self._tags)]
 
     def begin(self, then: Action) -> None:
         """The engine's completions carry it on."""
@@ -53,20 +50,17 @@ class Agreement:
             self._engine.wait(request)
             self._hear()
 
-    def settle(self, sent: Mapping[int, list[int]], posted: Mapping[int, int]) -> DisagreementError:
-        """After it has failed: give a partner to each send and receive that has none, and return the error.
-
-        By peer, `sent` has the bytes of each send that this rank has begun, and `posted` counts its receives.
-        """
+    def settle(self, sent: Mapping[int, Begun], posted: Mapping[int, Begun]) -> DisagreementError:
+        """After it has failed: give a partner to each send and receive that has none, and return the error."""
         engine, own, requests = self._engine, str(self._engine.rank), []
-        record = [engine.rank, self._call.signature, self._call.text, self._tags, sent, posted]
+        record = [engine.rank, self._call.signature, self._call.text, sent, posted]
         records = sorted(everyones(engine, self._members, record), key=lambda each: int(each[0]))
-        for peer, _, _, tags, its_sent, its_posted in records:
-            matched, lengths = tags == self._tags, its_sent.get(own, [])
-            for each in range(posted.get(peer, 0) * matched, len(lengths)):
-                requests.append(engine.receive(peer, np.empty(lengths[each], np.uint8), tags[each % len(tags)]))
-            for each in range(len(sent.get(peer, ())) * matched, its_posted.get(own, 0)):
-                requests.append(engine.send(peer, np.zeros(1, np.uint8), tags[each % len(tags)]))
+        for peer, signature, _, its_sent, its_posted in records:
+            matched = signature == self._call.signature
+            for tag, length in its_sent.get(own, [])[len(posted.get(peer, ())) * matched :]:
+                requests.append(engine.receive(peer, np.empty(length, np.uint8), tag))
+            for tag, _ in its_posted.get(own, [])[len(sent.get(peer, ())) * matched :]:
+                requests.append(engine.send(peer, np.zeros(1, np.uint8), tag))
         for request in requests:
             engine.wait(request)
         other = next((each for each in records if each[1] != records[0][1]), records[-1])

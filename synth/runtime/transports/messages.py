@@ -15,7 +15,7 @@ from synth.runtime.transports.engine import Engine
 
 class MessageTransport:
     staging_bytes = 128 << 20
-    piece_bytes = 1 << 20  # of a chunk, in a plan that comes with no timeline
+    piece_bytes = 1 << 20  # of a chunk, in a plan that comes with no timetable
 
     def __init__(self, engine: Engine, members: Sequence[int] | None = None) -> None:
         """`members` are the engine's ranks."""

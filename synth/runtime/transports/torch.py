@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from itertools import product
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue, SimpleQueue
 from threading import Thread
 from typing import Any, NamedTuple, NoReturn
 
@@ -75,7 +75,7 @@ class TorchEngine:
         self._devices = None if dist.get_backend() == "gloo" else dist.new_group(timeout=_duration(timeout))
         self._queues: dict[Hashable, SimpleQueue[tuple[Sequence[_Begun], Action] | None]] = {}
         self._threads: list[Thread] = []
-        self._completed = SimpleQueue[Action]()
+        self._completed = Queue[Action]()  # a SimpleQueue can block for ever on a timeout of microseconds
 
     def send(self, peer: int, data: Array, tag: int) -> _Begun:
         return self._begin("send", peer, data, tag)

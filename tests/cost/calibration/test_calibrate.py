@@ -126,7 +126,7 @@ def test_a_probed_machine_solves(tmp_path, backend):
         [*command, "-o", tmp_path / "m.json"], env=os.environ | LOOPBACK, capture_output=True, text=True, timeout=300
     )
     assert done.returncode == 0, done.stderr
-    (fit,) = json.loads(done.stdout)["fits"]
+    fit = json.loads(done.stdout)["fits"][0]  # of the fastest links
     schedule = synth.synthesize(
         tmp_path / "m.json", "broadcast", 10**9, chunks=1, work_limit=0.1, time_limit=300
     ).schedule

@@ -219,6 +219,15 @@ def disagree(backend):
             odd_call(comm) if comm.rank == 1 else comm.allreduce(plain)
 
 
+def fail_over(comm, group):
+    handle = comm.allreduce(comm.rank, async_op=True)
+    model = comm.reprobe()
+    assert handle.is_completed() and handle.wait() == sum(range(comm.size))
+    assert comm.hardware is model and model.rank_count == comm.size and group.hardware.rank_count == group.size
+    assert len(set(comm.allgather(model.bandwidth.sum()))) == 1
+    assert (comm.allreduce(np.ones(100_000)) == comm.size).all() and group.allreduce(1) == group.size
+
+
 def main(backend):
     MessageTransport.staging_bytes = 256 << 10  # so that the longest shape takes several tiles
     comm = synth.connect(backend)
@@ -229,7 +238,9 @@ def main(backend):
     group = comm.split(comm.rank % 2, -comm.rank)
     assert group.allgather(comm.rank).tolist() == list(range(comm.rank % 2, comm.size, 2))[::-1]
     assert own_message() == (comm.rank - 1) % comm.size
-    if backend == "torch":
+    if backend == "mpi":
+        fail_over(comm, group)
+    else:
         compare_tensors(comm, engine)
         hasty = synth.connect(backend, timeout=0.2)
         if comm.rank == 0:

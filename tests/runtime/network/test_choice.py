@@ -7,7 +7,7 @@ from synth.model.collective.standard import standard
 from synth.model.hardware.flat import from_flat
 from synth.runtime.network.choice import as_run, fastest_plan, fastest_tiling
 from synth.runtime.network.pipelining import Pipeline
-from synth.runtime.network.timeline import messages_of
+from synth.runtime.network.timetable import messages_of
 from synth.runtime.ordered_plan import OrderedPlan
 
 SIZE, RATE = 4 << 20, 1e7
@@ -30,7 +30,7 @@ def chosen(fabric, name):
 def test_a_plain_switch_gets_a_ring_with_no_clock():
     ordered, tiled = chosen(racks(4), "allgather")
     assert len({(message.src, message.dst) for message in messages_of(ordered)}) == 4
-    assert not tiled.timeline.holds
+    assert not tiled.timetable.holds
 
 
 @pytest.fixture(scope="module")
@@ -41,18 +41,18 @@ def across_racks():
 def test_an_uplink_carries_the_data_once_and_its_sends_are_held(across_racks):
     _, tiled = across_racks
     assert SIZE / RATE < tiled.seconds < 1.1 * SIZE / RATE  # a ring takes 1.5
-    assert tiled.timeline.holds
+    assert tiled.timetable.holds
 
 
 def test_a_message_starts_after_those_that_it_needs_have_arrived(across_racks):
-    ordered, (_, timeline) = across_racks
-    starts, arrivals = np.array(timeline.starts), np.array(timeline.arrivals)
+    ordered, (_, timetable) = across_racks
+    starts, arrivals = np.array(timetable.starts), np.array(timetable.arrivals)
     for number, message in enumerate(messages_of(ordered)):
         assert (arrivals[:, message.after] <= starts[:, [number]]).all()
 
 
 def test_held_sends_keep_their_times_on_a_faster_network(across_racks):
-    ordered, (seconds, timeline) = across_racks
-    faster, tiles = Pipeline(ordered, racks(2, 2, uplink=4 * RATE)), len(timeline.starts)
-    assert faster.simulated(timeline, SIZE, tiles) > 0.9 * seconds
-    assert faster.simulated(replace(timeline, holds=False), SIZE, tiles) < 0.6 * seconds
+    ordered, (seconds, timetable) = across_racks
+    faster, tiles = Pipeline(ordered, racks(2, 2, uplink=4 * RATE)), len(timetable.starts)
+    assert faster.simulated(timetable, SIZE, tiles) > 0.9 * seconds
+    assert faster.simulated(replace(timetable, holds=None), SIZE, tiles) < 0.6 * seconds

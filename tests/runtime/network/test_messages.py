@@ -16,7 +16,7 @@ from synth.program.plan.plan import Op, Plan, Program
 from synth.program.slots import INPUT, NO_SLOT, OUTPUT, slot_at
 from synth.runtime.network.interpreter import MessageInterpreter
 from synth.runtime.network.pipelining import Pipeline
-from synth.runtime.network.timeline import Timeline
+from synth.runtime.network.timetable import Timetable
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.reference import Sample
 from synth.runtime.transport import Call
@@ -35,14 +35,14 @@ def few_calls_are_small():
         yield
 
 
-def timeline_for(ordered, piece):
+def timetable_for(ordered, piece):
     """Either without a model, or laid over a switch with unlike links, held or not."""
     if piece in (3, 101) or not ordered.message_count:
-        return Timeline.in_order(ordered, 8 * piece)
+        return Timetable.in_order(ordered, 8 * piece)
     ranks = [f"rank{rank}" for rank in range(len(ordered.steps))]
     links = [{"src": name, "dst": "switch", "bandwidth": 1e7 * (1 + rank)} for rank, name in enumerate(ranks)]
     fabric = from_flat({"ranks": ranks, "switches": [{"name": "switch"}], "links": links}, "a test")
-    return Pipeline(ordered, fabric).timeline(3 * 8 * piece * ordered.plan.chunk_count, 3, piece != 8)
+    return Pipeline(ordered, fabric).timetable(3 * 8 * piece * ordered.plan.chunk_count, 3, piece != 8)
 
 
 def check(schedule, lengths, manner, piece, in_place=lambda rank: False, tensors=False):
@@ -54,12 +54,12 @@ def check(schedule, lengths, manner, piece, in_place=lambda rank: False, tensors
     kind, reduce, wrap = (INT, np.add, np.asarray)
     if tensors:
         kind, reduce, wrap = TensorType(torch.int64, torch.device("cpu")), torch.add, torch.from_numpy
-    timeline = timeline_for(script, piece)
+    timetable = timetable_for(script, piece)
 
     def work(transport):
         rank = transport.rank
-        transport.staging_bytes = 8 * 100 * max(piece, 2) * timeline.window
-        interpreter = MessageInterpreter(script, timeline, transport, lengths, kind, reduce, Call.of("a test"))
+        transport.staging_bytes = 8 * 100 * max(piece, 2) * timetable.window
+        interpreter = MessageInterpreter(script, timetable, transport, lengths, kind, reduce, Call.of("a test"))
         expected = np.concatenate([np.empty(0, INT), *(sample.results[shard] for shard in shards[rank][OUTPUT])])
         for _ in range(3):
             source, result, shift = sample.inputs[rank].copy(), np.zeros_like(expected), None
@@ -132,7 +132,7 @@ def test_every_rank_hears_of_a_disagreement(size, odd):
 @given(MANNERS, PIECES, PIECES, st.integers(0, 3), st.booleans())
 def test_a_disagreement_beside_data_leaves_no_message_astray(manner, piece, odd_piece, odd, only_meets):
     ring, pairs = OrderedPlan(lower(hand.ring_allreduce(4))), OrderedPlan(lower(hand.all_pairs(4)))
-    this, that = (ring, timeline_for(ring, piece)), (pairs, timeline_for(pairs, odd_piece))
+    this, that = (ring, timetable_for(ring, piece)), (pairs, timetable_for(pairs, odd_piece))
 
     def work(transport):
         def call(plan, text):

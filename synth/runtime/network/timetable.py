@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,7 @@ from synth.runtime.ordered_plan import OrderedPlan, Value
 TICK = 1e-9  # seconds. Whole numbers sort alike on every rank
 
 
-class Message(NamedTuple):
+class PlanMessage(NamedTuple):
     src: int
     dst: int
     chunks: list[int]
@@ -28,33 +29,35 @@ class Departure(NamedTuple):
     arrival: int
 
 
-def messages_of(ordered: OrderedPlan) -> list[Message]:
+def messages_of(ordered: OrderedPlan) -> list[PlanMessage]:
     """By number. Each comes after those that it needs."""
-    found: dict[int, Message] = {}
+    found: dict[int, PlanMessage] = {}
     for process, steps in enumerate(ordered.steps):
         needs: dict[Value | None, set[int]] = {}
         for step in steps:
             own = {step.message} if step.op in RECEIVES else set()
             after = own.union(*(needs.get(value, ()) for row in step.rows for value in row.operands))
             if step.op == Op.SEND:
-                found[step.message] = Message(process, step.peer, [row.chunk for row in step.rows], sorted(after))
+                found[step.message] = PlanMessage(process, step.peer, [row.chunk for row in step.rows], sorted(after))
             else:
                 needs.update((row.result, after) for row in step.rows)
     return [found[number] for number in range(len(found))]
 
 
 @dataclass(frozen=True)
-class Timeline:
+class Timetable:
     """For a batch of tiles, which a longer call repeats. A message starts later than those that it needs."""
 
     starts: list[list[int]]  # by tile and message, in ticks
     arrivals: list[list[int]]
     period: int  # from one batch to the next
     tile_bytes: float  # over all shards. Times are in proportion to it
-    holds: bool = False  # a send waits for its start, and not only for its data
+    # By message: the ticks for which it fills its slowest link. With these, a send waits for its start and for the
+    # one before it on its connection, and not only for its data.
+    holds: list[int] | None = None
 
     @classmethod
-    def in_order(cls, ordered: OrderedPlan, piece_bytes: int) -> Timeline:
+    def in_order(cls, ordered: OrderedPlan, piece_bytes: int) -> Timetable:
         """With no model: the plan's own order, and half of each tile beside the next."""
         order = [list(range(ordered.message_count))]
         return cls(order, order, ordered.message_count // 2 + 1, piece_bytes * ordered.plan.chunk_count)
@@ -85,6 +88,13 @@ class Timeline:
                 arrival = arrivals[message] - late * self.period
                 found.append(Departure(start, tile - late * len(self.starts), message, arrival))
         return sorted(found)
+
+    def in_flight(self, pattern: list[Departure]) -> int:
+        """The most messages of a held connection that are on their way at once, if each takes thrice its time."""
+        assert self.holds
+        starts = [each.start + later for later in (0, self.period) for each in pattern]
+        ends = (each.arrival + 2 * self.holds[each.message] for each in pattern)
+        return max(1, *(bisect_left(starts, end) - place for place, end in enumerate(ends)))
 
     def departures(self, pattern: list[Departure], tiles: int) -> Iterator[Departure]:
         """A pattern's messages in a call of so many tiles, in order."""
