@@ -92,7 +92,7 @@ def _fabric(hardware: Any, keys: dict[str, Any]) -> Fabric:
     document, origin, folder = model_document(hardware)
     if "nodes" in keys and "nodes" not in document:
         raise InputError(f"{origin} has no `nodes`: vary `dimensions.size`, or `hardware`")
-    known = [*OWN, "algorithm", *KINDS, *document, "network", "profile", "faults", "nvlink_domains"]
+    known = [*OWN, "algorithm", *KINDS, *document, "network", "profile", "nvlink_domains"]
     for name in keys:
         if name not in known and not re.search(r"[.\[]", name):
             raise InputError(

@@ -133,7 +133,7 @@ def _timed(steps: UntimedTransfers, problem: Problem, thorough: bool) -> Iterato
     flow = Flow.of_rounds(problem, chunk, route[row], steps.reduce[row], steps.step[row], scratch)
     starts = Starts(steps, network, network.connection_of[route], np.add.reduceat(flow.size, steps.chunks.offsets[:-1]))
     for order in [starts.longest_chain_first(), np.arange(len(steps))][: 1 + thorough]:
-        if (start := starts.find(order)) is not None:
+        for start in starts.attempts(order):
             rows = np.argsort(start, kind="stable")
             messages = Ragged(steps.chunks.offsets, np.arange(len(flow))).take(rows)
             yield Candidate(flow, messages, start[rows], (start + starts.duration)[rows])

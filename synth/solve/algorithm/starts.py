@@ -3,6 +3,7 @@
 `solve.dispatch` does this for trees, whose chunks it may merge. Here the messages are given, and slots are reused.
 """
 
+from collections.abc import Iterator
 from heapq import heappop, heappush
 
 import numpy as np
@@ -13,6 +14,7 @@ from synth.solve.problem.network import Network
 from synth.solve.timing import CLEARANCE
 
 _READY, _ARRIVED, _FREED = range(3)
+_MOST_ATTEMPTS = 3
 _MOST_PASSES, _HOPS_IN_ALL_PASSES = 200, 1_000_000
 
 
@@ -53,8 +55,21 @@ class Starts:
             chain[row] = max(duration[row] + longest(self._writes[row]), longest(self._reads[row]))
         return np.argsort(-np.round(np.array(chain) / max(chain), 9), kind="stable")
 
-    def find(self, order: Ints) -> Floats | None:
-        """`order` lists the most urgent first. None if an exchange cannot be read before it is overwritten."""
+    def attempts(self, order: Ints) -> Iterator[Floats]:
+        """`order` lists the most urgent first. None is found if an exchange cannot be read before it is overwritten.
+
+        Holding back one exchange can make the delays of others needless, so the order that results is tried afresh.
+        """
+        for _ in range(_MOST_ATTEMPTS):
+            if (found := self._find(order)) is None:
+                return
+            start, delayed = found
+            yield start
+            if not delayed:
+                return
+            order = np.argsort(start, kind="stable")
+
+    def _find(self, order: Ints) -> tuple[Floats, bool] | None:
         release, (writer, read) = np.zeros(len(order)), self._exchanges
         for _ in range(min(_MOST_PASSES, max(4, _HOPS_IN_ALL_PASSES // len(self._row)))):
             start = np.array(self._simulate(order.tolist(), np.argsort(order).tolist(), release.tolist()))
@@ -62,7 +77,7 @@ class Starts:
             np.maximum.at(last_read, self._read_run, start[self._row])
             np.maximum.at(least, writer, last_read[read] * CLEARANCE - self.duration[writer])
             if not (early := least > start).any():
-                return start
+                return start, bool(release.any())
             release[early] = least[early]
         return None
 

@@ -117,6 +117,13 @@ def test_an_exchange_waits_for_a_slow_partner():
     assert scheduled(exchanges, fabric).time > scheduled(exchanges, "hypercube:8").time
 
 
+def test_relays_keep_to_a_sketch():
+    sketch = {"forbid": {"from": 0, "to": 1}}
+    assert scheduled(ring, "ring:4", "allgather", sketch=sketch).transfer_count == 12 + 3 * 2
+    with pytest.raises(CheckError, match="longest_path"):
+        scheduled(ring, "ring:4", "allgather", sketch={"longest_path": 2})
+
+
 def test_a_switch_can_be_named():
     def through_switch(algorithm):
         for rank in range(3):
