@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,16 @@ def quality() -> Iterator[Case]:
     yield Case("4 nodes", boxes(4), "alltoall", "32KiB")
     yield Case(*dead, "allgather", "1MiB")
     yield Case(*dead, "allreduce", "16MiB")
+
+
+def small() -> Iterator[Case]:
+    options = ("--gap", "0", "--work-limit", "3", "--time-limit", "600")
+    for count, sizes in ((4, ("32KiB", "1MiB", "16MiB")), (16, ("32KiB", "1MiB"))):
+        for size, collective in product(sizes, ("allgather", "allreduce", "alltoall")):
+            yield Case(f"{count} nodes", boxes(count), collective, size, options)
+    for size in ("32KiB", "1MiB", "16MiB"):
+        slow = ("--fault", "slow box0.gpu1 network to 50%")
+        yield Case("3 nodes, a dead and a slow NIC", boxes(3, dead_nics=1), "allgather", size, options + slow)
 
 
 def scale() -> Iterator[Case]:
@@ -81,6 +92,12 @@ def quality_row(case: Case) -> dict[str, str]:
     return {"Link time": format_time(report["predicted_time"]), **ratios, "Wall s": f"{seconds:.1f}"}
 
 
+def small_row(case: Case) -> dict[str, str]:
+    report = measure(case)[0]
+    times = {"Link time": format_time(report["predicted_time"]), "Lower bound": format_time(report["lower_bound"])}
+    return times | {"Gap": f"{report['gap_percent']:.1f}%"}
+
+
 def scale_row(case: Case) -> dict[str, str]:
     report, seconds, memory = measure(case)
     return {
@@ -92,7 +109,7 @@ def scale_row(case: Case) -> dict[str, str]:
     }
 
 
-TABLES = {"quality": (quality, quality_row), "scale": (scale, scale_row)}
+TABLES = {"quality": (quality, quality_row), "small": (small, small_row), "scale": (scale, scale_row)}
 
 
 def main(names: list[str]) -> None:

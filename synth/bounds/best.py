@@ -7,6 +7,7 @@ from synth.bounds.cuts import alltoall_cut_loads, cut_loads
 from synth.bounds.demand import Demand
 from synth.bounds.flows import flow_loads
 from synth.bounds.latency import doubling_bounds, path_bounds
+from synth.bounds.messages import message_bounds
 from synth.bounds.partitions import partition_loads
 from synth.bounds.usable import usable_links
 from synth.model.collective.collective import AllToAll, Collective
@@ -43,11 +44,12 @@ def lower_bound(
         cuts = (load.bound(demand, chunks_per_shard) for load in alltoall_cut_loads(demand))
         bounds = chain(cuts, path_bounds(demand, chunks_per_shard, effort))
     else:
-        bounds = chain(_bounds(Demand.of(fabric, collective, usable, symmetry), fabric, chunks_per_shard, effort))
+        demand = Demand.of(fabric, collective, usable, symmetry)
+        bounds = chain(_bounds(demand, fabric, chunks_per_shard, effort))
     for bound in bounds:
         if bound.seconds > best.seconds * (1 + 1e-10):  # in a tie, the earlier has the plainer reason
             best = bound
-    return best
+    return next(message_bounds(demand, collective, best.seconds, effort), best)
 
 
 def _bounds(demand: Demand, whole: Fabric, chunks_per_shard: int | None, effort: float) -> Iterator[Bound]:

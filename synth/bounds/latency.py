@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from synth.arrays import Floats, Ragged
+from synth.arrays import Bools, Floats, Ragged
 from synth.bounds.demand import Demand
 from synth.model.hardware.fabric import Fabric
 from synth.schedule.bound import Bound
@@ -54,31 +54,33 @@ def doubling_bounds(demand: Demand, chunks_per_shard: int | None) -> Iterator[Bo
         if ranks < 3:
             continue
         piece = view.largest[stream] / chunks_per_shard if chunks_per_shard else 0.0
-        seconds = _spread_time(_delivery_times(view, piece, ranks - 1).tolist())
+        seconds = float(np.nan_to_num(holder_times(delivery_times(view, piece, ranks), ranks)[-1], posinf=0))
         reason = f"the messages that {'reduce a chunk from' if view.backwards else 'spread a chunk over'} {ranks} ranks"
         certificate = {"kind": "doubling", "ranks": ranks, "direction": "in" if view.backwards else "out"}
         yield Bound(seconds, reason, certificate, chunks_per_shard)
 
 
-def _delivery_times(demand: Demand, piece: float, count: int) -> Floats:
-    """The soonest after getting a chunk that any node can have delivered it once, twice, ... `count` times."""
+def delivery_times(demand: Demand, piece: float, count: int, links: Bools | bool = True) -> Floats:
+    """The soonest after getting a chunk that any node can deliver it over `links` once, twice, ... `count` times."""
     fabric = demand.fabric
     figures = np.column_stack([fabric.overhead + piece / fabric.bandwidth, demand.route_latency])
     outgoing = Ragged.group(fabric.link_src, fabric.node_count)
+    outgoing = outgoing.where(np.broadcast_to(links, fabric.link_count)[outgoing.values])
     senders = np.flatnonzero((fabric.can_multicast | fabric.can_reduce) & (outgoing.lengths > 0))
     soonest = np.full(count, np.inf)
     for ports in {tuple(sorted(map(tuple, figures[outgoing[node]].tolist()))) for node in senders.tolist()}:
         busy, latency = np.array(ports).T
         soonest = np.minimum(soonest, np.sort(np.arange(1, count + 1)[:, None] * busy + latency, axis=None)[:count])
-    return np.where(np.isfinite(soonest), soonest, 0)
+    return soonest
 
 
-def _spread_time(delivery: list[float]) -> float:
-    """When `len(delivery)` more nodes hold the chunk."""
-    pending, now = [(delivery[0], 0.0, 1)], 0.0  # arrival, when its sender got the chunk, the sender's message count
-    for _ in delivery:
+def holder_times(deliveries: Floats, count: int) -> Floats:
+    """When each of the first `count` nodes can hold what one holds at time 0. There are `count` deliveries."""
+    delivery, times = deliveries.tolist(), [0.0]
+    pending = [(delivery[0], 0.0, 1)]  # arrival, when its sender got the chunk, the sender's message count
+    while len(times) < count:
         now, since, sent = heapq.heappop(pending)
+        times.append(now)
         heapq.heappush(pending, (now + delivery[0], now, 1))
-        if sent < len(delivery):
-            heapq.heappush(pending, (since + delivery[sent], since, sent + 1))
-    return now
+        heapq.heappush(pending, (since + delivery[sent], since, sent + 1))
+    return np.array(times)

@@ -11,11 +11,14 @@ import numpy as np
 from synth.arrays import Bools, Floats, Ints
 from synth.errors import CheckError
 from synth.model.collective.collective import AllToAll
+from synth.model.collective.storage import is_standard
 from synth.schedule.schedule import Schedule
+from synth.verify.messages import Wires, can_serve_all
 from synth.verify.open_links import open_links
 
 _ROUNDING = 1e-9
 _LONGEST = 10**9
+_MOST_STEPS = 2048
 
 
 def check_certificate(schedule: Schedule) -> None:
@@ -48,7 +51,7 @@ class _Proof:
         self.certificate = certificate
         self.fabric = fabric = schedule.fabric
         self.collective = schedule.collective
-        self.chunks = schedule.bound.chunks_per_shard
+        self.chunks, self.claimed = schedule.bound.chunks_per_shard, schedule.bound.seconds
         self.open = open_links(fabric, schedule.rules)
         self.src, self.dst = fabric.link_src[self.open], fabric.link_dst[self.open]
         self.bandwidth, self.latency = fabric.bandwidth[self.open], fabric.latency[self.open]
@@ -62,6 +65,7 @@ class _Proof:
             "flow": self.flow,
             "path": self.path,
             "doubling": self.doubling,
+            "messages": self.messages,
         }
         kind = self.certificate.get("kind")
         if not isinstance(kind, str) or kind not in kinds:
@@ -156,6 +160,21 @@ class _Proof:
             held[holders] = offers.min()
             sent[offers.argmin()] += 1
         return float(held[-1])
+
+    def messages(self) -> float:
+        """It proves the claimed time, or nothing."""
+        fabric, collective = self.fabric, self.collective
+        if not collective.rank_digits or not is_standard(collective):
+            raise _malformed("messages are counted only where every rank has data for every other")
+        inside = np.isin(np.arange(fabric.node_count), self._numbers("nodes", 0, fabric.node_count - 1))
+        ends, merged = (
+            (self.src, self.dst),
+            (bool(collective.source_counts[0] > 1), bool(collective.sink_counts[0] > 1)),
+        )
+        ends, merged = (ends[::-1], merged[::-1]) if self._outwards() else (ends, merged)
+        wires = Wires(*ends, self.bandwidth, self.overhead, self._route_latency())
+        steps, shard = self._number("steps", 2, _MOST_STEPS), float(collective.shard_bytes[0])
+        return 0.0 if can_serve_all(fabric, wires, inside, self.claimed, steps, shard, merged) else self.claimed
 
     def _time_to_carry(self, weights: Floats, total: float) -> float:
         """The time before which the links' bytes, weighted, cannot sum to `total`."""

@@ -23,6 +23,7 @@ from synth.solve.baselines.pattern import (
 from synth.solve.problem.layout import Layout
 
 _FACTORISATIONS_TRIED = 3
+_MOST_AGGREGATED = 256  # ranks: no symmetry inside a host shortens its timing
 
 
 class _LevelCost(NamedTuple):
@@ -52,6 +53,8 @@ def hierarchical(layout: Layout, traits: Traits) -> Iterator[Pattern | Exchange]
     for factors in _factorisations(grid.shape, levels, traits, swapping=False):
         if factors.axes != whole:
             yield by_axes(grid, _spreading_axes(factors))
+    if grid.ndim == 2 and len(grid) > 2 and grid.size <= _MOST_AGGREGATED and not traits.rooted:
+        yield _aggregated(grid)
     if traits.total and (even := _even_core(layout, grid)):
         core, outsiders, partners = even
         for factors in _factorisations(core.shape, levels, traits, swapping=True):
@@ -62,6 +65,24 @@ def hierarchical(layout: Layout, traits: Traits) -> Iterator[Pattern | Exchange]
         yield by_axes(grid, [*chains[:-1], outside_in[-1]], rails)
         if traits.rooted:
             yield by_axes(grid, outside_in, rails)
+
+
+def _aggregated(grid: Ints) -> Pattern:
+    """The ranks of a host share out the other hosts, so that few messages keep all its NICs busy."""
+    places, (count, width) = places_in(grid), grid.shape
+    offsets, turns, groups = np.arange(count - 1), np.arange(1, width), max(width // (count - 1), 1)
+
+    def grow(roots: Ints, _: int) -> Edges:
+        host, member = np.divmod(places[roots, None], width)
+        rail, peer = (offsets * groups + member % groups) % width, (host + offsets + 1) % count
+        inside = sends(roots, roots[:, None], grid[host, (member + turns) % width], turns - 1)
+        across = sends(roots, grid[host, rail], grid[peer, rail], offsets // width)
+        ends = grid[peer[:, None, :], (rail[:, None, :] + turns[:, None]) % width].reshape(len(roots), -1)
+        return inside.then(across).then(
+            sends(roots, np.tile(grid[peer, rail], width - 1), ends, (turns - 1).repeat(count - 1))
+        )
+
+    return Pattern(grow)
 
 
 def by_axes(grid: Ints, axes: Sequence[Axis], rails: int = 1) -> Pattern:

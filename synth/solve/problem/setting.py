@@ -12,6 +12,7 @@ from synth.model.routes import Routes, find_routes
 from synth.model.sketch.rules import Rules
 from synth.schedule.symmetry import Symmetry
 from synth.solve.problem.feasibility import check_feasible, hops_from, joined_nodes
+from synth.solve.problem.layout import Layout
 from synth.solve.problem.limits import UNLIMITED, Limits, chunk_limits
 from synth.solve.problem.network import Network
 from synth.solve.problem.problem import Problem, least_hops
@@ -118,5 +119,5 @@ def _groups(fabric: Fabric, routes: Routes, collective: Collective, rules: Rules
         raise InputError(f"{rules.origin}: symmetry and {next(iter(rules.pinned))} cannot be combined. Remove one")
     if not chunks and collective.shard_count * collective.most_chunks < fabric.rank_count:
         return [required]  # a symmetry needs a chunk for each rank
-    found = find_symmetry(fabric, routes, rules, required)
+    found = find_symmetry(fabric, routes, rules, required, lambda: Layout(fabric, routes).order)
     return [found, required] if found.order > required.order else [required]

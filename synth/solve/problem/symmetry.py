@@ -3,11 +3,14 @@
 Only groups that move every link are of use: a link's whole orbit can then be scheduled as one resource.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from operator import attrgetter
 
 import numpy as np
 
-from synth.arrays import Ints
+from synth.arrays import Bools, Ints
 from synth.bounds.colours import blend, pooled
 from synth.errors import InputError
 from synth.io.units import format_rate
@@ -16,6 +19,10 @@ from synth.model.hardware.naming import nic_name
 from synth.model.routes import Routes
 from synth.model.sketch.rules import Rules
 from synth.schedule.symmetry import Symmetry
+from synth.solve.problem.automorphisms import commuting_with, even_movers, largest_order, orbit_sizes
+
+_FEW_RANKS = 32
+_MOST_TRIES = 60  # automorphisms, for each generator
 
 
 def required_symmetry(fabric: Fabric, routes: Routes, rules: Rules) -> Symmetry:
@@ -53,17 +60,56 @@ def _odd_one_out(fabric: Fabric, ranks: Ints) -> str:
     return ""
 
 
-def find_symmetry(fabric: Fabric, routes: Routes, rules: Rules, start: Symmetry) -> Symmetry:
-    """The largest group found by adding to `start`, trying shifts first and then mirror images first."""
+def find_symmetry(
+    fabric: Fabric, routes: Routes, rules: Rules, start: Symmetry, nested: Callable[[], Ints]
+) -> Symmetry:
+    """The largest group found by adding to `start`. `nested` gives the ranks with each cluster's together.
+
+    Shifts come first, along the ranks' numbers and then along their clusters, because the textbook algorithms follow
+    those. Any other symmetry comes from the graph's automorphisms.
+    """
     if rules.pinned:
         return start
-    candidates = [ranks for ranks in _renumberings(fabric.rank_count) if _keeps_degrees(fabric, ranks)]
-    best = start
+    best = _from_shifts(fabric, routes, rules, start, np.arange(fabric.rank_count))
+    # On a few ranks, a part of the group serves as well as the whole.
+    wanted = best.order < fabric.rank_count and (best.order == 1 or fabric.rank_count > _FEW_RANKS)
+    most = largest_order(fabric, _used_links(fabric, routes)) if wanted and rules.is_empty else 1
+    if best.order < most and (np.diff(order := nested()) < 0).any():
+        best = max(best, _from_shifts(fabric, routes, rules, start, order), key=attrgetter("order"))
+    if best.order < most:
+        best = max(best, _from_graph(fabric, routes, rules, most), key=attrgetter("order"))
+    return best
+
+
+def _from_shifts(fabric: Fabric, routes: Routes, rules: Rules, start: Symmetry, order: Ints) -> Symmetry:
+    """Of the places in this order of the ranks, trying shifts first and then mirror images first."""
+    renamings = (order[places][np.argsort(order)] for places in _renumberings(fabric.rank_count))
+    candidates, best = [ranks for ranks in renamings if _keeps_degrees(fabric, ranks)], start
     for ordering in (candidates, candidates[::-1]):
         if best.order < fabric.rank_count:
             found = _grow(start, ordering, fabric, routes, rules)
             best = found if found.order > best.order else best
     return best
+
+
+def _from_graph(fabric: Fabric, routes: Routes, rules: Rules, most: int) -> Symmetry:
+    """Add one automorphism at a time, choosing one that leaves room for a group of the `most` elements."""
+    group, rng = Symmetry.none(fabric.node_count), np.random.default_rng(0)
+    generators = commuting_with(fabric, group.generators)
+    while (most := math.gcd(most, *orbit_sizes(generators).tolist())) > group.order:
+        orbit_of, options = group.elements[:, : fabric.rank_count].min(axis=0), []
+        for ranks in islice(even_movers(generators, orbit_of, most, rng), _MOST_TRIES):
+            if larger := _extend(group, ranks, fabric, routes, rules):
+                if larger.order == most:
+                    return larger
+                onward = commuting_with(fabric, larger.generators)
+                options.append((math.gcd(most, *orbit_sizes(onward).tolist()), larger, onward))
+                if options[-1][0] == most:
+                    break
+        if not options:
+            break
+        _, group, generators = max(options, key=lambda option: (option[0], option[1].order))
+    return group
 
 
 def link_images(fabric: Fabric, elements: Ints) -> Ints:
@@ -149,13 +195,16 @@ def _preserves(nodes: Ints, fabric: Fabric, routes: Routes, rules: Rules) -> boo
     return bool((images >= 0).all()) and np.array_equal(routes.links[images], np.append(links, -1)[routes.links])
 
 
+def _used_links(fabric: Fabric, routes: Routes) -> Bools:
+    return np.bincount(routes.links[routes.links >= 0], minlength=fabric.link_count) > 0
+
+
 def _acts_freely(group: Symmetry, fabric: Fabric, routes: Routes) -> bool:
     """No transfer may meet one of its own images on a link."""
     if (group.elements[1:, : fabric.rank_count] == np.arange(fabric.rank_count)).any():
         return False
     images = link_images(fabric, group.elements)
-    used = np.bincount(routes.links[routes.links >= 0], minlength=fabric.link_count) > 0
-    if ((images[1:] == images[0]) & used).any():
+    if ((images[1:] == images[0]) & _used_links(fabric, routes)).any():
         return False
     orbits = np.append(images.min(axis=0), -1)[routes.links[group.elements.min(axis=0)[routes.src] == routes.src]]
     orbits.sort(axis=1)
