@@ -4,17 +4,20 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from synth.program.slots import INPUT, OUTPUT
+from synth.program.plan.plan import Op
+from synth.program.slots import BUFFERS, INPUT, OUTPUT
 from synth.runtime.instructions import BufferUse, Compiler, Kind, TileOp
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.tiles import STAGING, CallTiling, Tile, local_action
 from synth.runtime.transport import Action, Array, Call, Reducer
+from synth.runtime.transports.peer_memory import PeerArray, copier
 from synth.runtime.transports.shared_memory import SharedMemoryTransport
 
 # Below this, copying the whole input and output costs less than finding each step's place in them.
 _REPLAYED_BYTES = 96 << 10
+_LENT_BYTES = 64 << 10  # of a chunk, from which a call to the kernel costs less than a second copy
 _BOUNDLESS = 1 << 62
-_COPIED = BufferUse(("copied", "copied"))
+_COPIED, _DIRECT = BufferUse(("copied", "copied")), BufferUse(("direct", "direct"))
 
 Replay = tuple[Array, list[Action], Array]  # fill the first, take the actions, and read the last
 Observer = Callable[[int], None]  # told each step before work on it
@@ -58,6 +61,11 @@ class Interpreter:
         self.starts = [tiling.shard_starts(transport.rank, buffer) for buffer in (INPUT, OUTPUT)]
         largest = max(tiling.shard_starts(p, buffer)[-1] for p in range(transport.size) for buffer in (INPUT, OUTPUT))
         small = tiling.count == 1 and largest * dtype.itemsize <= _REPLAYED_BYTES
+        # With no relays, each rank can read what it needs from its peers' inputs, once all have begun the call.
+        sent = (row.operands[0] for steps in ordered.steps for step in steps if step.op == Op.SEND for row in step.rows)
+        long = min(lengths) * dtype.itemsize >= _LENT_BYTES * ordered.plan.chunks_per_shard
+        self._lends = only_copies and long and all(value.slot % BUFFERS == INPUT for value in sent)
+        self._reads = lru_cache(8)(self._prepare_reads)
         self._compiled = lru_cache(8)(self._compile)
         self._prepared = lru_cache(8)(self._prepare)
         self._last: list[tuple[Everyones, Everyones, list[Action]] | None] = [None, None]  # by parity
@@ -73,8 +81,14 @@ class Interpreter:
             result[...] = last
             return
         # In place, a peer might still be reading a part of the input when its place in the output is written.
-        inputs, outputs = transport.share(self._call, (source if shift is None else None, result))
+        given = source if shift is None else None
+        if self._lends:
+            transport.lend(self._call, given)
+        inputs, outputs = transport.share(self._call, (given, result))
         parity = transport.rounds % 2
+        if self._lends and not inputs and not observer and (lent := transport.lent(source.itemsize)):
+            self._take(self._reads(tuple(lent), result.__array_interface__["data"][0], parity))
+            return
         if (kept := self._last[parity]) and kept[0] is inputs and kept[1] is outputs and not observer:
             self._take(kept[2])
         elif inputs and outputs:
@@ -105,6 +119,18 @@ class Interpreter:
                 actions[place] = self._bind(instruction, areas, tile)
             self._take(actions)
         return actions
+
+    def _prepare_reads(self, lent: tuple[PeerArray, ...], address: int, parity: int) -> list[Action]:
+        """They hold addresses, and so keep no array alive. The round ends once all have read."""
+        tiling, copies = self._direct_tiling, []
+        for kind, _, _, length, places in self._compiled(tiling, tiling.lengths_in(0), _DIRECT):
+            if kind is Kind.COPY:
+                result, source = places
+                own = lent[self._transport.rank]._replace(address=address)
+                origin = own if source.area == OUTPUT else lent[source.process]
+                copies.append(copier(own.at(result.start), origin, source.start, length))
+        opening, closing = self._transport.frame(self._call, parity, True)
+        return copies + opening + closing
 
     def _take(self, actions: list[Action]) -> None:
         self._transport.rounds += 1

@@ -10,6 +10,7 @@ from synth.program.plan.lower import lower
 from synth.program.slots import INPUT, OUTPUT
 from synth.runtime import interpreter
 from synth.runtime.comm.routine import routine
+from synth.runtime.fresh_counts import CopySteps, FreshInterpreter
 from synth.runtime.launcher import run_ranks
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.transport import Call
@@ -37,7 +38,11 @@ def placed_calls(plan, lengths, piece, seed, rank, segment):
     transport = join_world(segment, rank, 30)
     transport.piece_bytes = piece * INT.itemsize
     interpreter._REPLAYED_BYTES *= seed % 2
-    call, (inputs, outputs) = prepared(OrderedPlan(plan), transport, lengths, INT)
+    interpreter._LENT_BYTES = 0
+    call, (inputs, outputs) = prepared(ordered := OrderedPlan(plan), transport, lengths, INT)
+    if seed % 3 == 0 and not ordered.reduces:
+        fresh = FreshInterpreter(CopySteps(ordered, transport), lengths, INT, Call.of("a test"))
+        call = routine(fresh, transport, (inputs[-1],), (outputs[-1],), INT, print)
     common, own = np.random.default_rng(seed), np.random.default_rng([seed, rank])
     gives, gets = (plan.shards_in(rank, buffer).tolist() for buffer in (INPUT, OUTPUT))
     for _ in range(ROUNDS):

@@ -153,6 +153,15 @@ class Communicator:
         if counts is not None:
             arguments.require_rows(x.shape, sum(counts), "alltoall")
             counts = tuple(self._exchange(counts, "alltoall with counts"))
+            if self._plans.is_fresh((counts, x.shape[1:], x.dtype)):  # as a mixture of experts has them in every call
+                kind_of(x.dtype)
+                lengths, shape, text = self._described("alltoall", x, _MOVE, None, counts)
+                request, call = (
+                    Request("alltoall", sum(lengths) * x.itemsize // self.size),
+                    self._plans.call(text, lengths),
+                )
+                fresh = self._guarded(self._plans.fresh_interpreter, request, lengths, x.dtype, call)
+                return routine(fresh, self._transport, x.shape, shape, x.dtype, self._fail)(x, out)
         return self._move("alltoall", x, None, counts, out)
 
     @nonblocking

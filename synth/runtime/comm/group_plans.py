@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import astuple
 from typing import Any
 
@@ -17,19 +17,24 @@ from synth.program.plan.storage import plan_from_document, plan_text
 from synth.program.slots import INPUT, NO_SLOT, OUTPUT, slot_at
 from synth.runtime.comm.plans import PlanSource, Request
 from synth.runtime.comm.routine import AnyInterpreter
+from synth.runtime.fresh_counts import CopySteps, FreshInterpreter
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.network.interpreter import MessageInterpreter
-from synth.runtime.network.timetable import Timetable
+from synth.runtime.network.timetable import SendTimes
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.transport import Array, Call, Reducer, Transport
 from synth.runtime.transports.messages import MessageTransport
 from synth.runtime.transports.shared_memory import SharedMemoryTransport
 
+_MOST_REMEMBERED = 256
+
 
 class GroupPlans:
     def __init__(self, transport: Transport, source: PlanSource) -> None:
         self.transport, self.source = transport, source
-        self.known: dict[Request, tuple[OrderedPlan, Timetable | None]] = {}
+        self.known: dict[Request, tuple[OrderedPlan, SendTimes | None]] = {}
+        self._copy_steps: dict[OrderedPlan, CopySteps] = {}
+        self._lately: dict[Hashable, None] = {}
         self._announcement = OrderedPlan(_binomial_broadcast(transport.size))
 
     def call(self, text: str, *unsaid: object) -> Call:
@@ -41,25 +46,43 @@ class GroupPlans:
     def interpreter(
         self, request: Request, lengths: Sequence[int], dtype: Any, reducer: Reducer, call: Call
     ) -> AnyInterpreter:
-        request = self.source.standing_for(request)
-        if request not in self.known:
-            self.known[request] = self._fetch(request, call)
-        return self._interpreter(*self.known[request], lengths, dtype, reducer, call)
+        return self._interpreter(*self._plan(request, call), lengths, dtype, reducer, call)
+
+    def is_fresh(self, key: Hashable) -> bool:
+        """Whether a call that was not made lately should go to `fresh_interpreter`. All ranks pass equal keys."""
+        if not isinstance(self.transport, SharedMemoryTransport) or key in self._lately:
+            return False
+        if len(self._lately) >= _MOST_REMEMBERED:
+            del self._lately[next(iter(self._lately))]
+        self._lately[key] = None
+        return True
+
+    def fresh_interpreter(self, request: Request, lengths: Sequence[int], dtype: Any, call: Call) -> FreshInterpreter:
+        assert isinstance(self.transport, SharedMemoryTransport)
+        if (ordered := self._plan(request, call)[0]) not in self._copy_steps:
+            self._copy_steps[ordered] = CopySteps(ordered, self.transport)
+        return FreshInterpreter(self._copy_steps[ordered], lengths, dtype, call)
 
     def meet(self, call: Call) -> None:
         self.transport.meet(call)
 
+    def _plan(self, request: Request, call: Call) -> tuple[OrderedPlan, SendTimes | None]:
+        request = self.source.standing_for(request)
+        if request not in self.known:
+            self.known[request] = self._fetch(request, call)
+        return self.known[request]
+
     def _interpreter(
-        self, ordered: OrderedPlan, timetable: Timetable | None, lengths: Sequence[int], dtype: Any, reducer: Reducer,
+        self, ordered: OrderedPlan, timetable: SendTimes | None, lengths: Sequence[int], dtype: Any, reducer: Reducer,
         call: Call,
     ) -> AnyInterpreter:  # fmt: skip
         if isinstance(transport := self.transport, MessageTransport):
-            timetable = timetable or Timetable.in_order(ordered, transport.piece_bytes)
+            timetable = timetable or SendTimes.in_order(ordered, transport.piece_bytes)
             return MessageInterpreter(ordered, timetable, transport, lengths, dtype, reducer, call)
         assert isinstance(transport, SharedMemoryTransport)
         return Interpreter(ordered, transport, lengths, dtype, reducer, call)
 
-    def _fetch(self, request: Request, call: Call) -> tuple[OrderedPlan, Timetable | None]:
+    def _fetch(self, request: Request, call: Call) -> tuple[OrderedPlan, SendTimes | None]:
         call, packed = Call.of(call.text, call.signature, "its plan"), b""
         self.meet(call)
         if self.transport.rank == 0:
@@ -74,7 +97,7 @@ class GroupPlans:
         found = json.loads(zlib.decompress(self._announce(np.frombuffer(packed, np.uint8), length, call).data))
         if isinstance(found, str):
             raise InputError(found)
-        return OrderedPlan(plan_from_document(found[0], "rank 0's plan")), found[1] and Timetable(*found[1])
+        return OrderedPlan(plan_from_document(found[0], "rank 0's plan")), found[1] and SendTimes(*found[1])
 
     def _announce(self, data: Array, length: int, call: Call) -> Array:
         result, source = np.empty(length, data.dtype), data[: 0 if self.transport.rank else length]

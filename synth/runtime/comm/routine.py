@@ -7,12 +7,13 @@ import numpy as np
 
 from synth.errors import InputError
 from synth.program.slots import INPUT, OUTPUT
+from synth.runtime.fresh_counts import FreshInterpreter
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.network.interpreter import MessageInterpreter
 from synth.runtime.transport import Array, Transport
 from synth.runtime.transports.shared_memory import SharedMemoryTransport
 
-AnyInterpreter = Interpreter | MessageInterpreter
+AnyInterpreter = Interpreter | FreshInterpreter | MessageInterpreter
 Shape = tuple[int, ...]
 Routine = Callable[[Array, Array | None], Array]  # from the input and `out` to the result, which may be empty
 

@@ -19,7 +19,7 @@ from synth.model.sketch.rules import Rules
 from synth.program.plan.lower import lower
 from synth.program.plan.plan import Plan
 from synth.runtime.network.pipelining import Pipeline
-from synth.runtime.network.timetable import Timetable
+from synth.runtime.network.timetable import SendTimes
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.schedule.schedule import Schedule
 from synth.solve.options import Options
@@ -38,7 +38,7 @@ _TEXTBOOK = ("hierarchical", "multi-ring", "dimensional")
 
 class Tiled(NamedTuple):
     seconds: float  # simulated, with what a fine clock loses
-    timetable: Timetable
+    timetable: SendTimes
 
 
 def as_run(fabric: Fabric) -> Fabric:

@@ -17,7 +17,7 @@ from typing import Any
 from synth.program.plan.plan import CONNECTED, Op
 from synth.program.slots import INPUT, OUTPUT
 from synth.runtime.network.tasks import LocalWork, Task, TileTasks
-from synth.runtime.network.timetable import TICK, Departure, Timetable
+from synth.runtime.network.timetable import TICK, Departure, SendTimes
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.tiles import CallTiling, Tile, local_action
 from synth.runtime.transport import Array, Call, Reducer
@@ -36,7 +36,7 @@ class MessageInterpreter:
     replays = ()  # only shared memory has any
 
     def __init__(
-        self, ordered: OrderedPlan, timetable: Timetable, transport: MessageTransport, lengths: Sequence[int],
+        self, ordered: OrderedPlan, timetable: SendTimes, transport: MessageTransport, lengths: Sequence[int],
         dtype: Any, reducer: Reducer, call: Call,
     ) -> None:  # fmt: skip
         self.timetable, self.transport, self.dtype, self.reducer, self.call = timetable, transport, dtype, reducer, call
@@ -76,7 +76,7 @@ class MessageInterpreter:
 
 
 def tiling_for(
-    ordered: OrderedPlan, timetable: Timetable, lengths: Sequence[int], itemsize: int, staging_bytes: int
+    ordered: OrderedPlan, timetable: SendTimes, lengths: Sequence[int], itemsize: int, staging_bytes: int
 ) -> CallTiling:
     """Whole batches, with tiles of about the size that the timetable was made for."""
     batch = len(timetable.starts)

@@ -45,7 +45,7 @@ def messages_of(ordered: OrderedPlan) -> list[PlanMessage]:
 
 
 @dataclass(frozen=True)
-class Timetable:
+class SendTimes:
     """For a batch of tiles, which a longer call repeats. A message starts later than those that it needs."""
 
     starts: list[list[int]]  # by tile and message, in ticks
@@ -57,7 +57,7 @@ class Timetable:
     holds: list[int] | None = None
 
     @classmethod
-    def in_order(cls, ordered: OrderedPlan, piece_bytes: int) -> Timetable:
+    def in_order(cls, ordered: OrderedPlan, piece_bytes: int) -> SendTimes:
         """With no model: the plan's own order, and half of each tile beside the next."""
         order = [list(range(ordered.message_count))]
         return cls(order, order, ordered.message_count // 2 + 1, piece_bytes * ordered.plan.chunk_count)

@@ -23,6 +23,8 @@ class ControlBlock:
         self.end = offset + size * size * semaphores.BYTES
         self.boards = [self._take(size, np.int64) for _ in (0, 1)]  # by parity: each process's signature
         self.buffers = self._take(4 * size, np.int64).reshape(2, 2, size)  # by parity, buffer and process: an offset
+        self.addresses = self._take(2 * size, np.int64).reshape(2, size)  # by parity: each input's, in its process
+        self.pids = self._take(2 * size, np.int64).reshape(size, 2)  # each process's, and its address there
         self.stalled = self._take(size, np.int64)  # the last round in which each process napped
         self.gave_up = self._take(size, np.int64)  # the signature of the call that it left, or why else it did
         self.notes = self._take(size, f"S{NOTE_BYTES}")  # the same in words

@@ -6,6 +6,7 @@ need no acknowledgements, and a look at the board at a round's end shows whether
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -17,6 +18,7 @@ from synth.runtime.transport import Action, Array, Call
 from synth.runtime.transports import semaphores
 from synth.runtime.transports.block import ControlBlock
 from synth.runtime.transports.diagnosis import Diagnosis
+from synth.runtime.transports.peer_memory import PeerArray, can_read
 from synth.runtime.transports.segment import Heap, Segment
 
 STAGING_BYTES = 8 << 20  # twice for each process of each group
@@ -78,6 +80,9 @@ class SharedMemoryTransport:
         self._frames = lru_cache(16)(self._frame)
         self._views = lru_cache(16)(self._view)
         self._texts: dict[int, str] = {}  # of recent calls, by signature
+        self._addresses, self._lent = [row.data for row in block.addresses], lru_cache(16)(self._lent_at)
+        self._reads_peers: bool | None = None
+        block.pids[rank] = os.getpid(), block.pids[rank].ctypes.data
 
     def staging_buffer(self, process: int, parity: int, dtype: Any, length: int) -> Array:
         return self._world.segment.array(self._staging[process] + parity * STAGING_BYTES + _SKEW, length, dtype)
@@ -123,6 +128,22 @@ class SharedMemoryTransport:
             None if buffer is None else self._views(row.tobytes(), buffer.dtype)
             for row, buffer in zip(rows, buffers, strict=False)
         ]
+
+    def lend(self, call: Call, source: Array | None) -> None:
+        """Before `share`, on all processes: offer a private input, for peers to read through the kernel."""
+        if self._reads_peers is None:
+            self.meet(call)
+            self._reads_peers = all(can_read(*each) for each in self._block.pids.tolist())
+        address = source.__array_interface__["data"][0] if source is not None and self._reads_peers else 0
+        self._addresses[self.rounds % 2][self.rank] = address
+
+    def lent(self, itemsize: int) -> list[PeerArray] | None:
+        """After that `share`: every process's input, if all could lend theirs."""
+        return self._lent(self._addresses[(self.rounds - 1) % 2].tobytes(), itemsize)
+
+    def _lent_at(self, packed: bytes, itemsize: int) -> list[PeerArray] | None:
+        addresses, pids = np.frombuffer(packed, np.int64).tolist(), self._block.pids[:, 0].tolist()
+        return [PeerArray(*each, itemsize) for each in zip(pids, addresses, strict=True)] if all(addresses) else None
 
     def _view(self, offsets: bytes, dtype: Any) -> list[Array] | None:
         segment, starts = self._world.segment, np.frombuffer(offsets, np.int64).tolist()

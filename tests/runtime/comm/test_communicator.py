@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 from functools import reduce
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import synth
 from synth.runtime.operations import DTYPES, element_type
+from synth.runtime.transports.peer_memory import copier
 
 LATER = synth.Operation(lambda a, b: b, commutative=False)
 
@@ -262,3 +264,38 @@ def test_bad_arguments_leave_the_communicator_usable():
         return comm.allreduce(x).tolist()
 
     assert synth.launch(work, 3) == [[3] * 4] * 3
+
+
+@pytest.mark.parametrize("hardware", [None, "line:3"])
+def test_new_counts_compile_nothing(hardware, monkeypatch):
+    def work(comm):
+        random, compiler = np.random.default_rng(0), synth.runtime.instructions.Compiler
+        batches = [
+            random.integers(0, 2, (3, 3)) * random.integers(0, 9000, (3, 3)) + 30_000 * np.eye(3, dtype=int)
+            for _ in range(6)
+        ]
+        for number, counts in enumerate([batches[0], batches[0], *batches]):
+            if number == 3:
+                monkeypatch.delattr(compiler, "compile")
+            rows = [np.arange(each.sum()) + 10**6 * rank for rank, each in enumerate(counts)]
+            expected = [np.split(own, each.cumsum())[comm.rank] for own, each in zip(rows, counts, strict=True)]
+            assert np.array_equal(comm.alltoall(rows[comm.rank], counts=counts[comm.rank]), np.concatenate(expected))
+        return number
+
+    assert synth.launch(work, 3, hardware=hardware) == [7] * 3
+
+
+@pytest.mark.parametrize("forbidden_on", [None, 1])
+def test_a_large_allgather_reads_private_arrays_unless_some_rank_may_not(forbidden_on, monkeypatch):
+    def work(comm):
+        if comm.rank == forbidden_on:
+            monkeypatch.setattr("synth.runtime.transports.shared_memory.can_read", lambda *_: False)
+        monkeypatch.setattr("synth.runtime.interpreter.copier", spy := Mock(wraps=copier))
+        x, out = np.empty(50_000), np.empty(150_000)
+        for turn in range(4):
+            x[:] = np.arange(len(x)) + comm.rank * len(x) + turn
+            assert np.array_equal(comm.allgather(x, out=out if turn else None), np.arange(len(out)) + turn)
+        return spy.called, comm._transport._reads_peers
+
+    lent, allowed = zip(*synth.launch(work, 3), strict=True)
+    assert lent == (all(allowed),) * 3
