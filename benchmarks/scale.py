@@ -20,7 +20,12 @@ def row(label: str, hardware: str, ranks: int, faults: list[str], collectives: t
     """The size is 4 MiB for each rank. A solve stops within 5% of its bound, or 10% for allreduce."""
     cells, peak = dict.fromkeys(COLLECTIVES, ""), 0.0
     for name in collectives:
-        limits = "--time-limit", "10" if ranks < 256 else "30" if ranks < 4096 else "60", "--gap", "10" if name == "allreduce" else "5"
+        limits = (
+            "--time-limit",
+            "10" if ranks < 256 else "30" if ranks < 4096 else "60",
+            "--gap",
+            "10" if name == "allreduce" else "5",
+        )
         options = (*limits, *(word for line in faults for word in ("--fault", line)))
         report, seconds, memory = measure(Case(label, hardware, name, f"{4 * ranks}MiB", options))
         cells[name], peak = (

@@ -24,6 +24,7 @@ from synth.schedule.symmetry import Symmetry
 
 VERSION = 2
 _KEYS = ("src", "dst", "via", "chunks", "op", "start", "step", *SCRATCH_KEYS)
+_NUMBER_KEYS = {"step", *SCRATCH_KEYS}
 _OPS = ("copy", "reduce")
 _BLOCK = 1 << 15  # transfers turned into text at once
 
@@ -156,11 +157,10 @@ class _RowReader:
         return src, dst, switches, chunks, op.lower() == "reduce", start or 0.0, *numbers
 
     def _numbers(self, where: str, row: dict[str, Any]) -> tuple[int | None, int, int]:
-        for key in ("step", *SCRATCH_KEYS):
-            if key in row and (key == "step") == self.timed:
+        for key in sorted(row.keys() & _NUMBER_KEYS):
+            if (key == "step") == self.timed:
                 raise self.record.error(f"{where}.{key}", f"is for a list {'without' if self.timed else 'with'} starts")
-            if key in row:
-                Record(row, self.record.origin, where).integer(key, 0, MOST_HOPS)
+            Record(row, self.record.origin, where).integer(key, 0, MOST_HOPS)
         return row.get("step"), row.get(SCRATCH_KEYS[0], 0), row.get(SCRATCH_KEYS[1], 0)
 
     def _node(self, where: str, key: str, name: object) -> int:

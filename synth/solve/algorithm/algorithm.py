@@ -18,6 +18,7 @@ from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
 from synth.solve.algorithm.steps import UntimedTransfers
 
+_WHOLE = (int, Integral)  # the first is much quicker to test for
 MOST_HOPS = 2_000_000  # chunks carried, summed over all transfers
 
 
@@ -122,9 +123,9 @@ class Algorithm:
             self._in_flight.append((len(self._rows) - 1, sums))
 
     def _node(self, node: object, place: str) -> int:
-        if isinstance(node, int | Integral) and 0 <= int(node) < self.ranks:
-            return int(node)
         if not isinstance(node, str):
+            if isinstance(node, _WHOLE) and 0 <= int(node) < self.ranks:
+                return int(node)
             raise InputError(f"{place}: {brief(node)} is not a rank: use 0 to {self.ranks - 1}")
         if node not in self._fabric.node_index:
             raise InputError(
