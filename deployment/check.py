@@ -73,12 +73,12 @@ def row(collective: str, ranks: int, size: int, seconds: float, wrong: int) -> s
     return f"{size:12} {size // 4:13}     float {op:>7} {root:7} {figures}"
 
 
-def check_table(folder: str, table: dict[str, Any], arguments: argparse.Namespace) -> int:
-    """Returns the number of wrong elements."""
+def check_table(folder: str, table: dict[str, Any], arguments: argparse.Namespace) -> list[str]:
+    """Returns the plans that failed, each with how."""
     asked, ranks, collective = table["question"], table["ranks"], table["question"]["collective"]
     groups = torch.arange(dist.get_world_size()).reshape(-1, ranks, table["stride"]).swapaxes(1, 2).reshape(-1, ranks)
     group = dist.new_subgroups_by_enumeration(groups.tolist())[0] if table["axis"] else None
-    plans, hosts, total = loader.Plans(group, table["axis"], arguments.stock), [None] * ranks, 0
+    plans, hosts, failures = loader.Plans(group, table["axis"], arguments.stock), [None] * ranks, []
     dist.all_gather_object(hosts, socket.gethostname(), group)
     title = f"# Collective test starting: {collective}_perf"
     head = [title, *(f"#  Rank {rank} on {host}" for rank, host in enumerate(hosts)), HEADER]
@@ -89,10 +89,11 @@ def check_table(folder: str, table: dict[str, Any], arguments: argparse.Namespac
         rows, name = [], Path(plan["file"]).stem + "-stock" * arguments.stock
         for size in sizes:
             seconds, wrong, file = measure(plans, asked, size, arguments.repeats)
-            rows, total = [*rows, row(collective, ranks, size, seconds, wrong)], total + wrong
             if not file and not arguments.stock:
-                rows = [f"# not run: torch.distributed has no {collective} out of place. Tune with --in-place"]
+                failures.append(f"{name} was not run: see 'Before you begin' and 'Use them' in README.md")
                 break
+            rows.append(row(collective, ranks, size, seconds, wrong))
+            failures += [f"{name}: {wrong} elements were wrong at {size} bytes, so do not use it"] * bool(wrong)
         if rows and dist.get_rank() == 0:
             log = arguments.logs / f"{name}.log"
             log.parent.mkdir(parents=True, exist_ok=True)
@@ -100,7 +101,7 @@ def check_table(folder: str, table: dict[str, Any], arguments: argparse.Namespac
             subject = collective if arguments.stock else loader.FOLDER / plan["file"]
             command = "synth", "predict", loader.FOLDER / folder / "model.json", subject, "--against", log
             print(name, HEADER, *rows, shlex.join(map(str, command)), "", sep="\n", flush=True)
-    return total
+    return failures
 
 
 def main() -> None:
@@ -124,9 +125,9 @@ def main() -> None:
     dist.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
     if not any(plan["advised"] for table in loader.TABLES.values() for plan in table["plans"]):
         print("No plan is advised, so there is nothing to check.", file=sys.stderr)
-    wrong = sum(check_table(folder, table, arguments) for folder, table in loader.TABLES.items())
+    failures = [each for folder, table in loader.TABLES.items() for each in check_table(folder, table, arguments)]
     dist.destroy_process_group()
-    sys.exit(f"{wrong} elements were wrong: do not use these plans" if wrong else 0)
+    sys.exit("\n".join(failures) or 0)
 
 
 if __name__ == "__main__":

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import mmap
 import os
 import re
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,22 +32,30 @@ def variables(rank: int = 0, devices: Sequence[str] = ()) -> dict[str, str]:
     if INDEX["target"] == "msccl-classic":
         return least | {"MSCCL_XML_FILES": ":".join(map(str, files)), "NCCL_ALGO": "MSCCL,RING,TREE"}
     forced = {"RCCL_MSCCL_FORCE_ENABLE": "1"} if INDEX["target"] == "rccl" else {}
-    return least | forced | {"MSCCL_ALGO_DIR": str(FOLDER / "plans")}
+    return least | forced | {"MSCCL_ALGO_DIR": str(FOLDER / "advised")}
 
 
 def _device_variable(rank: int, devices: Sequence[str]) -> dict[str, str]:
     """MSCCL++ picks from this list by the rank's place in its group's node, so every entry is the rank's own NIC."""
-    if not (nic := INDEX["nics"][rank]) or "MSCCLPP_HCA_DEVICES" in os.environ:
+    if not (nic := INDEX["nics"][rank]):
         return {}
     if device := devices[nic["number"]] if nic["number"] < len(devices) else nic["device"]:
         return {"MSCCLPP_HCA_DEVICES": ",".join([device] * 8)}
-    in_order = all(not each or each["number"] == each["place"] for each in INDEX["nics"])
-    if in_order and not any(table["axis"] for table in TABLES.values()):
-        return {}
-    raise ValueError(
-        "the ranks do not simply take their nodes' NICs in order, and the model does not name the devices: pass "
-        "`devices`, as in mlx5_0,mlx5_1, with a name for each NIC of the node, dead ones too"
-    )
+    if INDEX["needs_devices"]:
+        raise ValueError(
+            "the ranks do not simply take their nodes' NICs in order, and the model does not name the devices: pass "
+            "`devices`, as in mlx5_0,mlx5_1, with a name for each NIC of the node, dead ones too"
+        )
+    return {}
+
+
+def has_msccl() -> bool:
+    """Whether the NCCL or RCCL that this process has loaded can read MSCCL XML."""
+    for library in set(re.findall(r"/\S*lib[nr]ccl\.so\S*", Path("/proc/self/maps").read_text(encoding="utf-8"))):
+        with Path(library).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if max(content.find(b"MSCCL_ALGO_DIR"), content.find(b"MSCCL_XML_FILES")) >= 0:
+                return True
+    return False
 
 
 def configure(devices: Sequence[str] = ()) -> None:
@@ -85,7 +95,7 @@ class Plans:
         self.rank, self.ranks = dist.get_rank(group), dist.get_world_size(group)
         self._loaded: dict[str, Any] = {}
         self._owned: dict[tuple[int, int], Any] = {}  # by address and bytes
-        self._executor = None
+        self._executor, self._has_msccl = None, not BY_EXECUTOR and has_msccl()
         if BY_EXECUTOR and not stock:
             import mscclpp
 
@@ -98,7 +108,7 @@ class Plans:
         """A tensor with an allocation of its own. It lives as long as this object, since connections refer to it."""
         import torch
 
-        if not self._executor:
+        if not self._executor or str(dtype).removeprefix("torch.") not in TYPES:
             return torch.empty(count, dtype=dtype, device="cuda" if torch.cuda.is_available() else "cpu")
         import mscclpp
 
@@ -112,7 +122,7 @@ class Plans:
 
         In place, the smaller tensor is this rank's shard of the larger. `root` is a rank of the group.
         """
-        if op == "avg":
+        if op == "avg" and collective in REDUCING:
             file = self.run(collective, result, source, "sum", root)
             result /= self.ranks
             return file
@@ -125,13 +135,16 @@ class Plans:
             return plan["file"]
         self._by_torch(collective, result, source, op, root)
         # torch.distributed makes these two in place only.
-        reaches_runtime = not BY_EXECUTOR and (in_place or collective not in ("allreduce", "broadcast"))
+        reaches_runtime = self._has_msccl and (in_place or collective not in ("allreduce", "broadcast"))
         return plan["file"] if plan and reaches_runtime else None
 
     def _executes(self, plan: dict[str, Any], buffers: list[Any]) -> bool:
         """A peer's buffer is found by this rank's offset and length, and a CUDA graph would replay stale packets."""
+        import mscclpp
         import torch
 
+        if any("NVLS" in note for note in plan["notes"]) and not mscclpp.is_nvls_supported():
+            return False
         if plan["protocol"] == "LL" and buffers[0].is_cuda and torch.cuda.is_current_stream_capturing():
             return False
         owned = all((each.data_ptr(), each.nbytes) in self._owned for each in buffers)
@@ -169,5 +182,9 @@ class Plans:
 
 
 if __name__ == "__main__":
-    for name, value in variables(int(os.environ.get("RANK", "0"))).items():
+    try:
+        found = variables(int(os.environ.get("RANK", "0")), sys.argv[1].split(",") if sys.argv[1:] else ())
+    except ValueError as error:
+        sys.exit(str(error))
+    for name, value in found.items():
         print(f"export {name}={shlex.quote(value)}")

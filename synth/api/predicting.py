@@ -25,7 +25,7 @@ from synth.io.documents import brief, suggestion
 from synth.io.shipped import names_a_file
 from synth.io.text import read_text
 from synth.io.units import format_time, parse_size, size_ladder
-from synth.model.collective.standard import NAMES, canonical_name, checked_root
+from synth.model.collective.standard import NAMES, canonical_name, checked_root, standard
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.profile import load_profile
 from synth.model.traffic.load import CountsSource, is_a_name, load_traffic
@@ -86,8 +86,10 @@ def predict(
         return stock_against(fabric, log, algorithm, protocol)
     if subject is None:
         raise InputError("name a collective or a file to predict, or pass --against with a log of nccl-tests")
-    if is_name:
-        name = canonical_name(str(subject))
+    if isinstance(subject, str) and not is_name and not Path(subject).exists() and "." in subject:
+        read_text(subject)  # it says why not
+    if is_name or (isinstance(subject, str) and not names_a_file(subject)):
+        name = standard(str(subject), 1, 1).name
         calls = calls_of(name, fabric.rank_count, checked_root(name, root))
     else:
         traffic = load_traffic(
@@ -167,6 +169,7 @@ def _plan(
     if not isinstance(subject, Schedule) and not (isinstance(subject, str | Path) and names_a_file(subject)):
         return None
     from synth.analysis.prediction.plans import fastest_export, read_for, targets_on
+    from synth.analysis.prediction.verdict import target_of
     from synth.api.files import as_runnable, checked_schedule
 
     runtime = None if target is None else target_named(target)
@@ -179,6 +182,7 @@ def _plan(
             return None
     schedule, notes = as_runnable(given := checked_schedule(subject), capacity)
     unused({"--root": root is not None}, "the schedule has its own")
+    runtime = runtime or target_of(given)
     options = export_options(False, None, None, instances, protocol)
     timer = fastest_export(schedule, fabric, [runtime] if runtime else targets_on(fabric), options)
     note = f"This is the schedule as exported with --target {timer.file.runtime.name}, in {timer.file.protocol}."

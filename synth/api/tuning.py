@@ -10,9 +10,9 @@ from typing import Any
 
 from synth.analysis.solves import finished
 from synth.analysis.training_step.schema import load_axes
-from synth.analysis.tuning.deployment import write_deployment, write_subject
+from synth.analysis.tuning.deployment import cautions, write_deployment, write_subject
 from synth.analysis.tuning.subjects import Subject, subjects_of_step
-from synth.analysis.tuning.sweep import STEP, Sweep, TunedPlan, claim_parent
+from synth.analysis.tuning.sweep import STEP, Sweep, TunedPlan, claim_parent, hash_of
 from synth.analysis.tuning.target_sweep import TargetSweep
 from synth.analysis.workers import Workers
 from synth.api.hardware import Hardware, load_hardware
@@ -76,13 +76,15 @@ def tune(
             max_blocks=max_blocks, max_scratch=max_scratch, work_limit=work_limit, seed=seed, workers=workers,
         ))  # fmt: skip
 
+    cluster = hash_of(fabric)
     alone, sweeps = len(subjects) == 1 and not subjects[0].axis and not any(top.glob("*/table.json")), []
     for subject in subjects:
         solve = partial(pool.run, job_for=partial(job_for, subject), budget=budget, noun="sizes")
         common = subject, solve, top if alone else top / subject.label, announce
-        sweeps.append(TargetSweep(*common, runtime, options, top) if runtime else Sweep(*common))
+        sweeps.append(TargetSweep(*common, runtime, options, top, cluster) if runtime else Sweep(*common))
     if not alone:
-        claim_parent(top, {"target": runtime.name, "in_place": in_place} if runtime else {"target": None})
+        shared = {"target": runtime.name, "in_place": in_place} if runtime else {"target": None}
+        claim_parent(top, {"cluster": cluster, **shared})
     for sweep in sweeps:
         sweep.claim_folder()
     plans: list[TunedPlan] = []
@@ -92,6 +94,8 @@ def tune(
             write_subject(sweep.folder, sweep.subject, own)
             write_deployment(top, fabric, runtime)
         plans += own if alone or runtime else [replace(each, file=f"{sweep.subject.label}/{each.file}") for each in own]
+    for caution in cautions(top) if runtime else ():
+        logging.getLogger(__name__).warning(caution)
     return tuple(plans)
 
 

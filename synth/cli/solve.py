@@ -74,11 +74,8 @@ def execute(arguments: Namespace) -> Report:
     limit = arguments.time_limit
     if arguments.time_limit > 0:
         arguments.time_limit = max(arguments.time_limit - (clock.now() - arguments.began), 0.0)
-    with closing(ProgressPrinter()) as printer:
-        fabric, given = (
-            load_hardware(arguments.hardware, faults=arguments.fault),
-            options.keywords(synthesize, arguments),
-        )
+    fabric, given = load_hardware(arguments.hardware, faults=arguments.fault), options.keywords(synthesize, arguments)
+    with closing(ProgressPrinter("expected time " if arguments.target and fabric.profile else "")) as printer:
         if fabric.profile and not arguments.target and fabric.rank_count <= _MOST_RANKS_EXPORTED:
             given["time_limit"] -= min(_EXPORT_SHARE * given["time_limit"], _EXPORT_SECONDS)
         outcome = synthesize(fabric, arguments.collective, arguments.size, **given, on_progress=printer)
@@ -143,7 +140,8 @@ def _batch_rows(outcome: Outcome) -> dict[str, str]:
 class ProgressPrinter:
     """Rewrites one line on a terminal; in a log, adds a line when there is news."""
 
-    def __init__(self) -> None:
+    def __init__(self, times: str = "") -> None:
+        self._times = times
         self._terminal = sys.stderr.isatty()
         self._last: Progress | None = None
 
@@ -154,7 +152,8 @@ class ProgressPrinter:
         line = f"{progress.elapsed:5.1f} s  {progress.stage}"
         if progress.time < float("inf"):
             gap = format_gap(gap_percent(progress.time, progress.bound))
-            line += f": best {format_time(progress.time)}, lower bound {format_time(progress.bound)}, gap {gap}"
+            line += f": best {self._times}{format_time(progress.time)}"
+            line += f", lower bound {format_time(progress.bound)}, gap {gap}"
         if self._terminal:
             note(f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K", end="")
         else:

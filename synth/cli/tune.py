@@ -37,7 +37,7 @@ def execute(arguments: Namespace) -> Report:
     rows, has_expected = [heading, *map(_cells, plans)], any(plan.expected_times for plan in plans)
     kept = range(6) if has_expected else (0, 1, 4)
     lines = [columns(f"wrote {arguments.output}", [[row[at] for at in kept] for row in rows], "<>>>><"[: len(kept)])]
-    guide = f"No time here is measured. {arguments.output}/README.md says how to load the plans and check them on GPUs."
+    guide = f"No time here is measured. {arguments.output}/README.md says what is validated, and how to load the plans."
     lines += [guide] if arguments.target else plans[0].notes
     return Report({"output": arguments.output, "plans": list(map(asdict, plans))}, "\n".join(lines))
 

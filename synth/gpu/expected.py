@@ -9,6 +9,7 @@ from synth.cost.binding import what_binds
 from synth.cost.costs import Costs, costs_for, profile_of
 from synth.cost.links import link_kinds
 from synth.cost.simulation import Simulation
+from synth.errors import InputError
 from synth.gpu.device.program import DeviceProgram
 from synth.gpu.loaded import RuntimeFile, require_same_ranks
 from synth.model.hardware.fabric import Fabric
@@ -34,7 +35,13 @@ class FileTimer:
         """With the bytes of a chunk, and the rounds."""
         program, rounds = self.file.timed_program(size)
         if program not in self._simulations:
-            self._simulations[program] = Simulation(program.workload(), self._fabric, plain_routes(self._fabric))
+            workload, ranks = program.workload(), self._fabric.rank_count
+            if any(work.by_switch for work in workload.kinds) and not self._fabric.can_multicast[ranks:].any():
+                raise InputError(
+                    f"{self.file.origin} uses NVLS, which no switch of {self._fabric.name} has, so its result would "
+                    "be wrong there: give the model that it was written for"
+                )
+            self._simulations[program] = Simulation(workload, self._fabric, plain_routes(self._fabric))
         return self._simulations[program], size / program.collective.largest_weight / program.chunks_per_shard, rounds
 
     def time(self, size: int, profile: Profile | None = None) -> float:

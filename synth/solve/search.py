@@ -77,6 +77,7 @@ def synthesize(
                 outcome = _searched(pool, budget, purpose)
         made_with = {"version": synth_version(), "seed": options.seed, "work_limit": options.work_limit}
         made_with |= {"gap": options.gap, "stopped_by": outcome.stopped_by}
+        made_with |= {"target": options.objective.target} if options.objective else {}
         with interrupts.deferred(budget.interruption):
             check(schedule := replace(outcome.schedule, fabric=fabric, made_with=made_with))
     if outcome.stopped_by == "time limit" and budget.counts_work:

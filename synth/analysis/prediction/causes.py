@@ -45,6 +45,8 @@ def likely_causes(prediction: Prediction, times: Times) -> tuple[str, ...]:
         sizes, measured = [row.size for row in large], np.array([row.measured_time for row in large], float)
         lead = f"Large calls reach {1 / shortfall:.0%} of the expected rate"
         found.append(f"{lead}, {_explanation(prediction, times, sizes, measured.tolist())}.")
+        if shortfall < 1 + 2 * prediction.validation.median_error:
+            found.append("So small a shortfall may also be the prediction's own error.")
     elif shortfall < 1 / _SHORT**2:
         found.append(f"Large calls are {1 / shortfall - 1:.0%} faster than expected: check the model, or calibrate it.")
     else:

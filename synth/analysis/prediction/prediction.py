@@ -14,6 +14,7 @@ from synth.cost.validation import Validation, plan_validation, stock_validation
 from synth.errors import CheckError, InputError
 from synth.gpu.expected import FileTimer
 from synth.io.units import format_size
+from synth.io.wording import first_few
 from synth.model.collective.standard import bus_factor_of
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.naming import link_name
@@ -81,6 +82,11 @@ def file_prediction(timer: FileTimer, fabric: Fabric, sizes: Sequence[int], note
     if outside := [size for size in sizes if not file.size_range.spans(size)]:
         notes.append(
             f"The file's own range leaves out {', '.join(map(format_size, outside))}, where it would not be used."
+        )
+    if odd := [size for size in sizes if size % file.size_range.multiple and size not in outside]:
+        notes.append(
+            f"The file takes only multiples of {file.size_range.multiple:,} bytes, so a call of "
+            f"{first_few(list(map(format_size, odd)))} would have to be padded."
         )
     try:
         stock, profile = Stock(fabric, calls_of(file.collective, fabric.rank_count)), profile_of(fabric)

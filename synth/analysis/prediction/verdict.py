@@ -38,6 +38,7 @@ class Verdict:
     margin: float  # the share by which the two predictions, taken together, are off at the median
     outside: tuple[str, ...]  # why they may be off by more
     missing: str = ""  # why there is no such time
+    bundled_time: float | None = None  # of a plan that some releases of RCCL bundle, which has to be beaten too
 
     @property
     def speedup(self) -> float | None:
@@ -45,7 +46,11 @@ class Verdict:
 
     @property
     def wins(self) -> bool:
-        return (self.speedup or 0.0) > 1 + self.margin
+        return (self.speedup or 0.0) > 1 + self.margin and not self._loses_to_bundled
+
+    @property
+    def _loses_to_bundled(self) -> bool:
+        return (self.bundled_time or math.inf) <= (self.expected_time or 0.0) * (1 + self.margin)
 
     @property
     def best_time(self) -> float | None:
@@ -64,6 +69,8 @@ class Verdict:
             return self.missing
         if self.wins:
             return f"the gain is above the predictions' usual error of {self.margin:.0%}"
+        if self.bundled_time and self._loses_to_bundled:
+            return f"some of its releases bundle a plan that is expected to take {format_time(self.bundled_time)}"
         if self.speedup < 1:
             return f"synth's plan takes {1 / self.speedup:.2f} times as long"
         return f"a gain of {self.speedup - 1:.0%} is within the predictions' usual error of {self.margin:.0%}"
@@ -77,16 +84,17 @@ class Verdict:
 
 def judged(fabric: Fabric, collective: Collective, target: Target, time: float | None, missing: str = "") -> Verdict:
     """`time` is a plan's expected time, or else `missing` says why there is none. The fabric has a profile."""
-    library, stock_time = library_name(profile_of(fabric)), None
+    library, stock_time, bundled = library_name(profile_of(fabric)), None, None
     if fabric.rank_count > MOST_RANKS:
         missing = f"above {MOST_RANKS:,} ranks only `synth predict` works out expected times"
         return Verdict(library, None, None, None, 0.0, (), missing)
     try:
-        stock_time = stock_times(fabric, collective, [collective.size])[0].time
+        (stock,) = stock_times(fabric, collective, [collective.size])
+        stock_time, bundled = stock.time, stock.bundled_time
     except InputError as error:
         missing = f"stock {library} has no time: {error}"
     return Verdict(
-        library, stock_time, time, target.name if time else None, *doubt(fabric, collective, target), missing
+        library, stock_time, time, target.name if time else None, *doubt(fabric, collective, target), missing, bundled
     )
 
 
@@ -110,8 +118,8 @@ def judge_export(schedule: Schedule, seconds: float) -> Verdict | None:
     fabric, collective = schedule.fabric, schedule.collective
     if not fabric.profile or not schedule.time:
         return None
-    pads = is_of_tokens(collective)
-    target, time = usual_target(fabric, "alltoall" if pads else collective.name), None
+    pads, own = is_of_tokens(collective), target_of(schedule)
+    target, time = own or usual_target(fabric, "alltoall" if pads else collective.name), None
     missing = "there was no time to export the schedule, which `synth predict` does"
     try:
         if seconds_to_choose(schedule) <= seconds:
@@ -119,10 +127,15 @@ def judge_export(schedule: Schedule, seconds: float) -> Verdict | None:
             time, missing = write_fastest(schedule, target, export_options(False, None, None)).time, ""
     except InputError as error:
         missing = str(error)
-    return judged(with_nvls(fabric), collective, target, time, missing)
+    return judged(_with_nvls(fabric) if own else fabric, collective, target, time, missing)
 
 
-def with_nvls(fabric: Fabric) -> Fabric:
+def target_of(schedule: Schedule) -> Target | None:
+    """The one that it was solved for."""
+    return TARGETS.get(str((schedule.made_with or {}).get("target")))
+
+
+def _with_nvls(fabric: Fabric) -> Fabric:
     """A schedule for a target has a model without the NVLS that the target cannot use, though NCCL can."""
     if (profile := profile_of(fabric)).is_amd or profile.generation < _FIRST_WITH_NVLS:
         return fabric

@@ -75,8 +75,12 @@ def _cards(schedule: Schedule) -> str:
 def _verdict_cards(schedule: Schedule) -> list[str]:
     if not (verdict := judge_export(schedule, _EXPORT_SECONDS)):
         return []
+    outside = f". Not validated: {'; '.join(verdict.outside)}" * bool(verdict.speedup and verdict.outside)
     own = verdict.expected_time and format_time(verdict.expected_time)
-    return [card("Expected time", own or "unknown", verdict.times), card("Verdict", verdict.advice, verdict.reason)]
+    return [
+        card("Expected time", own or "unknown", verdict.times),
+        card("Verdict", verdict.advice, verdict.reason + outside),
+    ]
 
 
 def _replay(schedule: Schedule, placed: Placement) -> dict[str, object]:

@@ -17,6 +17,7 @@ from synth.errors import InputError
 from synth.io.documents import check_format, read_json
 from synth.io.text import write_atomically
 from synth.io.units import size_ladder
+from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.flat import flat_links
 from synth.runtime.tuning_table import VERSION, schedule_name
 from synth.schedule.retiming import times_at
@@ -73,8 +74,7 @@ class Sweep:
 
     def _question(self) -> dict[str, Any]:
         """What the saved schedules depend on. The range is not part of it, so a sweep can be widened."""
-        hardware = hashlib.sha256(json.dumps(flat_links(self.subject.fabric)).encode()).hexdigest()
-        return {"hardware": hardware, "collective": self.subject.collective, "target": None}
+        return {"hardware": hash_of(self.subject.fabric), "collective": self.subject.collective, "target": None}
 
     def _facts(self) -> dict[str, Any]:
         """What else the table records."""
@@ -121,6 +121,10 @@ class Sweep:
         return [schedules[size] for size in sizes]
 
 
+def hash_of(fabric: Fabric) -> str:
+    return hashlib.sha256(json.dumps(flat_links(fabric)).encode()).hexdigest()
+
+
 def byte_range(sizes: list[int], first: int, last: int) -> tuple[int, int]:
     """Of a plan that is chosen at these places among the sizes."""
     return sizes[first - 1] + 1 if first else 0, sizes[last]
@@ -134,7 +138,8 @@ def claim_parent(folder: Path, question: dict[str, Any]) -> None:
             raise InputError(f"{folder} holds other files, or one collective's plans: name a new or empty folder")
         for table in tables:
             asked = read_json(table).get("question")
-            if not isinstance(asked, dict) or any(asked.get(key) != value for key, value in question.items()):
+            asked = {"cluster": asked.get("hardware")} | asked if isinstance(asked, dict) else {}
+            if any(asked.get(key) != value for key, value in question.items()):
                 raise InputError(f"{folder} was tuned for another model, target or placement: name a new folder")
         folder.mkdir(exist_ok=True)
     except OSError as error:

@@ -28,9 +28,8 @@ from synth.model.collective.standard import ROOTED
 from synth.schedule.retiming import times_at
 from synth.schedule.schedule import Schedule
 
-LOADED, HELD_BACK = "plans", "not-advised"
+ALL, ADVISED = "plans", "advised"  # folders. The second has copies of those to load
 _SMALLEST = 1 << 10  # the first plan's range begins at 0, so it is held against the stock library from here on
-_REACH = 8  # a plan is simulated at up to this factor from its own size, and is taken to be far behind beyond that
 _SECONDS_PER_TRANSFER = 6e-4  # to lower a plan, and to check it
 
 
@@ -39,6 +38,7 @@ class TargetSweep(Sweep):
     target: Target
     options: ExportOptions
     top: Path  # the folder that holds the plans of all subjects
+    cluster: str  # the hash of the whole model
 
     def __post_init__(self) -> None:
         if self.target.format == "mscclpp" and (largest := self.subject.sizes[-1]) > capacities.BUFFER_BYTES:
@@ -48,7 +48,8 @@ class TargetSweep(Sweep):
 
     def _question(self) -> dict[str, Any]:
         budgets = {name: getattr(self.options, name) for name in ("in_place", "max_blocks", "max_scratch")}
-        return super()._question() | {"target": self.target.name, **budgets}
+        cluster = {"cluster": self.cluster} if self.subject.axis else {}
+        return super()._question() | {"target": self.target.name, **budgets, **cluster}
 
     def _facts(self) -> dict[str, Any]:
         label, collective, fabric, _, axis, stride = self.subject
@@ -73,9 +74,9 @@ class TargetSweep(Sweep):
                 f"no schedule fits {self.target.name} at {size} bytes: lower --max-size, or raise --max-scratch"
             )
         costs[np.isfinite(costs) & (misfits.min(axis=0) > 1)] = 1.0  # sizes too small for any get no plan of their own
-        stock = np.full(len(sizes), np.nan)
+        stock = np.full((len(sizes), 2), np.nan)  # by size: its own time, and that of any plan that it bundles
         with suppress(InputError):  # with no profile, or where the stock library could not run at all
-            stock[:] = [each.time for each in stock_times(fabric, collective, sizes)]
+            stock[:] = [(each.time, each.bundled_time or each.time) for each in stock_times(fabric, collective, sizes)]
         starts, files = self._range_starts(sizes), list[tuple[TunedPlan, str]]()
         for stretch in cover(costs, starts, MAX_CLASSIC_FILES if is_classic(self.target) else None):
             files += self._files(schedules[stretch.schedule], lowerings[stretch.schedule], stretch, sizes, stock)
@@ -95,11 +96,8 @@ class TargetSweep(Sweep):
 
     def _costs(self, schedule: Schedule, lowering: Lowering, sizes: list[int]) -> Floats:
         """Infinite at sizes for which it would need too much scratch, or too long offsets."""
-        own, wanted = schedule.collective.size, np.array(sizes, float)
-        near = np.clip(wanted, own / _REACH, own * _REACH).astype(np.int64)
-        timed, places = np.unique(near, return_inverse=True)
-        times = np.array(expected_times(lowering.exported, schedule, self.target, timed.tolist()))[places]
-        times = np.maximum(times, np.finfo(float).tiny) * np.maximum(wanted / near, 1.0) * (1 + (wanted != near))
+        times = np.maximum(expected_times(lowering.exported, schedule, self.target, sizes), np.finfo(float).tiny)
+        wanted = np.array(sizes)
         is_free = self.target.format == "msccl" and self.options.max_scratch is None
         return np.where(is_free or wanted <= (lowering.exported.largest or np.inf), times, np.inf)
 
@@ -110,13 +108,13 @@ class TargetSweep(Sweep):
         places, times = range(stretch.first, stretch.last + 1), np.full(len(sizes), np.nan)
         if schedule.fabric.profile:
             times[places] = expected_times(lowering.exported, schedule, self.target, [sizes[at] for at in places])
-        advised = self._advised(times, stock, np.array(sizes) >= lowering.exported.multiple, places, sizes)
+        advised = self._advised(times, stock.min(axis=1), np.array(sizes) >= lowering.exported.multiple, places, sizes)
         files = []
         for is_advised, run in groupby(places, advised.__getitem__):
             own = list(run)
             least, most = byte_range(sizes, own[0], own[-1])
             name = f"{self.subject.label}-{least}-{most}"
-            file = f"{LOADED if is_advised else HELD_BACK}/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
+            file = f"{ALL}/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
             self.announce(f"writing and checking {file}", _SECONDS_PER_TRANSFER * schedule.transfer_count)
             options = replace(lowering.exported.options, min_bytes=least, max_bytes=most, name=name)
             exported = write(schedule, self.target, options, lowering.variant)
@@ -124,7 +122,7 @@ class TargetSweep(Sweep):
             listed = [sizes[at] for at in own]
             link, expected, others = (
                 {size: time for size, time in zip(listed, each.tolist(), strict=True) if time >= 0}
-                for each in (times_at(schedule, np.array(listed, float)), times[own], stock[own])
+                for each in (times_at(schedule, np.array(listed, float)), times[own], stock[own, 0])
             )
             plan = TunedPlan(
                 file, least, most, schedule.collective.size, link, exported.notes(), bool(is_advised),
@@ -148,12 +146,12 @@ class TargetSweep(Sweep):
 
     def _replace_files(self, files: list[tuple[TunedPlan, str]]) -> None:
         """Once all are ready, so that an interruption leaves the old ones whole. Those go first: a gap is harmless."""
-        own, kept = re.compile(rf"{self.subject.label}-\d+-\d+\.(xml|json)"), {plan.file for plan, _ in files}
-        for folder in (LOADED, HELD_BACK):
-            for stale in (self.top / folder).glob("*"):
-                if own.fullmatch(stale.name) and f"{folder}/{stale.name}" not in kept:
+        own = re.compile(rf"{self.subject.label}-\d+-\d+\.(xml|json)")
+        for folder in (ALL, ADVISED):
+            texts = {Path(plan.file).name: text for plan, text in files if plan.advised or folder == ALL}
+            (self.top / folder).mkdir(exist_ok=True)
+            for stale in (self.top / folder).iterdir():
+                if own.fullmatch(stale.name) and stale.name not in texts:
                     stale.unlink()
-        (self.top / LOADED).mkdir(exist_ok=True)
-        for plan, text in files:
-            (self.top / plan.file).parent.mkdir(exist_ok=True)
-            write_atomically(self.top / plan.file, text)
+            for name, text in texts.items():
+                write_atomically(self.top / folder / name, text)

@@ -29,6 +29,7 @@ from synth.model.hardware.profile import Profile, load_profile
 _NOISE = 1.03  # a measured rate may pass a link's peak by this much
 # Like machines differ by this much, so a profile that is this close is better left as many sweeps fitted it.
 _RATE_KEPT, _DELAY_KEPT = 1.06, 1.15
+_SMALL = 4 << 20  # at larger sizes, what looks like delay is mostly the filling of a pipeline
 _DELAYS = 0.05, 100.0  # the least and the greatest factor on a profile's
 
 
@@ -119,7 +120,7 @@ class _ProfileFit:
             small = small[np.argsort(np.abs(np.log(curve.sizes[small] / anchor)))[:3]]
         rate = delay = 1.0
         for _ in range(3):
-            delay = self._delay(share, rate, small)
+            delay = self._delay(share, rate, small) if anchor or curve.sizes[0] <= _SMALL else 1.0
             rate = self._rate(share, delay)
         profile = self._profile(share, rate, delay)
         if (rate, delay) != (1.0, 1.0) and not profile.name.endswith("+calibrated"):

@@ -26,6 +26,8 @@ class Curve:
     hosts: tuple[int, ...] = ()  # ranks on each
     groups: tuple[tuple[int, ...], ...] = ()  # that ran at once. The ranks are numbered host by host
     root: int = 0
+    wrong: bool = False  # some result was
+    gpu: str = ""  # its family, as a profile is named, if the log says
 
 
 def medians(origin: str, sizes: list[float], seconds: list[float]) -> tuple[Floats, Floats]:

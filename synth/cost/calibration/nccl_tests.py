@@ -19,6 +19,7 @@ from synth.model.hardware.flat import MAX_RANKS, check_limit
 _OPERATIONS = {"sum", "prod", "min", "max", "avg", "mulsum"}
 _REDUCING = ("allreduce", "reducescatter", "reduce")
 _RANK = re.compile(r"\brank\s+(\d{1,9})\s+(?:group\s+(\d{1,9})\s+)?(?:pid\s+\d+\s+)?on\s+(\S+)", re.ASCII)
+_GPU = re.compile(r"\brank\b.*\] .*?\b((?:[vahb]|gb)[12]00|mi\d{3})")
 _ROUNDING = 0.0051  # of a rate with two decimals
 
 
@@ -54,7 +55,9 @@ def read_nccl_tests(lines: list[str], origin: str, collective: str | None) -> Cu
             f"{ranks} ranks listed would give: paste every '# Rank' line, of this run alone, and check the collective"
         )
     root = next((int(cell) for cell in fastest.before if cell.isdecimal() and name in ROOTED), 0)
-    return Curve(origin, "collective", sizes, seconds, name, hosts, groups, root % ranks)
+    wrong = "#wrong" in lines[headers[0]] and any(re.fullmatch(r"[1-9]\d*", row.after[0]) for row in rows)
+    gpus = (found[1] for line in lines[: headers[0]] if (found := _GPU.search(line[:400])))
+    return Curve(origin, "collective", sizes, seconds, name, hosts, groups, root % ranks, wrong, next(gpus, ""))
 
 
 def _rows(lines: list[str], header: int, origin: str) -> list[_Row]:

@@ -29,6 +29,25 @@ def test_nccl_keeps_the_nvls_that_a_target_could_not_use():
     assert judge_export(schedule, 0).advice == "no verdict"
 
 
+def test_a_plan_must_also_beat_the_one_that_rccl_bundles():
+    fabric, wanted = synth.load_hardware("mi300x"), standard("allreduce", 8, 1 << 18)
+    (stock,) = stock_times(fabric, wanted, [wanted.size])
+    verdict = judged(fabric, wanted, TARGETS["mscclpp"], stock.bundled_time)
+    assert verdict.speedup > 1.3 and verdict.advice == "keep RCCL" and "bundle" in verdict.reason
+
+
+def test_a_schedule_is_judged_for_its_own_target_and_nvls_only_where_there_is_one(tmp_path):
+    schedule = synth.synthesize("dgx-h100", "allreduce", "1MiB", target="msccl", algorithm="ring").schedule
+    assert judge_export(schedule, 100).target == "msccl"
+    synth.export(
+        synth.synthesize("dgx-h100", "allreduce", "1MiB", target="mscclpp", algorithm="nvls").schedule,
+        "mscclpp",
+        tmp_path / "p.json",
+    )
+    with pytest.raises(synth.InputError, match="uses NVLS"):
+        synth.predict("dgx-a100", tmp_path / "p.json", "1MiB")
+
+
 def test_xml_serves_where_mscclpp_cannot():
     cases = ("dgx2", "allgather"), ("dgx2:2", "allgather"), ("mi300x", "reduce")
     assert [usual_target(synth.load_hardware(name), kind).name for name, kind in cases] == ["mscclpp", "msccl", "rccl"]

@@ -29,12 +29,14 @@ def tuned(tmp_path_factory):
 
 
 def test_only_clear_winners_are_loaded(tmp_path):
-    plans = synth.tune(PAIR, "allgather", tmp_path, target="mscclpp", min_size="1GiB", **QUICK)
+    plans = synth.tune(PAIR, "allgather", tmp_path, target="mscclpp", min_size="256MiB", max_size="256MiB", **QUICK)
     margin = json.loads((tmp_path / "table.json").read_text())["margin"]
     assert all(one.max_bytes + 1 == other.min_bytes for one, other in pairwise(plans))
     assert {plan.advised for plan in plans} == {True, False}
     for plan in plans:
-        assert plan.file.startswith("plans/") == plan.advised and (tmp_path / plan.file).exists()
+        assert (tmp_path / "advised" / Path(plan.file).name).exists() == plan.advised and (
+            tmp_path / plan.file
+        ).exists()
         assert plan.advised == (plan.stock_times[plan.max_bytes] > (1 + margin) * plan.expected_times[plan.max_bytes])
     assert "keep NCCL" in (tmp_path / "README.md").read_text() and "<svg" in (tmp_path / "chart.svg").read_text()
 
@@ -98,11 +100,12 @@ def test_a_step_gets_plans_for_its_groups_and_each_rank_its_own_nic(tmp_path, ca
 
 def test_xml_with_a_root_is_never_loaded(tmp_path):
     plans = synth.tune("ring:3", "allgather,broadcast", tmp_path, target="rccl", max_size="64KiB", **QUICK)
-    assert [(Path(plan.file).parent.name, plan.advised) for plan in plans] == [("plans", True), ("not-advised", False)]
+    assert [plan.advised for plan in plans] == [True, False] and "any root" in (tmp_path / "README.md").read_text()
     variables = loader_of(tmp_path).variables()
-    assert (variables["MSCCL_ALGO_DIR"], variables["RCCL_MSCCL_FORCE_ENABLE"]) == (str(tmp_path / "plans"), "1")
-    with pytest.raises(InputError, match="tuned for another"):
-        synth.tune("ring:3", "alltoall", tmp_path, target="msccl", max_size="64KiB", **QUICK)
+    assert (variables["MSCCL_ALGO_DIR"], variables["RCCL_MSCCL_FORCE_ENABLE"]) == (str(tmp_path / "advised"), "1")
+    for model, target in (("ring:3", "msccl"), ("ring:4", "rccl")):
+        with pytest.raises(InputError, match="tuned for another"):
+            synth.tune(model, "alltoall", tmp_path, target=target, max_size="64KiB", **QUICK)
 
 
 def test_several_collectives_for_the_communicator_share_a_folder(tmp_path):

@@ -23,6 +23,10 @@ class RawGpuBuffer:
         return torch.utils.dlpack.to_dlpack(tensor)
 
 
+def is_nvls_supported():
+    return True
+
+
 def CommGroup(torch_group):  # noqa: N802
     return SimpleNamespace(communicator=torch_group)
 
