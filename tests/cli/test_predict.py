@@ -61,3 +61,17 @@ def test_a_log_is_shown_as_a_table_and_a_chart(predict, tmp_path):
 )
 def test_bad_input_gets_one_message(predict, words, message):
     assert message in predict(words, status=2)
+
+
+def test_a_log_of_wrong_results_or_of_another_gpu_says_so(predict, tmp_path):
+    log = log_of(expected_times("dgx-h100"), [8])
+    (tmp_path / "right.log").write_text(log.replace("Some GPU", "NVIDIA H100 80GB HBM3").replace("N/A", "0"))
+    (tmp_path / "wrong.log").write_text(log.replace("Some GPU", "NVIDIA A100-SXM4-80GB").replace("N/A", "17"))
+    assert predict("dgx-h100 --against right.log --json")["causes"] == ["Large calls are as fast as expected."]
+    wrong, other, *_ = predict("dgx-h100 --against wrong.log --json")["causes"]
+    assert "wrong elements" in wrong and "ran on A100" in other
+
+
+@pytest.mark.parametrize(("typed", "message"), [("allreduse", "allreduce"), ("nope.xml", "nope.xml")])
+def test_a_mistyped_subject_is_named(predict, typed, message):
+    assert message in predict(f"dgx-h100 {typed}", status=2)
