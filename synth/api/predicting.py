@@ -88,7 +88,7 @@ def predict(
         raise InputError("name a collective or a file to predict, or pass --against with a log of nccl-tests")
     if isinstance(subject, str) and not is_name and not Path(subject).exists() and "." in subject:
         read_text(subject)  # it says why not
-    if is_name or (isinstance(subject, str) and not names_a_file(subject)):
+    if is_name or (isinstance(subject, str) and not is_a_name(subject) and not names_a_file(subject)):
         name = standard(str(subject), 1, 1).name
         calls = calls_of(name, fabric.rank_count, checked_root(name, root))
     else:

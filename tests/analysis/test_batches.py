@@ -70,6 +70,13 @@ def test_a_runtime_gets_it_padded(tmp_path, format):
     assert padded.rows[0].size == 4 * 512 * 4096 and "needs no padding" in padded.notes[2]
 
 
+def test_a_prediction_follows_the_counts():
+    def expected(name, counts):
+        return synth.predict(four(), name, "64MiB", counts=counts).rows[0].expected_time
+
+    assert expected("alltoall", COUNTS) == expected("dispatch", COUNTS) != expected("alltoall", None)
+
+
 def test_every_study_takes_token_counts(tmp_path, capsys):
     def printed(command, *words):
         assert main([command, FOUR[0], *map(str, words), "--fault", FOUR[1], "--json"]) == 0

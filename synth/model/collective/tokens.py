@@ -50,10 +50,7 @@ def of_counts(name: str, counts: IntMatrix, token: float) -> Collective:
     """`counts` is sender by receiver. A pair that sends nothing has no shard, unless none sends anything."""
     even, weights = standard("alltoall", len(counts), 1), counts.ravel()
     used = np.flatnonzero(weights) if weights.any() else np.zeros(1, np.int64)
-    uneven = replace(
-        even, name=name, sources=even.sources[used], sinks=even.sinks[used], weights=np.maximum(weights[used], 1),
-        rank_digits=0,
-    )  # fmt: skip
+    uneven = Collective(name, len(counts), 1, even.groups, *np.divmod(used, len(counts)), np.maximum(weights[used], 1))
     return replace(uneven, size=max(1, round(token * uneven.largest_weight)))
 
 
