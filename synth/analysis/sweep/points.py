@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from synth.analysis.sweep.random_faults import KINDS
+from synth.analysis.sweep.random_faults import KINDS, check_parts
 from synth.errors import InputError
 from synth.io.arguments import optional, whole_number
 from synth.io.documents import brief, suggestion
@@ -74,6 +74,7 @@ def _point(shown: dict[str, Any], given: dict[str, Any], faults: Sequence[str]) 
     random_faults = {kind: whole_number(kind, given.pop(kind), 0) for kind in KINDS if kind in given}
     in_sketch = {name.removeprefix("sketch."): given.pop(name) for name in list(given) if name.startswith("sketch.")}
     fabric = apply_faults(_fabric(hardware, given), [("--fault", line) for line in faults])
+    check_parts(fabric, random_faults)
     rules = Rules() if sketch in (None, "none") else load_sketch(sketch, fabric)
     if in_sketch:
         rules = resolve_sketch(_with_keys(dict(rules.document or {}), in_sketch), fabric, rules.origin)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from synth.analysis.solves import is_cut_apart
+from synth.errors import InputError
 from synth.model.collective.standard import standard
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.faults import apply_faults, as_word, nics_of
@@ -28,6 +29,11 @@ def with_random_faults(fabric: Fabric, counts: Mapping[str, int], seed: int) -> 
         if len(lines) < wanted:
             return None
     return damaged, lines
+
+
+def check_parts(fabric: Fabric, counts: Mapping[str, int]) -> None:
+    if counts.get("dead_nics") and not _parts(fabric, "dead_nics"):
+        raise InputError(f"{fabric.name} has no NICs: vary dead-links, or use a model of several hosts")
 
 
 def _parts(fabric: Fabric, kind: str) -> list[str]:

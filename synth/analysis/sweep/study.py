@@ -23,13 +23,14 @@ from synth.analysis.sweep.table import (
     saved_timings,
 )
 from synth.analysis.workers import Workers
-from synth.errors import InputError
+from synth.errors import CheckError, InputError
 from synth.io.shipped import synth_version
 from synth.io.text import is_stream
 from synth.io.units import format_size
 from synth.model.collective.storage import collective_to_document
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.flat import to_flat
+from synth.model.sketch.load import resolve_sketch
 from synth.solve import search
 from synth.solve.algorithm.scheduling import AlgorithmFunction, name_of, schedule_of, written_by
 from synth.solve.budget import Budget
@@ -53,6 +54,10 @@ class _SweepSolve:
     def name(self) -> str:
         return name_of(self.algorithm) if callable(self.algorithm) else self.algorithm
 
+    @property
+    def description(self) -> str:
+        return f"{self.name} with {described(self.point.values | {'seed': self.options.seed})}"
+
     def run(self) -> list[Timing]:
         point = self.point
         if (drawn := with_random_faults(point.fabric, point.random_faults, self.options.seed)) is None:
@@ -61,10 +66,14 @@ class _SweepSolve:
             times = self._times(drawn[0])
         except InputError as error:
             times = [(self.name, None, str(error))]
+        except CheckError as error:
+            raise CheckError(f"{self.description}: {error}") from None
         return [Timing(*each, "; ".join(drawn[1])) for each in times]
 
     def _times(self, fabric: Fabric) -> list[tuple[str, float | None, str]]:
         collective, rules, options = self.point.collective, self.point.rules, self.options
+        if rules.document is not None and fabric is not self.point.fabric:  # faults renumber the links
+            rules = resolve_sketch(rules.document, fabric, rules.origin)
         if not search.moves_data(collective):
             return [(self.name, None, "no data has to move")]
         if callable(self.algorithm):
@@ -95,20 +104,20 @@ def run_sweep(
     workers: Workers, output: str | Path | None, tell: Callable[[str], None],
 ) -> SweepTable:  # fmt: skip
     """`output` is a CSV file, whose finished rows are kept. A function may have changed since, so it is run again."""
-    algorithms = [*algorithms, *[BOUND] * (SYNTH not in algorithms)]
-    if (count := len(points) * seeds * len(algorithms)) > MOST_SOLVES:
+    if (count := len(points) * seeds * (len(algorithms) + (SYNTH not in algorithms))) > MOST_SOLVES:
         raise InputError(
             f"this sweep has {count:,} solves, past the limit of {MOST_SOLVES:,}: use fewer values or seeds"
         )
-    solves = [solve for point in points for solve in _solves_at(point, algorithms, options, seeds)]
+    known = [solve for point in points for solve in _solves_at(point, [*algorithms, BOUND], options, seeds)]
+    # The search brings a bound of its own, which replaces that of an earlier run without it.
+    solves = [solve for solve in known if solve.algorithm != BOUND or SYNTH not in algorithms]
     distinct = {solve.key: solve for solve in solves}
-    found = {} if output is None else saved_timings(output, distinct)
+    found = {} if output is None else saved_timings(output, (solve.key for solve in known))
     pending = [solve for key, solve in distinct.items() if key not in found or callable(solve.algorithm)]
     numbers, saved_at = {solve: number for number, solve in enumerate(pending, 1)}, 0.0
 
     def job_for(solve: _SweepSolve) -> Callable[[], list[Timing]]:
-        where = described(solve.point.values | {"seed": solve.options.seed})
-        tell(f"{numbers[solve]} of {len(pending)}: {solve.name} with {where}")
+        tell(f"{numbers[solve]} of {len(pending)}: {solve.description}")
         return solve.run
 
     try:
@@ -134,7 +143,8 @@ def _solves_at(
         for algorithm in algorithms:
             solve = _SweepSolve(point, algorithm, replace(options, seed=seed, chunks=point.chunks), "")
             by_seed = seed if algorithm == SYNTH or any(point.random_faults.values()) else None
-            key = hashlib.sha256(repr((digest, solve.name, by_seed)).encode()).hexdigest()[:16]
+            name = "function " * callable(algorithm) + solve.name  # it may be named like a textbook algorithm
+            key = hashlib.sha256(repr((digest, name, by_seed)).encode()).hexdigest()[:16]
             solves.append(replace(solve, key=f"s{key}"))  # a spreadsheet would take digits alone for a number
     return solves
 

@@ -6,7 +6,7 @@ import pytest
 
 import synth
 from synth.cli import main
-from synth.errors import InputError
+from synth.errors import CheckError, InputError
 
 QUICK = {"work_limit": 0.01, "workers": 1}
 
@@ -71,6 +71,37 @@ def test_a_sweep_resumes_and_grows_but_replaces_no_other(tmp_path):
     assert run([3, 4, 5]).rows == resumed.rows
 
 
+def test_a_resumed_sweep_takes_the_search_but_no_functions_times_for_its_namesakes(tmp_path):
+    def run(name, *algorithms):
+        vary = {"algorithm": algorithms}
+        return synth.sweep("line:2", "broadcast", "1MiB", vary=vary, output=tmp_path / name, **QUICK)
+
+    def chain(algorithm):
+        algorithm.copy(0, 1, 0)
+
+    run("grown.csv", "chain")
+    assert run("grown.csv", "chain", "synth").rows == run("fresh.csv", "chain", "synth").rows
+    run("own.csv", chain)
+    with pytest.raises(InputError, match="no part of this sweep"):
+        run("own.csv", "chain")
+
+
+def test_a_sketch_forbids_the_same_link_after_random_faults():
+    given = {"sketch": {"forbid": [{"link": ["chip2", "chip4"]}]}, "chunks": 1}
+    vary = {"dead_links": [1], "algorithm": "pairwise"}
+    row = synth.sweep("mesh:2x3", "alltoall", "1MiB", vary=vary, **given, **QUICK).rows[0]
+    damaged = synth.load_hardware("mesh:2x3", faults=[row["faults"]])
+    assert row["time"] == synth.synthesize(damaged, "alltoall", "1MiB", algorithm="pairwise", **given).schedule.time
+
+
+def test_a_function_that_is_wrong_at_one_point_names_it():
+    def pair(algorithm):
+        algorithm.copy(0, 1, 0)
+
+    with pytest.raises(CheckError, match=r"pair with hardware=line:3, seed=0: .*rank 2 ends without chunk 0"):
+        synth.sweep(None, "broadcast", "1MiB", vary={"hardware": ["line:2", "line:3"], "algorithm": pair}, **QUICK)
+
+
 def test_a_function_and_a_sketch_entry_can_be_swept():
     def fan(algorithm):
         for rank in range(algorithm.ranks):
@@ -101,6 +132,7 @@ def test_the_command_prints_and_draws(tmp_path, capsys):
         ({"dead_link": [1]}, "did you mean 'dead_links'"),
         ({"dimensions.bandwith": [1]}, "with dimensions.bandwith=1: .*did you mean 'bandwidth'"),
         ({"dimensions[3].size": [2]}, "has no part '3'"),
+        ({"dead_nics": [0, 1]}, "has no NICs"),
         ({"nodes": [2]}, "vary `dimensions.size`"),
         ({"algorithm": ["rign"]}, "did you mean 'ring'"),
         ({"algorithm": ["ring", "baselines"]}, "two algorithms"),
