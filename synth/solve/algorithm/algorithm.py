@@ -38,7 +38,7 @@ class Algorithm:
 
     def __init__(self, fabric: Fabric, collective: Collective, chunks: int | None = None) -> None:
         self.ranks, self.collective, self.size = fabric.rank_count, collective.name, collective.size
-        self.root = collective.root
+        self.root, self.shards = collective.root, collective.shard_count
         self._fabric, self._wanted, self._fixed_chunks, self._chunks = fabric, collective, chunks, chunks or 1
         groups = [sum(1 << rank for rank in group) for group in collective.groups.tolist()]
         self._contributors = [groups[group] for group in collective.sources.tolist()]  # by shard
@@ -72,6 +72,14 @@ class Algorithm:
     def shard(self, number: int) -> range:
         """The ids of a shard's chunks."""
         return range(number * self._chunks, (number + 1) * self._chunks)
+
+    def sources(self, shard: int) -> list[int]:
+        """The ranks that contribute to a shard."""
+        return [*map(int, self._wanted.sources_of(self._shard_number(shard)))]
+
+    def sinks(self, shard: int) -> list[int]:
+        """The ranks that need a shard."""
+        return [*map(int, self._wanted.sinks_of(self._shard_number(shard)))]
 
     def copy(self, src: int | str, dst: int | str, chunks: int | Iterable[int]) -> None:
         """One message, which replaces what `dst` holds of these chunks."""
@@ -121,6 +129,9 @@ class Algorithm:
             self._step += 1
         else:
             self._in_flight.append((len(self._rows) - 1, sums))
+
+    def _shard_number(self, shard: int) -> int:
+        return whole_number(f"{_caller(3)}: the shard", shard, 0, self.shards - 1)
 
     def _node(self, node: object, place: str) -> int:
         if not isinstance(node, str):

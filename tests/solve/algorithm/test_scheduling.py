@@ -182,3 +182,15 @@ def test_a_list_may_number_its_steps(tmp_path):
     assert imported(tmp_path, rows).transfer_count == 12
     with pytest.raises(InputError, match=r"transfers\[4\].step is out of order"):
         imported(tmp_path, rows[::-1])
+
+
+def test_an_algorithm_can_ask_whose_each_shard_is():
+    def direct(algorithm):
+        for shard in range(algorithm.shards):
+            algorithm.copy(*algorithm.sources(shard), *algorithm.sinks(shard), algorithm.shard(shard))
+
+    given = {"ranks": "3,0", "counts": [[0, 5], [0, 2]], "token_size": 64}
+    transfers = synth.synthesize("ring:4", "dispatch", algorithm=direct, **given).schedule.transfers
+    assert (transfers.src.tolist(), transfers.dst.tolist()) == ([3], [0])
+    with pytest.raises(InputError, match=r"test_scheduling.py, line \d+: the shard must be .* 0 to 1"):
+        synth.synthesize("ring:4", "dispatch", algorithm=lambda algorithm: algorithm.sinks(2), **given)
