@@ -34,6 +34,8 @@ def save_chakra(schedule: Schedule, folder: str | Path) -> None:
         traces[message.src].append(_node(_SEND, number, message, message.after_arrived + message.after_sent))
         traces[message.dst].append(_node(_RECEIVE, number, message, []))
     make_folder(folder)
+    if (extra := Path(folder, f"schedule.{fabric.rank_count}.et")).exists():
+        raise InputError(f"{extra} is from a schedule of more ranks, and would be read with these: name another folder")
     for rank, records in enumerate(traces):
         write_atomically(Path(folder, f"schedule.{rank}.et"), b"".join(_varint(len(each)) + each for each in records))
 

@@ -68,3 +68,11 @@ def test_what_cannot_be_written_is_refused(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="name a folder"):
         synth.export(built("ring:4", "ring"), "simgrid", tmp_path / "file")
+
+
+def test_traces_are_not_mixed_with_those_of_more_ranks(tmp_path):
+    synth.export(built("ring:4", "ring"), "chakra", tmp_path)
+    before = (tmp_path / "schedule.0.et").read_bytes()
+    with pytest.raises(InputError, match=r"schedule\.3\.et is from a schedule of more ranks"):
+        synth.export(built("ring:3", "ring"), "chakra", tmp_path)
+    assert (tmp_path / "schedule.0.et").read_bytes() == before
