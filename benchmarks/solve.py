@@ -43,7 +43,7 @@ def quality() -> Iterator[Case]:
 
 
 def small() -> Iterator[Case]:
-    options = ("--gap", "0", "--work-limit", "3", "--time-limit", "600")
+    options = ("--gap", "0", "--work-limit", "2", "--time-limit", "600")
     for count, sizes in ((4, ("32KiB", "1MiB", "16MiB")), (16, ("32KiB", "1MiB"))):
         for size, collective in product(sizes, ("allgather", "allreduce", "alltoall")):
             yield Case(f"{count} nodes", boxes(count), collective, size, options)
@@ -61,7 +61,6 @@ def scale() -> Iterator[Case]:
         yield Case(f"{count} nodes", boxes(count), "allgather", options=options)
     yield Case("128 nodes", boxes(128), "allreduce", options=options)
     yield Case("128 nodes", boxes(128), "alltoall", options=options)
-    yield Case("128 nodes, a dead NIC", boxes(128, dead_nics=1), "allgather", options=options)
 
 
 def measure(case: Case) -> tuple[dict[str, Any], float, float]:

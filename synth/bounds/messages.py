@@ -69,7 +69,13 @@ def message_bounds(demand: Demand, collective: Collective, known: float, effort:
         yield Bound(
             early,
             reason,
-            {"kind": "messages", "nodes": np.flatnonzero(inside).tolist(), "direction": direction, "steps": _STEPS},
+            {
+                "kind": "messages",
+                "nodes": np.flatnonzero(inside).tolist(),
+                "direction": direction,
+                "steps": _STEPS,
+                "time": early,
+            },
         )
 
 

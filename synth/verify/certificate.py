@@ -51,7 +51,7 @@ class _Proof:
         self.certificate = certificate
         self.fabric = fabric = schedule.fabric
         self.collective = schedule.collective
-        self.chunks, self.claimed = schedule.bound.chunks_per_shard, schedule.bound.seconds
+        self.chunks = schedule.bound.chunks_per_shard
         self.open = open_links(fabric, schedule.rules)
         self.src, self.dst = fabric.link_src[self.open], fabric.link_dst[self.open]
         self.bandwidth, self.latency = fabric.bandwidth[self.open], fabric.latency[self.open]
@@ -162,7 +162,7 @@ class _Proof:
         return float(held[-1])
 
     def messages(self) -> float:
-        """It proves the claimed time, or nothing."""
+        """It proves its own time, or nothing."""
         fabric, collective = self.fabric, self.collective
         if not collective.rank_digits or not is_standard(collective):
             raise _malformed("messages are counted only where every rank has data for every other")
@@ -174,7 +174,9 @@ class _Proof:
         ends, merged = (ends[::-1], merged[::-1]) if self._outwards() else (ends, merged)
         wires = Wires(*ends, self.bandwidth, self.overhead, self._route_latency())
         steps, shard = self._number("steps", 2, _MOST_STEPS), float(collective.shard_bytes[0])
-        return 0.0 if can_serve_all(fabric, wires, inside, self.claimed, steps, shard, merged) else self.claimed
+        if type(time := self.certificate.get("time")) is not float or not 0 < time < inf:
+            raise _malformed("time must be a number of seconds above 0")
+        return 0.0 if can_serve_all(fabric, wires, inside, time, steps, shard, merged) else time
 
     def _time_to_carry(self, weights: Floats, total: float) -> float:
         """The time before which the links' bytes, weighted, cannot sum to `total`."""

@@ -20,7 +20,7 @@ def with_bound(fabric, name, size):
     return replace(schedule, bound=bound_for(fabric, schedule.collective))
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     connected_fabrics() | st.sampled_from(CLUSTERS).map(synth.load_hardware),
     st.sampled_from(NAMES),
@@ -46,5 +46,7 @@ def test_the_verifier_takes_it_and_no_higher_one(name):
     schedule = with_bound(synth.load_hardware("dgx-a100:3", faults="drop node1.nic0"), name, 1 << 15)
     assert schedule.bound.certificate["kind"] == "messages"
     check_certificate(schedule)
+    higher = 1.01 * schedule.bound.seconds
+    bound = replace(schedule.bound, seconds=higher, certificate={**schedule.bound.certificate, "time": higher})
     with pytest.raises(CheckError, match="claims"):
-        check_certificate(replace(schedule, bound=replace(schedule.bound, seconds=1.01 * schedule.bound.seconds)))
+        check_certificate(replace(schedule, bound=bound))

@@ -118,6 +118,9 @@ def judge_export(schedule: Schedule, seconds: float) -> Verdict | None:
     fabric, collective = schedule.fabric, schedule.collective
     if not fabric.profile or not schedule.time:
         return None
+    if schedule.loop:  # it has far more transfers than a runtime takes
+        missing = "for a composed schedule only `synth predict` works out expected times"
+        return Verdict(library_name(profile_of(fabric)), None, None, None, 0.0, (), missing)
     pads, own = is_of_tokens(collective), target_of(schedule)
     target, time = own or usual_target(fabric, "alltoall" if pads else collective.name), None
     missing = "there was no time to export the schedule, which `synth predict` does"

@@ -61,7 +61,7 @@ def _odd_one_out(fabric: Fabric, ranks: Ints) -> str:
 
 
 def find_symmetry(
-    fabric: Fabric, routes: Routes, rules: Rules, start: Symmetry, nested: Callable[[], Ints]
+    fabric: Fabric, routes: Routes, rules: Rules, start: Symmetry, nested: Callable[[], Ints] | None = None
 ) -> Symmetry:
     """The largest group found by adding to `start`. `nested` gives the ranks with each cluster's together.
 
@@ -74,7 +74,7 @@ def find_symmetry(
     # On a few ranks, a part of the group serves as well as the whole.
     wanted = best.order < fabric.rank_count and (best.order == 1 or fabric.rank_count > _FEW_RANKS)
     most = largest_order(fabric, _used_links(fabric, routes)) if wanted and rules.is_empty else 1
-    if best.order < most and (np.diff(order := nested()) < 0).any():
+    if best.order < most and nested and (np.diff(order := nested()) < 0).any():
         best = max(best, _from_shifts(fabric, routes, rules, start, order), key=attrgetter("order"))
     if best.order < most:
         best = max(best, _from_graph(fabric, routes, rules, most), key=attrgetter("order"))
