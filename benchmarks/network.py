@@ -4,6 +4,7 @@ The parts are collectives, probe, training and failover. All of them take about 
 """
 
 import copy
+import signal
 import statistics
 import sys
 import time
@@ -158,7 +159,7 @@ PARTS = {
     collectives: (MACHINES, "Collective | Bound s | Simulated s | synth s | gloo s | Over bound | Speed-up over gloo"),
     probe: (("straggler", "two-racks"), " | ".join(["Probe s", *COLLECTIVES])),
     training: (("dead-nic", "mesh"), "Plain DDP s | With the hook s | Speed-up | Weights moved | Weights differ"),
-    failover: (("uniform", "mesh"), "Before s | Slowed s | Probe s | After s"),
+    failover: (("uniform",), "Before s | Slowed s | Probe s | After s"),
 }
 
 
@@ -174,4 +175,5 @@ def main(words):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the namespaces are removed
     main(sys.argv[1:])

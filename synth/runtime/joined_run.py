@@ -13,7 +13,7 @@ from synth.errors import CheckError, InputError, SynthError
 from synth.program.plan.plan import Plan
 from synth.program.plan.storage import plan_text
 from synth.runtime.network.interpreter import MessageInterpreter
-from synth.runtime.network.timetable import SendTimes
+from synth.runtime.network.timetable import SendTimetable
 from synth.runtime.operations import REDUCERS
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.reference import Reference, poison
@@ -81,7 +81,7 @@ class _RankRun:
         self.output = poison(np.empty(self.reference.output_lengths[transport.rank], kind))
         name = _digest("".join(plan_text(plan)).encode())[:8]
         self.call = Call.of(f"the plan {name} on {elements} elements of {self.dtype} by {self.op}")
-        timetable = SendTimes.in_order(ordered := OrderedPlan(plan), transport.piece_bytes)
+        timetable = SendTimetable.in_order(ordered := OrderedPlan(plan), transport.piece_bytes)
         self.interpreter = MessageInterpreter(
             ordered, timetable, transport, self.reference.shard_lengths.tolist(), kind, REDUCERS[self.op], self.call
         )

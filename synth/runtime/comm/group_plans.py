@@ -20,7 +20,7 @@ from synth.runtime.comm.routine import AnyInterpreter
 from synth.runtime.fresh_counts import CopySteps, FreshInterpreter
 from synth.runtime.interpreter import Interpreter
 from synth.runtime.network.interpreter import MessageInterpreter
-from synth.runtime.network.timetable import SendTimes
+from synth.runtime.network.timetable import SendTimetable
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.transport import Array, Call, Reducer, Transport
 from synth.runtime.transports.messages import MessageTransport
@@ -32,7 +32,7 @@ _MOST_REMEMBERED = 256
 class GroupPlans:
     def __init__(self, transport: Transport, source: PlanSource) -> None:
         self.transport, self.source = transport, source
-        self.known: dict[Request, tuple[OrderedPlan, SendTimes | None]] = {}
+        self.known: dict[Request, tuple[OrderedPlan, SendTimetable | None]] = {}
         self._copy_steps: dict[OrderedPlan, CopySteps] = {}
         self._lately: dict[Hashable, None] = {}
         self._announcement = OrderedPlan(_binomial_broadcast(transport.size))
@@ -66,23 +66,23 @@ class GroupPlans:
     def meet(self, call: Call) -> None:
         self.transport.meet(call)
 
-    def _plan(self, request: Request, call: Call) -> tuple[OrderedPlan, SendTimes | None]:
+    def _plan(self, request: Request, call: Call) -> tuple[OrderedPlan, SendTimetable | None]:
         request = self.source.standing_for(request)
         if request not in self.known:
             self.known[request] = self._fetch(request, call)
         return self.known[request]
 
     def _interpreter(
-        self, ordered: OrderedPlan, timetable: SendTimes | None, lengths: Sequence[int], dtype: Any, reducer: Reducer,
+        self, ordered: OrderedPlan, timetable: SendTimetable | None, lengths: Sequence[int], dtype: Any, reducer: Reducer,
         call: Call,
     ) -> AnyInterpreter:  # fmt: skip
         if isinstance(transport := self.transport, MessageTransport):
-            timetable = timetable or SendTimes.in_order(ordered, transport.piece_bytes)
+            timetable = timetable or SendTimetable.in_order(ordered, transport.piece_bytes)
             return MessageInterpreter(ordered, timetable, transport, lengths, dtype, reducer, call)
         assert isinstance(transport, SharedMemoryTransport)
         return Interpreter(ordered, transport, lengths, dtype, reducer, call)
 
-    def _fetch(self, request: Request, call: Call) -> tuple[OrderedPlan, SendTimes | None]:
+    def _fetch(self, request: Request, call: Call) -> tuple[OrderedPlan, SendTimetable | None]:
         call, packed = Call.of(call.text, call.signature, "its plan"), b""
         self.meet(call)
         if self.transport.rank == 0:
@@ -97,7 +97,7 @@ class GroupPlans:
         found = json.loads(zlib.decompress(self._announce(np.frombuffer(packed, np.uint8), length, call).data))
         if isinstance(found, str):
             raise InputError(found)
-        return OrderedPlan(plan_from_document(found[0], "rank 0's plan")), found[1] and SendTimes(*found[1])
+        return OrderedPlan(plan_from_document(found[0], "rank 0's plan")), found[1] and SendTimetable(*found[1])
 
     def _announce(self, data: Array, length: int, call: Call) -> Array:
         result, source = np.empty(length, data.dtype), data[: 0 if self.transport.rank else length]

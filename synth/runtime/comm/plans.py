@@ -28,7 +28,7 @@ from synth.program.plan.check import check_plan
 from synth.program.plan.lower import lower
 from synth.program.plan.plan import Plan
 from synth.program.plan.storage import plan_from_document, save_plan
-from synth.runtime.network.timetable import SendTimes
+from synth.runtime.network.timetable import SendTimetable
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.tuning_table import Table
 from synth.schedule.storage import load_schedule
@@ -106,7 +106,7 @@ class PlanSource:
                 save_plan(plan, path)
             return plan
 
-    def timetable(self, ordered: OrderedPlan, request: Request) -> SendTimes | None:
+    def timetable(self, ordered: OrderedPlan, request: Request) -> SendTimetable | None:
         """Sends are held only by the times of a model that the user gave. None if the model cannot time the plan."""
         from synth.runtime.network.choice import as_run, fastest_tiling
 

@@ -8,6 +8,8 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +21,11 @@ from synth.model.sketch.rules import Rules
 from synth.program.plan.lower import lower
 from synth.program.plan.plan import Plan
 from synth.runtime.network.pipelining import Pipeline
-from synth.runtime.network.timetable import SendTimes
+from synth.runtime.network.timetable import SendTimetable
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.schedule.schedule import Schedule
+from synth.solve.algorithm.algorithm import Algorithm
+from synth.solve.algorithm.scheduling import schedule_of, written_by
 from synth.solve.options import Options
 from synth.solve.search import bound_for, synthesize
 from synth.verify.schedule import verify_schedule
@@ -33,12 +37,13 @@ _FINE_CLOCK = 0.04  # what held sends lose on the least pieces, whose times a bu
 _MOST_MESSAGES = 10_000  # in a batch of tiles
 _CLEAR_GAIN, _GOOD_ENOUGH = 0.015, 0.04
 _WORK_LIMIT, _TIME_LIMIT = 0.3, 120.0  # for one candidate
+_SLOW = 0.8  # of the median rank's rate
 _TEXTBOOK = ("hierarchical", "multi-ring", "dimensional")
 
 
 class Tiled(NamedTuple):
     seconds: float  # simulated, with what a fine clock loses
-    timetable: SendTimes
+    timetable: SendTimetable
 
 
 def as_run(fabric: Fabric) -> Fabric:
@@ -94,6 +99,11 @@ def _candidates(fabric: Fabric, collective: Collective) -> Iterator[Schedule]:
     for algorithm in ("ring", *_TEXTBOOK * bool(pieces >= 2)):
         with suppress(InputError):  # it is not defined here
             yield solved(plain * (1 + (algorithm != "ring" and algorithm != "hierarchical")), algorithm)
+    rates = np.bincount(fabric.link_src, fabric.bandwidth, ranks)[:ranks]
+    if collective.name == "allreduce" and pieces >= 2 and (slow := rates < _SLOW * np.median(rates)).any():
+        with suppress(InputError):
+            written = written_by(partial(_ring_without, np.flatnonzero(slow).tolist()), fabric, collective, None)
+            yield schedule_of(written, fabric, collective, Rules(), "ring without the slow ranks")
     counts = {1, 2, 3, 4, 6, 8} | {ranks * times for times in (1, 2, 3, 4, 6, 8) if collective.shard_count == 1}
     counts = {
         count
@@ -105,3 +115,15 @@ def _candidates(fabric: Fabric, collective: Collective) -> Iterator[Schedule]:
         return
     for count in sorted(counts or {1}):
         yield solved(count)
+
+
+def _ring_without(slow: list[int], algorithm: Algorithm) -> None:
+    """An allreduce in which slow ranks send and receive their data only once, to and from each chunk's owner."""
+    ring = [rank for rank in range(algorithm.ranks) if rank not in slow]
+    algorithm.split(len(ring))
+    for chunk, owner in enumerate(ring):
+        around = list(pairwise(ring[chunk:] + ring[: chunk + 1]))
+        for src, dst in around[1:] + [(rank, owner) for rank in slow]:
+            algorithm.reduce(src, dst, chunk)
+        for src, dst in [(owner, rank) for rank in slow] + around[:-1]:
+            algorithm.copy(src, dst, chunk)

@@ -17,7 +17,7 @@ from typing import Any
 from synth.program.plan.plan import CONNECTED, Op
 from synth.program.slots import INPUT, OUTPUT
 from synth.runtime.network.tasks import LocalWork, Task, TileTasks
-from synth.runtime.network.timetable import TICK, Departure, SendTimes
+from synth.runtime.network.timetable import TICK, Departure, SendTimetable
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.tiles import CallTiling, Tile, local_action
 from synth.runtime.transport import Array, Call, Reducer
@@ -36,7 +36,7 @@ class MessageInterpreter:
     replays = ()  # only shared memory has any
 
     def __init__(
-        self, ordered: OrderedPlan, timetable: SendTimes, transport: MessageTransport, lengths: Sequence[int],
+        self, ordered: OrderedPlan, timetable: SendTimetable, transport: MessageTransport, lengths: Sequence[int],
         dtype: Any, reducer: Reducer, call: Call,
     ) -> None:  # fmt: skip
         self.timetable, self.transport, self.dtype, self.reducer, self.call = timetable, transport, dtype, reducer, call
@@ -55,10 +55,7 @@ class MessageInterpreter:
         if tiling.count == 1 and sum(lengths) * dtype.itemsize <= _SMALL_BYTES:
             self.whole = {key: list(timetable.departures(pattern, 1)) for key, pattern in self.patterns.items()}
             self.tick = 0.0
-        # Sends that no clock parts keep their order on one channel.
-        self.channels = {
-            key: min(CHANNELS, timetable.in_flight(each)) if self.tick else 1 for key, each in self.patterns.items()
-        }
+        self.channels = CHANNELS if self.tick else 1  # sends that no clock parts keep their order on one
         self.tasks = lru_cache(8)(
             lambda lengths, in_place: TileTasks(ordered, transport.rank, tiling, Tile(ordered, lengths), in_place)
         )
@@ -76,7 +73,7 @@ class MessageInterpreter:
 
 
 def tiling_for(
-    ordered: OrderedPlan, timetable: SendTimes, lengths: Sequence[int], itemsize: int, staging_bytes: int
+    ordered: OrderedPlan, timetable: SendTimetable, lengths: Sequence[int], itemsize: int, staging_bytes: int
 ) -> CallTiling:
     """Whole batches, with tiles of about the size that the timetable was made for."""
     batch = len(timetable.starts)
@@ -101,7 +98,6 @@ class _Stream:
     peer: int  # the engine's rank
     rest: Iterator[Departure]
     head: Departure | None
-    channels: int
     posted: deque[tuple[Departure, int]] = field(default_factory=deque)  # with its task
     early: Begun = field(default_factory=list)  # what began before the ranks had agreed
     begun: int = 0
@@ -121,7 +117,7 @@ class _CallProgress:
             whole = prepared.whole
             rest = iter(whole[peer, sends]) if whole else prepared.timetable.departures(pattern, self._count)
             (self._outgoing if sends else self._incoming).append(
-                _Stream(self._transport.members[peer], rest, next(rest), prepared.channels[peer, sends])
+                _Stream(self._transport.members[peer], rest, next(rest))
             )
         self._origin, self._grace, self._stirred = 0.0, 0, False
 
@@ -255,7 +251,7 @@ class _CallProgress:
             tile.sends.append(self._engine.send(stream.peer, _message(tile, task), self._next_tag(stream, task)))
 
     def _next_tag(self, stream: _Stream, task: Task) -> int:
-        tag, stream.begun = self._agreement.tag + stream.begun % stream.channels, stream.begun + 1
+        tag, stream.begun = self._agreement.tag + stream.begun % self._prepared.channels, stream.begun + 1
         if not self._agreement.over:
             stream.early.append((tag, task.length * self._prepared.dtype.itemsize))
         return tag

@@ -14,7 +14,7 @@ from synth.cost.workload import Work, Workload
 from synth.model.hardware.fabric import Fabric
 from synth.model.routes import plain_routes
 from synth.runtime.network.interpreter import RECEIVES_AHEAD
-from synth.runtime.network.timetable import TICK, SendTimes, messages_of
+from synth.runtime.network.timetable import TICK, SendTimetable, messages_of
 from synth.runtime.ordered_plan import OrderedPlan
 
 _QUEUE = 0.5  # of a message: so much may wait at a link, so that a late successor leaves no gap
@@ -49,7 +49,7 @@ class Pipeline:
         """The seconds for which the busiest link is busy."""
         return tiles * float(self._by_link(self._seconds(total_bytes / tiles)).max())
 
-    def timetable(self, total_bytes: float, tiles: int, holds: bool) -> SendTimes:
+    def timetable(self, total_bytes: float, tiles: int, holds: bool) -> SendTimetable:
         """By list scheduling, with the messages first that have the longest way to go."""
         seconds = self._seconds(total_bytes / tiles)
         busy, longest = self._by_link(seconds), seconds.max(axis=1)
@@ -73,9 +73,9 @@ class Pipeline:
         starts, arrivals = (np.rint(each / TICK).astype(np.int64).reshape(tiles, -1).tolist() for each in times)
         period = round(max(tiles * busy.max(), least / 2) / TICK) + 1
         spans = np.rint(longest / TICK).astype(np.int64).tolist()
-        return SendTimes(starts, arrivals, period, total_bytes / tiles, spans if holds else None)
+        return SendTimetable(starts, arrivals, period, total_bytes / tiles, spans if holds else None)
 
-    def simulated(self, timetable: SendTimes, total_bytes: float, tiles: int) -> float:
+    def simulated(self, timetable: SendTimetable, total_bytes: float, tiles: int) -> float:
         """The seconds of a call as the interpreter runs it, with every message's time varied."""
         workload, connections, heard = Workload(), defaultdict(list), self._followers.tolist()
         tick, shares = TICK * total_bytes / tiles / timetable.tile_bytes, self._shares.tolist()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,7 +44,7 @@ def messages_of(ordered: OrderedPlan) -> list[PlanMessage]:
 
 
 @dataclass(frozen=True)
-class SendTimes:
+class SendTimetable:
     """For a batch of tiles, which a longer call repeats. A message starts later than those that it needs."""
 
     starts: list[list[int]]  # by tile and message, in ticks
@@ -57,7 +56,7 @@ class SendTimes:
     holds: list[int] | None = None
 
     @classmethod
-    def in_order(cls, ordered: OrderedPlan, piece_bytes: int) -> SendTimes:
+    def in_order(cls, ordered: OrderedPlan, piece_bytes: int) -> SendTimetable:
         """With no model: the plan's own order, and half of each tile beside the next."""
         order = [list(range(ordered.message_count))]
         return cls(order, order, ordered.message_count // 2 + 1, piece_bytes * ordered.plan.chunk_count)
@@ -88,13 +87,6 @@ class SendTimes:
                 arrival = arrivals[message] - late * self.period
                 found.append(Departure(start, tile - late * len(self.starts), message, arrival))
         return sorted(found)
-
-    def in_flight(self, pattern: list[Departure]) -> int:
-        """The most messages of a held connection that are on their way at once, if each takes thrice its time."""
-        assert self.holds
-        starts = [each.start + later for later in (0, self.period) for each in pattern]
-        ends = (each.arrival + 2 * self.holds[each.message] for each in pattern)
-        return max(1, *(bisect_left(starts, end) - place for place, end in enumerate(ends)))
 
     def departures(self, pattern: list[Departure], tiles: int) -> Iterator[Departure]:
         """A pattern's messages in a call of so many tiles, in order."""

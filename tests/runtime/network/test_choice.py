@@ -33,6 +33,15 @@ def test_a_plain_switch_gets_a_ring_with_no_clock():
     assert not tiled.timetable.holds
 
 
+def test_a_slow_rank_sends_and_receives_an_allreduce_once():
+    fabric = racks(6)
+    fabric.bandwidth[(fabric.link_src == 2) | (fabric.link_dst == 2)] = RATE
+    ordered, _ = chosen(fabric, "allreduce")
+    for end in ("src", "dst"):
+        carried = sum(len(each.chunks) for each in messages_of(ordered) if getattr(each, end) == 2)
+        assert carried == ordered.plan.chunks_per_shard
+
+
 @pytest.fixture(scope="module")
 def across_racks():
     return chosen(racks(2, 2), "allreduce")

@@ -16,7 +16,7 @@ from synth.program.plan.plan import Op, Plan, Program
 from synth.program.slots import INPUT, NO_SLOT, OUTPUT, slot_at
 from synth.runtime.network.interpreter import MessageInterpreter
 from synth.runtime.network.pipelining import Pipeline
-from synth.runtime.network.timetable import SendTimes
+from synth.runtime.network.timetable import SendTimetable
 from synth.runtime.ordered_plan import OrderedPlan
 from synth.runtime.reference import Sample
 from synth.runtime.transport import Call
@@ -38,7 +38,7 @@ def few_calls_are_small():
 def timetable_for(ordered, piece):
     """Either without a model, or laid over a switch with unlike links, held or not."""
     if piece in (3, 101) or not ordered.message_count:
-        return SendTimes.in_order(ordered, 8 * piece)
+        return SendTimetable.in_order(ordered, 8 * piece)
     ranks = [f"rank{rank}" for rank in range(len(ordered.steps))]
     links = [{"src": name, "dst": "switch", "bandwidth": 1e7 * (1 + rank)} for rank, name in enumerate(ranks)]
     fabric = from_flat({"ranks": ranks, "switches": [{"name": "switch"}], "links": links}, "a test")
