@@ -73,8 +73,8 @@ class GroupPlans:
         return self.known[request]
 
     def _interpreter(
-        self, ordered: OrderedPlan, timetable: SendTimetable | None, lengths: Sequence[int], dtype: Any, reducer: Reducer,
-        call: Call,
+        self, ordered: OrderedPlan, timetable: SendTimetable | None, lengths: Sequence[int], dtype: Any,
+        reducer: Reducer, call: Call,
     ) -> AnyInterpreter:  # fmt: skip
         if isinstance(transport := self.transport, MessageTransport):
             timetable = timetable or SendTimetable.in_order(ordered, transport.piece_bytes)
