@@ -58,7 +58,7 @@ def message_bounds(demand: Demand, collective: Collective, known: float, effort:
         served = sum(n * pairs.most_served(time, *kind) for kind, n in zip(kinds.tolist(), alike, strict=True))
         return bool(served * _GENEROUS < width * (count - width) * shard)
 
-    early, late = known * 1.002, min(5 * known, latest)
+    early, late = float(known) * 1.002, float(min(5 * known, latest))
     if early < late and is_too_soon(early):
         while late > early * 1.002:
             early, late = (
