@@ -52,7 +52,7 @@ def message_bounds(demand: Demand, collective: Collective, known: float, effort:
     holders = int((inside & ends).sum())
     rate = float(np.bincount(fabric.link_src, fabric.bandwidth * (within & ends[fabric.link_src])).max())
     sinks = holder_times(delivery_times(view, 0.0, holders, within), holders)
-    pairs = _Pairs(_reach(view.reverse, count - width), sinks, width, rate, shard, merged)
+    pairs = _SourcesAndSinks(_reach(view.reverse, count - width), sinks, width, rate, shard, merged)
 
     def is_too_soon(time: float) -> bool:
         served = sum(n * pairs.most_served(time, *kind) for kind, n in zip(kinds.tolist(), alike, strict=True))
@@ -122,7 +122,7 @@ def _reach(demand: Demand, count: int) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class _Pairs:
+class _SourcesAndSinks:
     sources: Floats  # how long a node needs to collect from 1, 2, ... ranks
     sinks: Floats  # and to pass on to so many nodes of the host
     width: int  # the host's ranks
