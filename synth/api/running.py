@@ -14,7 +14,7 @@ from synth.io.units import parse_size
 from synth.program.plan.plan import Plan
 from synth.runtime.joined_run import run_joined
 from synth.runtime.run import run_plan
-from synth.runtime.run_options import RunResult
+from synth.runtime.run_options import RunResult, check_processes
 from synth.runtime.step_log import StepLog
 from synth.runtime.transports.engines import check_backend, open_engine
 from synth.schedule.schedule import Schedule
@@ -53,6 +53,7 @@ def run(
         if trace is not None:
             raise InputError("a GPU runtime's file cannot be traced: give the schedule that it came from")
         return files.run(subject, size, dtype, op, timeout)
+    check_processes(subject.collective.rank_count)  # first, since a large schedule takes minutes to lower
     plan = plan_of(subject)
     unused({"--op": op != "sum" and plan.collective.source_counts.max() == 1}, "this collective reduces nothing")
     log = None if trace is None else StepLog(len(plan.programs), traces.MOST_SLICES)

@@ -30,17 +30,21 @@ def checked_options(processes: int, size: int | None, dtype: str, op: str, timeo
     element = element_type(dtype)
     dtype, op = element.name, operation_named(op, element, REDUCERS)
     size, item_bytes = DEFAULT_SIZE if size is None else size, element.itemsize
-    if processes > MOST_PROCESSES:
-        raise InputError(
-            f"this plan needs {processes:,} processes, and a run starts at most {MOST_PROCESSES}: "
-            "`synth verify` checks it without running it"
-        )
+    check_processes(processes)
     if size < item_bytes:
         raise InputError(f"a size of {size} bytes holds no element: use at least {item_bytes}")
     if not 0 < timeout < math.inf:
         raise InputError(f"the timeout must be a positive number of seconds, not {timeout}")
     check_memory(size)
     return size // item_bytes, dtype, op
+
+
+def check_processes(needed: int) -> None:
+    if needed > MOST_PROCESSES:
+        raise InputError(
+            f"this plan needs at least {needed:,} processes, and a run starts at most {MOST_PROCESSES}: "
+            "`synth verify` checks it without running it"
+        )
 
 
 def check_memory(needed: float) -> None:

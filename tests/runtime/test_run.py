@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from synth.api import running
 from synth.errors import CheckError, InputError
 from synth.model.collective.standard import NAMES, standard
 from synth.program.plan.lower import lower
@@ -92,6 +93,13 @@ def test_the_limit_on_processes():
     plan = lower(hand.ring_allreduce(2))
     with pytest.raises(InputError, match=r"258 processes.*at most 256"):
         run_plan(Plan(plan.collective, 2, plan.programs * 129))
+
+
+def test_too_many_ranks_are_refused_before_the_schedule_is_lowered(monkeypatch):
+    monkeypatch.setattr("synth.runtime.run_options.MOST_PROCESSES", 2)
+    monkeypatch.setattr(running, "plan_of", lambda _: pytest.fail("it was lowered"))
+    with pytest.raises(InputError, match=r"3 processes.*at most 2"):
+        running.run(hand.ring_allreduce(3))
 
 
 def test_a_run_from_one_thread_among_busy_ones():
