@@ -6,7 +6,7 @@ DEV_INSTALLED := .venv/installed-dev
 # Tests start many interpreters, and each would otherwise compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo generated images test format clean
+.PHONY: demo generated images lint compiled test format clean
 
 demo: $(INSTALLED)
 	mkdir -p build
@@ -33,11 +33,18 @@ images: $(INSTALLED)
 	mv build/dead-nic.svg docs/images/
 	$(BIN)/synth sweep torus:4x4 allreduce --size 64MiB --vary dead-links=0..8 --seeds 5 --plot docs/images/dead-links.svg
 
-test: $(DEV_INSTALLED)
+lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A first solve compiles the inner loops, for which every test process would otherwise wait.
+compiled: $(DEV_INSTALLED)
+	$(BIN)/python -c 'import synth; synth.synthesize("ring:2", "allgather", 1024)'
+
+test: $(DEV_INSTALLED)
+	$(MAKE) -j 2 lint compiled
 	$(BIN)/pytest -n 2 --dist worksteal
 
 format: $(DEV_INSTALLED)

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 checked_plans: WeakSet[Plan] = WeakSet()  # a plan is immutable, so one check holds for good
 
+_MOST_LOWERED = 10_000_000  # transfers
+
 
 def load(path: str | Path, *, target: str | None = None, root: int | None = None) -> Subject:
     """Read a schedule, a plan or a runtime's file, told apart by content. It is not checked until it is used.
@@ -111,5 +113,10 @@ def as_runnable(schedule: Schedule, capacity: int | None) -> tuple[Schedule, lis
 def plan_of(subject: Schedule | Plan) -> Plan:
     if isinstance(subject, Plan):
         return subject
+    if subject.transfer_count > _MOST_LOWERED:
+        raise InputError(
+            f"a plan lists every transfer, and {subject.transfer_count:,} are more than the limit of "
+            f"{_MOST_LOWERED:,}: write one rank's with `synth export --format transfers --rank R`"
+        )
     check(subject)
     return lower(subject)

@@ -48,8 +48,8 @@ def calibrate(arguments: Namespace) -> Report:
 def probe(arguments: Namespace) -> Report:
     if arguments.ranks is not None and (arguments.backend != "shm" or not 2 <= arguments.ranks <= MAX_RANKS):
         raise InputError(f"--ranks is for the shm backend, from 2 to {MAX_RANKS}: a job has its own")
+    options.check_output(arguments.output)
     if arguments.backend == "shm":
-        options.check_output(arguments.output)
         return _save(probe_shared_memory(arguments.ranks or max(2, resources.cores())), arguments.output)
     if result := probe_job(arguments.backend):
         return _save(result, arguments.output)

@@ -27,6 +27,8 @@ _LEAST_PART, _LEAST_PASS = 16, 1 << 14  # bytes of a chunk, in one instance and 
 _SHARING = 0.4  # a plan with x times too many blocks takes about x ** this as long once they are shared
 # Transfers lowered in all, after which no further variant is tried, and then no further number of instances.
 _VARIANTS_EFFORT, _WHOLE_EFFORT = 15_000, 28_000
+# Hops over all instances, past which checking the file takes too long. A pipeline is checked at several lengths.
+_MOST_CHECKED, _PIPELINE_CHECKS = 100_000, 4
 _BRIEF = 10e-6  # seconds on the busiest link, within which the order of sends does not matter
 
 
@@ -87,7 +89,7 @@ class _Chooser:
         self._chunk, self._routes = chunk_bytes(schedule, schedule.collective.size), plain_routes(fabric)
         self._simulations: dict[Workload, Simulation] = {}
         self._trials: list[_Trial] = []
-        self._lowered = 0
+        self._lowered, self._hops = 0, max(len(schedule.transfers.chunks.values), 1)
         held, self._kinds = occupancy(schedule), link_kinds(fabric)
         self._bytes = np.bincount(held.link, held.bytes, fabric.link_count)
         route_kinds = np.zeros(schedule.transfer_count, np.int64)
@@ -180,6 +182,7 @@ class _Chooser:
         most = min(
             (1 + (self._target.format == "msccl")) * self._most_blocks / exported.blocks, self._chunk / _LEAST_PART
         )
+        most = min(most, _MOST_CHECKED / self._hops / (_PIPELINE_CHECKS if variant.passes > 1 else 1))
         counts = [count for count in _INSTANCES if count <= max(most, 1)]
         for protocol in protocols:
             before = math.inf

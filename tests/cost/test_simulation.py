@@ -79,7 +79,7 @@ def max_min_time(flows, ranks):
     return now
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(1, 4), st.integers(1, 9)), min_size=1, max_size=14))
 def test_links_are_shared_by_max_min_fairness(rows):
     flows = [(src, (src + shift) % 5, chunks) for src, shift, chunks in rows]

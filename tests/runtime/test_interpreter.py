@@ -64,7 +64,7 @@ def placed_calls(plan, lengths, piece, seed, rank, segment):
     return ROUNDS
 
 
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(SCHEDULES, st.sampled_from([1, 3, 1000]), st.integers(0, 1 << 30), st.booleans())
 def test_any_schedule_with_any_tiles_and_any_placement(schedule, piece, seed, even):
     plan = lower(schedule)

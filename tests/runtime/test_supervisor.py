@@ -21,7 +21,7 @@ from synth.runtime.transports.shared_memory import SharedMemoryTransport
 from tests.program.plan.schedules import through_hubs
 signal.signal(signal.SIGINT, signal.default_int_handler)
 real = SharedMemoryTransport.sender
-SharedMemoryTransport.sender = lambda self, peer, data: real(self, self.rank if peer == 2 else peer, data)
+SharedMemoryTransport.sender = lambda self, peer: real(self, self.rank if peer == 2 else peer)
 run.run_plan(lower(through_hubs(standard("broadcast", 3, 8), 1)), size=64, timeout=float(sys.argv[1]))
 """
 

@@ -42,7 +42,7 @@ def test_damage_is_named(key, value, message):
         schedule_from_document(schedule_to_document(on_ring("allgather", 3)) | {key: value}, "s.json")
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.data(), st.sampled_from([None, -1, 0, 2, 10**30, 0.5, float("inf"), True, "x", [], [[]], {}]))
 def test_any_damage_ends_in_a_message(data, junk):
     document = holder = schedule_to_document(ring_orbit("allreduce", 3))

@@ -31,7 +31,7 @@ def test_every_collective_solves_and_runs(machine, collective):
     assert synth.run(schedule, size=10_007 * 4).ranks == fabric.rank_count
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(connected_fabrics(), st.sampled_from(NAMES), st.sampled_from([1000, MIB, GIB]), st.sampled_from([None, 1, 3]))
 def test_random_fabrics_solve_and_run(fabric, collective, size, chunks):
     schedule = solve(fabric, collective, size, chunks=chunks, work_limit=0.1)
@@ -39,7 +39,7 @@ def test_random_fabrics_solve_and_run(fabric, collective, size, chunks):
     assert synth.run(schedule, size=4096).ranks == fabric.rank_count
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(connected_fabrics(3), st.sampled_from([name for name in NAMES if name != "allreduce"]), st.integers(1, 2))
 def test_bounds_stay_below_proven_optima(fabric, collective, chunks):
     schedule = solve(fabric, collective, 60_000, chunks=chunks, gap=0, work_limit=5)

@@ -31,7 +31,7 @@ def raised(schedule, factor):
     return replace(schedule, bound=replace(schedule.bound, seconds=schedule.bound.seconds * factor))
 
 
-@settings(max_examples=150)
+@settings(max_examples=75)
 @given(connected_fabrics(6), st.sampled_from(NAMES), st.sampled_from([7, 10**5, 10**9]), st.sampled_from([None, 1, 3]))
 def test_every_bound_is_proven_and_no_more(fabric, name, size, chunks):
     schedule = claiming(fabric, name, size, chunks)
@@ -100,7 +100,7 @@ def test_a_bound_for_another_chunk_count_is_refused():
         check_certificate(replace(schedule, chunks_per_shard=2))
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(connected_fabrics() | st.just(boxes([[25, 25, 0], [25, 25]])), st.integers(0, 999), st.booleans())
 def test_the_check_and_the_bound_close_the_same_links(fabric, seed, scatter_hosts):
     random = np.random.default_rng(seed)

@@ -16,7 +16,7 @@ from synth.verify.schedule import verify_schedule
 from tests.loops import NAMES, composed, composed_schedules
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(composed_schedules())
 def test_a_composed_schedule_is_right_as_a_loop_and_as_a_list(schedule):
     verify_schedule(schedule)

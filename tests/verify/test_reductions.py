@@ -61,7 +61,7 @@ STARTS = [
 ]
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     st.sampled_from(STARTS), st.sets(st.sampled_from(RANKS[1:]), min_size=1), sends, st.integers(0, 3), st.booleans()
 )

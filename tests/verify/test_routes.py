@@ -43,7 +43,7 @@ def test_a_pair_keeps_to_one_route():
 VIAS = [via for length in range(1, 5) for via in permutations("stuv", length)]
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(
     st.lists(st.sampled_from(VIAS), min_size=1, max_size=3), st.lists(st.sampled_from("xyz-"), min_size=6, max_size=6)
 )

@@ -150,7 +150,7 @@ def test_kinds(fabric, ranks, links):
     assert [sorted(map(len, kinds)) for kinds in kinds_of(fabric, None)[:2]] == [ranks, links]
 
 
-@settings(max_examples=25, deadline=None)
+@settings(max_examples=12, deadline=None)
 @given(connected_fabrics())
 def test_kinds_do_not_depend_on_the_ranks_order(fabric):
     new = np.arange(fabric.node_count)

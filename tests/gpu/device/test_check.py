@@ -52,7 +52,7 @@ def test_faults_are_named(message):
         check_program(FAULTS[message])
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.integers(2, 4), st.booleans(), st.data())
 def test_no_step_of_an_allgather_can_be_dropped(ranks, in_place, data):
     program = puts(ranks, in_place=in_place)

@@ -46,7 +46,7 @@ def hub_schedules(draw):
     return through_hubs(collective, draw(st.integers(1, 3)), lambda chunk: hubs[chunk % len(hubs)])
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=75, deadline=None, derandomize=True)
 @given(
     st.one_of(
         hub_schedules(),

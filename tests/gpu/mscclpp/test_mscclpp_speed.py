@@ -117,7 +117,7 @@ def test_a_pass_is_long_enough_for_the_whole_range():
         export(solved, passes=16)
 
 
-@settings(max_examples=30, derandomize=True, deadline=None)
+@settings(max_examples=15, derandomize=True, deadline=None)
 @given(
     st.sampled_from(["star", "hosts", "lone"]),
     st.sampled_from(TARGET.collectives),

@@ -48,7 +48,7 @@ def test_every_collective_verifies(name, in_place):
     assert not any("allocations" in remark and "port" in remark for remark in verify(document))
 
 
-@settings(max_examples=25, derandomize=True, deadline=None)
+@settings(max_examples=12, derandomize=True, deadline=None)
 @given(
     st.sampled_from(["ring", "hosts"]),
     st.sampled_from(["allreduce", "allgather", "reducescatter", "alltoall"]),

@@ -60,6 +60,7 @@ NETWORKS = {
     "sharp:2": ("network", [50] * 16),
 }
 SIZES = dict.fromkeys(NODES, (1, 2)) | {
+    "gb200-nvl72": (1,),  # two racks take long, and `gb200-tray` has the same parts
     **dict.fromkeys(["ring", "line", "full-mesh", "hypercube"], (4, 8)),
     **dict.fromkeys(["mesh", "torus", "tpu-v5e", "dragonfly"], ("2x3", "4x4")),
     **dict.fromkeys(["tpu-v4", "tpu-v5p", "boardfly", "ub-mesh"], ("2x2x2", "4x2x3")),

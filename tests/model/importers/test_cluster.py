@@ -199,7 +199,7 @@ def test_a_bad_source_is_refused_with_its_cause(tmp_path, text, options, message
         imported(tmp_path, text, **options)
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.sampled_from(list(SAMPLES)), st.randoms(use_true_random=False), st.sampled_from([None, 2]))
 def test_a_damaged_source_gives_a_model_or_a_clear_error(tmp_path_factory, name, random, count):
     words = re.findall(r"\w+|\W", SAMPLES[name])

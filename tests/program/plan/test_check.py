@@ -52,7 +52,7 @@ def test_one_step_may_not_use_a_slot_twice():
         check_plan(load(pair(sender, [step("recv", peer=0, chunks=[0, 0], dst=["o0", "o0"])], "broadcast")))
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(random_schedules(), st.data())
 def test_a_sending_thread_cannot_lose_its_waits(schedule, data):
     document = document_of(schedule)

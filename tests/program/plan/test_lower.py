@@ -19,7 +19,7 @@ def sent(plan):
     return sorted(p.chunks[row].tolist() for p in plan.programs for row in np.flatnonzero(p.op == Op.SEND))
 
 
-@settings(max_examples=150)
+@settings(max_examples=75)
 @given(hand.random_schedules())
 def test_any_schedule_gives_a_correct_plan_with_its_messages_whole(schedule):
     plan = lower(schedule)

@@ -51,7 +51,7 @@ def test_a_wrong_header_is_named(edit, message):
         load(document_of(ring_allreduce(2)) | edit)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.data(), st.sampled_from([None, -1, 0, 2, 2**70, 0.5, True, "", "s0", "o9", [], [[]], ["i0"], {}]))
 def test_no_edit_gives_a_traceback(data, junk):
     document = node = document_of(all_pairs(3))

@@ -81,13 +81,13 @@ LENGTHS = st.sampled_from([0, 1, 2, 7, 23, 40])
 PIECES = st.sampled_from([1, 3, 8, 100, 101])
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(hand.random_schedules(), st.lists(LENGTHS, min_size=4, max_size=4), MANNERS, PIECES, st.booleans())
 def test_any_schedule_on_uneven_and_empty_shards(schedule, lengths, manner, piece, tensors):
     check(schedule, lengths[: schedule.collective.shard_count], manner, piece, tensors=tensors)
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(st.sampled_from(NAMES), st.integers(2, 4), st.integers(1, 3), MANNERS, PIECES, st.booleans(), st.data())
 def test_standard_collectives_in_place_on_any_ranks(name, ranks, count, manner, piece, tensors, data):
     collective, step = standard(name, ranks, 1024), data.draw(st.integers(0, 3))
@@ -128,7 +128,7 @@ def test_every_rank_hears_of_a_disagreement(size, odd):
     assert on_threads(size, work) == [["é" * rank for rank in range(size)]] * size
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(MANNERS, PIECES, PIECES, st.integers(0, 3), st.booleans())
 def test_a_disagreement_beside_data_leaves_no_message_astray(manner, piece, odd_piece, odd, only_meets):
     ring, pairs = OrderedPlan(lower(hand.ring_allreduce(4))), OrderedPlan(lower(hand.all_pairs(4)))

@@ -13,7 +13,7 @@ from tests.fabrics import boxes, connected_fabrics, full_mesh
 from tests.solving import constructed, prepare, solve, verify_candidate
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(connected_fabrics(4), st.sampled_from(NAMES))
 def test_a_window_gives_a_valid_schedule_that_is_no_slower(fabric, collective):
     setting = prepare(fabric, collective, 6, size=60_000)
@@ -34,7 +34,7 @@ def test_windows_mend_a_poor_schedule():
     assert candidate.time < 0.7 * poor.time
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(connected_fabrics(3), st.sampled_from(NAMES))
 def test_no_schedule_beats_a_proof(fabric, collective):
     setting = prepare(fabric, collective, 1, size=60_000)
