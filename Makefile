@@ -39,13 +39,14 @@ lint: $(DEV_INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A first solve compiles the inner loops, for which every test process would otherwise wait.
+# A first solve compiles the inner loops, and a first import its modules. Many test processes would otherwise do so at once.
 compiled: $(DEV_INSTALLED)
 	$(BIN)/python -c 'import synth; synth.synthesize("ring:2", "allgather", 1024)'
+	$(BIN)/python -c 'import jax, torch._dynamo, torch.distributed.run'
 
 test: $(DEV_INSTALLED)
 	$(MAKE) -j 2 lint compiled
-	$(BIN)/pytest -n 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 format: $(DEV_INSTALLED)
 	$(BIN)/ruff check --fix .

@@ -12,8 +12,8 @@ import synth
 from synth.io.units import format_size, format_time
 
 FRONTIER = ((1, 2, 2), (2, 2, 3), (3, 3, 4), (4, 3, 5), (5, 3, 6), (6, 3, 7))  # chunks, steps and rounds
-ALPHA, BETA, SECONDS = 2e-6, 1 / 25e9, 20
-SIZES = [480 * 4**power for power in (2, 4, 5, 6, 7, 8, 10)]  # every chunk count divides them
+ALPHA, BETA, WORK = 2e-6, 1 / 25e9, 20
+SIZES = [480 * 4**power for power in range(1, 8)]  # every chunk count divides them
 
 
 def main() -> None:
@@ -26,7 +26,10 @@ def main() -> None:
     print("|---" * 7 + "|")
     for size in SIZES:
         time, best = min((each[1] * ALPHA + each[2] / each[0] * size / 8 * BETA, each) for each in FRONTIER)
-        found = [synth.synthesize(model, "allgather", size, gap=0, time_limit=SECONDS).schedule for model in models]
+        found = [
+            synth.synthesize(model, "allgather", size, gap=0, work_limit=WORK, time_limit=900).schedule
+            for model in models
+        ]
         cells = " | ".join(f"{each.time / time:.3f} | {each.stage}" for each in found)
         print(f"| {format_size(size)} | {best} | {format_time(time)} | {cells} |", flush=True)
         behind |= any(each.time > time * (1 + 1e-9) for each in found)

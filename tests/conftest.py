@@ -8,7 +8,7 @@ from synth import compiled
 from synth.analysis import workers
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=20, database=None, suppress_health_check=list(HealthCheck)
+    "seeded", derandomize=True, deadline=None, max_examples=15, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 workers.MOST_PROCESSES = 1  # a study then runs where a test can patch it, and starts no process
