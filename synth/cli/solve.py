@@ -1,5 +1,7 @@
 """`synth solve`."""
 
+from __future__ import annotations
+
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
@@ -8,9 +10,9 @@ from dataclasses import asdict
 from itertools import groupby
 from statistics import median
 from threading import Event
+from typing import TYPE_CHECKING
 
 from synth import clock, interrupts
-from synth.analysis.prediction.verdict import MOST_RANKS, Verdict, judge_export, judged
 from synth.api.files import save
 from synth.api.hardware import load_hardware
 from synth.api.solving import synthesize
@@ -18,13 +20,15 @@ from synth.cli import options
 from synth.cli.figures import schedule_report
 from synth.cli.output import Report, note
 from synth.cli.verdicts import verdict_data, verdict_rows
-from synth.gpu.targets import target_named
 from synth.io.units import format_time
 from synth.io.wording import counted
 from synth.model.hardware.fabric import Fabric
 from synth.schedule.gap import format_gap, gap_percent
 from synth.solve.budget import allowance
 from synth.solve.options import Outcome, Progress
+
+if TYPE_CHECKING:
+    from synth.analysis.prediction.verdict import Verdict
 
 _ENDINGS = {
     "gap": "once it was within --gap of the lower bound",
@@ -81,9 +85,9 @@ def execute(arguments: Namespace) -> Report:
         outcome = synthesize(fabric, arguments.collective, arguments.size, **given, on_progress=printer)
     with interrupts.deferred(Event()):
         save(outcome.schedule, arguments.output)
-    verdict = None if outcome.interrupted else _verdict(fabric, outcome, arguments, limit)
+    verdict = None if outcome.interrupted or not fabric.profile else _verdict(fabric, outcome, arguments, limit)
     elapsed, rows, first_rows = clock.now() - arguments.began, {}, verdict_rows(verdict)
-    if verdict and not verdict.wins and not arguments.target and fabric.rank_count <= MOST_RANKS:
+    if verdict and not verdict.wins and not arguments.target and verdict.stock_time:
         first_rows["for GPUs"] = "pass --target, so that the search minimises expected time and not link time"
     if outcome.ring_time and outcome.schedule.time:
         ratio = outcome.ring_time / outcome.schedule.time
@@ -117,6 +121,9 @@ def execute(arguments: Namespace) -> Report:
 
 
 def _verdict(fabric: Fabric, outcome: Outcome, arguments: Namespace, limit: float) -> Verdict | None:
+    from synth.analysis.prediction.verdict import judge_export, judged  # late, since a short time limit counts imports
+    from synth.gpu.targets import target_named
+
     if outcome.expected_time:
         return judged(fabric, outcome.schedule.collective, target_named(arguments.target), outcome.expected_time)
     return judge_export(outcome.schedule, allowance(limit) - (clock.now() - arguments.began))

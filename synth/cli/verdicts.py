@@ -1,13 +1,17 @@
 """Verdicts against the stock library, for people and for programs."""
 
+from __future__ import annotations
+
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from synth.analysis.prediction.verdict import Verdict
 from synth.io.units import format_time
 from synth.io.wording import columns
+
+if TYPE_CHECKING:
+    from synth.analysis.prediction.verdict import Verdict
 
 _WIDTH = 110
 
