@@ -41,6 +41,7 @@ _ENDINGS = {
 }
 # Of the time limit, this much is kept back to export the schedule for its verdict.
 _EXPORT_SHARE, _EXPORT_SECONDS, _MOST_RANKS_EXPORTED = 0.15, 4.0, 64
+_START_UP = 0.5  # seconds of imports that the allowance on a time limit covers, so that a short search keeps its time
 _LOG_INTERVAL = 1.0  # seconds between lines about one stage
 
 
@@ -77,7 +78,7 @@ def execute(arguments: Namespace) -> Report:
     )
     limit = arguments.time_limit
     if arguments.time_limit > 0:
-        arguments.time_limit = max(arguments.time_limit - (clock.now() - arguments.began), 0.0)
+        arguments.time_limit = max(arguments.time_limit - max(clock.now() - arguments.began - _START_UP, 0.0), 0.0)
     fabric, given = load_hardware(arguments.hardware, faults=arguments.fault), options.keywords(synthesize, arguments)
     with closing(ProgressPrinter("expected time " if arguments.target and fabric.profile else "")) as printer:
         if fabric.profile and not arguments.target and fabric.rank_count <= _MOST_RANKS_EXPORTED:
