@@ -113,10 +113,10 @@ def _subjects(
     listed = [name for each in ([wanted] if isinstance(wanted, str) else wanted) for name in each.split(",")]
     if not (names := list(dict.fromkeys(standard(each.strip(), fabric.rank_count, 1).name for each in listed))):
         raise InputError("name one or more collectives to tune, or a training step's file")
-    for name in names if target else ():
-        assert target
-        target.check_collective(name)
-        as_seen_by(target, fabric, name)  # it refuses hosts that the runtime cannot join
-    if target and is_classic(target) and len(names) > 1:
-        raise InputError(f"{target.runtime} loads only four files: tune one collective for it")
+    if target:
+        for name in names:
+            target.check_collective(name)
+            as_seen_by(target, fabric, name)  # it refuses hosts that the runtime cannot join
+        if is_classic(target) and len(names) > 1:
+            raise InputError(f"{target.runtime} loads only four files: tune one collective for it")
     return [Subject(name, name, fabric, sizes) for name in names]

@@ -61,9 +61,8 @@ def message_bounds(demand: Demand, collective: Collective, known: float, effort:
     early, late = float(known) * 1.002, float(min(5 * known, latest))
     if early < late and is_too_soon(early):
         while late > early * 1.002:
-            early, late = (
-                ((early * late) ** 0.5, late) if is_too_soon((early * late) ** 0.5) else (early, (early * late) ** 0.5)
-            )
+            middle = (early * late) ** 0.5
+            early, late = (middle, late) if is_too_soon(middle) else (early, middle)
         direction, way = ("out", "out of") if view.backwards else ("in", "into")
         reason = f"the hops, overheads and bytes of the messages {way} {name_ranks(fabric, inside)}"
         yield Bound(

@@ -38,6 +38,10 @@ class Target:
         """Those that an export may choose. RCCL turns LL128 off unless it is told otherwise."""
         return ("Simple", "LL") if self.name in ("rccl", "mscclpp") else ("Simple", "LL128", "LL")
 
+    def most_blocks(self, options: ExportOptions) -> int:
+        """Per rank, within both the runtime's limit and the user's."""
+        return min(self.blocks, options.max_blocks or self.blocks)
+
     def check_collective(self, name: str) -> None:
         if name not in self.collectives:
             raise LimitError(f"{self.runtime} has no {name}: it takes {', '.join(self.collectives)}")
@@ -58,6 +62,9 @@ class ExportOptions:
     max_scratch: int | None = None  # bytes per rank, at `max_bytes` or else at the schedule's size
     name: str = "synth"
     free: tuple[str, ...] = ()  # of "instances" and "protocol", those that the exporter may choose
+
+
+DEFAULT_EXPORT = ExportOptions(free=("instances", "protocol"))  # what a user who passes no flag gets
 
 
 class Variant(NamedTuple):

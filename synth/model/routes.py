@@ -153,3 +153,8 @@ def _search_routes(
                     best = entry[link_src[best]]
                 count += 1
     return count, longest, ties
+
+
+def occupation(fabric: Fabric, links: Ints, size: Floats | float) -> Floats:
+    """For routes as rows of links, padded with -1: how long a message of each `size` holds each link."""
+    return np.where(links >= 0, fabric.overhead[links] + np.reshape(size, (-1, 1)) / fabric.bandwidth[links], 0.0)

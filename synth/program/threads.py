@@ -22,9 +22,11 @@ def find_stages(graph: OpGraph, schedule: Schedule, most: int) -> None:
     A runtime repeats a thread for each tile. With its stages in different threads, a connection can begin the next
     tile while this one is on the network or being reduced.
     """
+    if most <= 1:
+        return
     hosts, reduces, crossed = schedule.fabric.host_of.tolist(), schedule.transfers.reduce, dict[GraphOp, int]()
     is_sum = (~reduces & reduces.any()).tolist()
-    for each in graph.operations if most > 1 else ():
+    for each in graph.operations:
         crossed[each] = max((crossed[earlier] for earlier in each.after), default=0)
         if each.sender:
             graph.stages[each.transfer] = min(max(crossed[each.sender], int(is_sum[each.transfer])), most - 1)

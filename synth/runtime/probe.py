@@ -11,6 +11,7 @@ from synth.cost.calibration.calibrate import Calibration
 from synth.cost.calibration.curve import Curve
 from synth.cost.calibration.fit import Fit, fit_line
 from synth.errors import InputError
+from synth.io.wording import first_few
 from synth.model.collective.standard import standard
 from synth.model.hardware.load import fabric_of
 from synth.program.plan.lower import lower
@@ -25,7 +26,7 @@ from synth.schedule.symmetry import Symmetry
 _SIZES = (8, 512, 1 << 15, 1 << 20, 1 << 22, 1 << 24)
 _SMALL_MESSAGES = 200
 
-_TIMEOUT, _MOST_LISTED = 600.0, 4
+_TIMEOUT = 600.0
 
 
 def probe_shared_memory(ranks: int) -> Calibration:
@@ -46,11 +47,8 @@ def probe_job(backend: str) -> Calibration | None:
         alike = np.flatnonzero(fabric.bandwidth == rate)
         ends = sorted({tuple(sorted((fabric.link_src[link], fabric.link_dst[link]))) for link in alike})
         names = [f"{fabric.nodes[src]}-{fabric.nodes[dst]}" for src, dst in ends]
-        listed = ", ".join(names[:_MOST_LISTED]) + f" and {len(names) - _MOST_LISTED} more" * (
-            len(names) > _MOST_LISTED
-        )
         overhead, latency = (float(figure[alike].max()) for figure in (fabric.overhead, fabric.latency))
-        fits.append(Fit("the job", listed, rate, overhead, latency, rate / rates[alike] - 1))
+        fits.append(Fit("the job", first_few(names), rate, overhead, latency, rate / rates[alike] - 1))
     return None if engine.rank else Calibration(fabric, tuple(fits))
 
 

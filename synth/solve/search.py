@@ -62,12 +62,13 @@ def synthesize(
     with budget.watched(purpose):
         composer, composed = _composer(fabric, collective, rules, options), None
         checking = time_to_check(least_hops(collective) * (options.chunks or 1))
-        if composer and (checking > SEARCH.checking_share * budget.total or not can_list(fabric, collective)):
+        listable = can_list(fabric, collective)
+        if composer and (checking > SEARCH.checking_share * budget.total or not listable):
             composed = composer.best(_bound(fabric, collective, budget.total), budget, options.gap / 100)
-        if composed and (composed.time < SEARCH.far_off * composed.bound.seconds or not can_list(fabric, collective)):
+        if composed and (composed.time < SEARCH.far_off * composed.bound.seconds or not listable):
             outcome = _composed_outcome(replace(composed, rules=rules), options, budget, on_progress)
         else:
-            budget.needs(checking if can_list(fabric, collective) else 0.0, purpose)
+            budget.needs(checking if listable else 0.0, purpose)
             pool = _first_pool(fabric, collective, rules, options, budget, on_progress)
             if composer and (composed := composed or composer.best(pool.bound, budget, pool.gap)):
                 pool.keep(Found(composed.time, composed, composed.stage))
@@ -136,25 +137,27 @@ def _searched(pool: Pool, budget: Budget, purpose: str) -> Outcome:
         if pool.score == math.inf:
             raise InputError(_why_none(pool))
         budget.needs(pool.budget.reserved, purpose)
-        stopped_by, (score, candidate, found_by), objective = _why_stopped(pool), pool.choice(), pool.options.objective
-        ring_time, expected_time = (
-            None if pool.stated else pool.ring_time,
-            score if objective and objective.planned_on else None,
-        )
+        stopped_by, objective = _why_stopped(pool), pool.options.objective
+        score, candidate, found_by = pool.choice()
+        ring_time = None if pool.stated else pool.ring_time
+        expected_time = score if objective and objective.planned_on else None
         return Outcome(
             pool.schedule_of(candidate, found_by), ring_time, times, False, stopped_by, pool.skipped, expected_time
         )
 
 
+def _bound_seconds(budget: float) -> float:
+    return min(SEARCH.bound_seconds, SEARCH.bound_share * budget)
+
+
 def _bound(fabric: Fabric, collective: Collective, budget: float) -> Bound:
-    seconds = min(SEARCH.bound_seconds, SEARCH.bound_share * budget)
-    return lower_bound(fabric, collective, chunks_per_shard=None, rules=Rules(), seconds=seconds)
+    return lower_bound(fabric, collective, chunks_per_shard=None, rules=Rules(), seconds=_bound_seconds(budget))
 
 
 def bound_within(setting: Setting, budget: float) -> Bound:
     return lower_bound(
         setting.fabric, setting.collective, chunks_per_shard=setting.chunks, rules=setting.rules,
-        symmetry=setting.networks[0].symmetry, seconds=min(SEARCH.bound_seconds, SEARCH.bound_share * budget),
+        symmetry=setting.networks[0].symmetry, seconds=_bound_seconds(budget),
     )  # fmt: skip
 
 

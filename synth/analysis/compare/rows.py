@@ -18,7 +18,7 @@ from synth.errors import InputError
 from synth.gpu import files
 from synth.gpu.choice import write_fastest
 from synth.gpu.objective import as_seen_by, fitting, objective_for
-from synth.gpu.targets import ExportOptions, Target, export_options
+from synth.gpu.targets import DEFAULT_EXPORT, ExportOptions, Target
 from synth.io.units import format_size, format_time
 from synth.model.collective.collective import Collective
 from synth.model.hardware.fabric import Fabric
@@ -79,7 +79,7 @@ class _Question:
         if target:
             target.check_collective(collective.name)
             fabric = as_seen_by(target, fabric, collective.name)
-            options = replace(options, objective=objective_for(target, export_options(False, None, None), fabric))
+            options = replace(options, objective=objective_for(target, DEFAULT_EXPORT, fabric))
         return cls(hardware, Setting.prepare(fabric, collective, rules, options.chunks, bool(target)), options, target)
 
     def at(self, size: int) -> _Question:
@@ -101,11 +101,9 @@ def _row(question: _Question, solve: bool, user_files: Sequence[UserFile], notes
     elif hardware.profile and not solve:
         runtime = question.target or usual_target(hardware, setting.collective.name)
         verdict = judged(hardware, setting.collective, runtime, None, "--no-solve makes no plan")
-    size, limit, began = (
-        setting.collective.size,
-        max(question.options.time_limit + began - clock.now(), 0.0),
-        clock.now(),
-    )
+    size = setting.collective.size
+    limit = max(question.options.time_limit - (clock.now() - began), 0.0)
+    began = clock.now()
     if any(file.runtime for file in user_files):  # an export to set against them takes the other half
         limit /= 2
     options, target = question.within(limit / 2 if solve else limit), question.target

@@ -14,7 +14,7 @@ from synth.cost.simulation import Simulation
 from synth.errors import InputError
 from synth.gpu.choice import chunk_bytes, write_fastest
 from synth.gpu.objective import as_seen_by, objective_for
-from synth.gpu.targets import Target, export_options
+from synth.gpu.targets import DEFAULT_EXPORT, Target
 from synth.model.collective.collective import Collective
 from synth.model.collective.standard import standard
 from synth.model.collective.tokens import is_of_tokens, padded
@@ -60,7 +60,7 @@ def judge_groups(
         target.check_collective(name)
         own = slowest_group(fabric, groups)
         schedule = _search(own, standard(name, own.rank_count, size), Rules(), target, options).schedule
-        exported = write_fastest(schedule, target, export_options(False, None, None)).exported
+        exported = write_fastest(schedule, target, DEFAULT_EXPORT).exported
         instances, protocol = exported.options.instances, exported.options.protocol
         workload, rounds = exported.workload(size, instances, protocol)
         simulation = Simulation(workload.on_each(groups.tolist()), fabric, plain_routes(fabric))
@@ -88,7 +88,7 @@ def _search(fabric: Fabric, collective: Collective, rules: Rules, target: Target
     seen = as_seen_by(target, fabric, collective.name)
     brief = replace(
         options, time_limit=seconds, work_limit=options.work_limit and _WORK * options.work_limit, gap=_GAP,
-        objective=objective_for(target, export_options(False, None, None), seen),
+        objective=objective_for(target, DEFAULT_EXPORT, seen),
     )  # fmt: skip
     finished(outcome := search.synthesize(seen, collective, rules, brief))
     return outcome

@@ -15,7 +15,7 @@ from synth.cost.validation import plan_validation, stock_validation
 from synth.errors import InputError
 from synth.gpu.choice import seconds_to_choose, write_fastest
 from synth.gpu.mscclpp.hosts import check_hosts
-from synth.gpu.targets import TARGETS, LimitError, Target, export_options
+from synth.gpu.targets import DEFAULT_EXPORT, TARGETS, LimitError, Target
 from synth.io.units import format_time
 from synth.model.collective.collective import Collective
 from synth.model.collective.tokens import is_of_tokens
@@ -127,7 +127,7 @@ def judge_export(schedule: Schedule, seconds: float) -> Verdict | None:
     try:
         if seconds_to_choose(schedule) <= seconds:
             schedule = padded_schedule(schedule, None)[0] if pads else schedule
-            time, missing = write_fastest(schedule, target, export_options(False, None, None)).time, ""
+            time, missing = write_fastest(schedule, target, DEFAULT_EXPORT).time, ""
     except InputError as error:
         missing = str(error)
     return judged(_with_nvls(fabric) if own else fabric, collective, target, time, missing)

@@ -132,7 +132,7 @@ class _Export:
 
     @property
     def _most_blocks(self) -> int:
-        return min(self.target.blocks, self.options.max_blocks or self.target.blocks)
+        return self.target.most_blocks(self.options)
 
     @property
     def _solve_again(self) -> str:

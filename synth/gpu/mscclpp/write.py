@@ -133,7 +133,7 @@ def _fitted(
 ) -> tuple[list[RankBlocks], int]:
     """Peers share threads only where there would otherwise be too many blocks, and never in a pipeline."""
     limit, packets, needs = (
-        _block_limit(target, options),
+        target.most_blocks(options),
         _uses_packets(options),
         {each: each.after for each in graph.operations},
     )
@@ -215,10 +215,6 @@ def _uses_packets(options: ExportOptions) -> bool:
     return protocol == "ll"
 
 
-def _block_limit(target: Target, options: ExportOptions) -> int:
-    return target.blocks if options.max_blocks is None else min(target.blocks, options.max_blocks)
-
-
 def _check_schedule(schedule: Schedule, target: Target, options: ExportOptions, packets: bool) -> None:
     collective = schedule.collective
     name, ranks = collective.name, collective.rank_count
@@ -229,7 +225,7 @@ def _check_schedule(schedule: Schedule, target: Target, options: ExportOptions, 
         raise LimitError(f"MSCCL++ has no collective {brief(name)}: it takes {', '.join(target.collectives)}")
     if collective.weights.min() != collective.weights.max():
         raise LimitError("MSCCL++ takes only shards of one length: pass --format plan")
-    if (excess := options.instances - _block_limit(target, options)) > 0:
+    if (excess := options.instances - target.most_blocks(options)) > 0:
         raise LimitError(
             f"each instance takes a block, which makes {excess:,} too many: {_fewer_blocks(target, options)}"
         )
@@ -237,16 +233,16 @@ def _check_schedule(schedule: Schedule, target: Target, options: ExportOptions, 
         raise LimitError("with LL nothing holds a broadcast's root back from unread packets: pass --protocol Simple")
     # A transfer takes an operation at each end, at the very least.
     needed = 0 if uses_switches(schedule) else 2 * schedule.transfer_count * options.instances // ranks
-    if needed > (room := _block_limit(target, options) * target.steps_per_block):
+    if needed > (room := target.most_blocks(options) * target.steps_per_block):
         raise LimitError(
             f"a rank needs at least {needed:,} operations, {needed - room:,} more than fit "
-            f"{_block_limit(target, options)} blocks of {target.steps_per_block}: {_fewer_blocks(target, options)}"
+            f"{target.most_blocks(options)} blocks of {target.steps_per_block}: {_fewer_blocks(target, options)}"
         )
 
 
 def _fewer_blocks(target: Target, options: ExportOptions) -> str:
     fixes = ["pass fewer --instances"] * (options.instances > 1)
-    fixes += ["raise --max-blocks"] * (_block_limit(target, options) < target.blocks)
+    fixes += ["raise --max-blocks"] * (target.most_blocks(options) < target.blocks)
     return ", or ".join([*fixes, SOLVE_AGAIN])
 
 

@@ -12,7 +12,7 @@ from synth.compiled import kernel
 from synth.cost.simulation import JITTER, Simulation
 from synth.cost.workload import Work, Workload
 from synth.model.hardware.fabric import Fabric
-from synth.model.routes import plain_routes
+from synth.model.routes import occupation, plain_routes
 from synth.runtime.network.interpreter import RECEIVES_AHEAD
 from synth.runtime.network.timetable import TICK, SendTimetable, messages_of
 from synth.runtime.ordered_plan import OrderedPlan
@@ -102,9 +102,7 @@ class Pipeline:
 
     def _seconds(self, tile_bytes: float) -> FloatMatrix:
         """By message and place on its route."""
-        fabric, links = self._fabric, self._links
-        held = fabric.overhead[links] + self._shares[:, None] * tile_bytes / fabric.bandwidth[links]
-        return np.where(links >= 0, held, 0.0)
+        return occupation(self._fabric, self._links, self._shares * tile_bytes)
 
     def _by_link(self, figures: FloatMatrix) -> Floats:
         used = self._links >= 0

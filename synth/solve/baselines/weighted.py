@@ -52,10 +52,16 @@ def _heads(boxes: Sequence[Ints], rates: Sequence[Floats], places: Floats) -> In
     return np.stack([box[np.searchsorted(end, at)] for box, end, at in zip(boxes, ends, places.T, strict=True)], 1)
 
 
+def _heads_by_channel(boxes: Sequence[Ints], rates: Sequence[Floats], channels: int) -> IntMatrix:
+    """Each rank heads its host on a share of the channels that follows its rate."""
+    middles = (np.arange(channels)[:, None] + 0.5) / channels
+    return _heads(boxes, rates, np.repeat(middles, len(boxes), axis=1))
+
+
 def _through_heads(boxes: Sequence[Ints], rates: Sequence[Floats], channels: int) -> Pattern:
     """An allreduce. The head that sums a chunk for all hosts carries more of it, so the least loaded one does."""
     count, rate = len(boxes), np.concatenate(rates)[np.argsort(np.concatenate(boxes))]
-    heads = _heads(boxes, rates, np.repeat((np.arange(channels)[:, None] + 0.5) / channels, count, axis=1))
+    heads = _heads_by_channel(boxes, rates, channels)
     load, hubs = np.bincount(heads.ravel(), minlength=len(rate)) * 1.0, np.zeros(channels, np.int64)
     for channel, own in enumerate(heads):
         hubs[channel] = own[((load[own] + count - 2) / rate[own]).argmin()]
@@ -91,7 +97,7 @@ def _over_all_nics(boxes: list[Ints], rates: Sequence[Floats]) -> Pattern:
     shares = np.concatenate([np.cumsum(each) / each.sum() for each in rates])
     exact = (count for count in range(1, _MOST_SHARES) if np.allclose(shares * count, np.round(shares * count)))
     channels, grid = next(exact, _MOST_SHARES), side_by_side(boxes)
-    heads = _heads(boxes, rates, np.repeat((np.arange(channels)[:, None] + 0.5) / channels, len(boxes), axis=1))
+    heads = _heads_by_channel(boxes, rates, channels)
 
     def grow(roots: Ints, channel: int) -> Edges:
         box = places_in(grid)[roots] // grid.shape[1]

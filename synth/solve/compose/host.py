@@ -9,7 +9,7 @@ import numpy as np
 from synth.arrays import Floats, Ints
 from synth.model.hardware.fabric import Fabric
 from synth.model.hardware.hosts import EqualHosts
-from synth.model.routes import Routes, find_routes
+from synth.model.routes import Routes, find_routes, occupation
 from synth.model.sketch.rules import Rules
 
 
@@ -48,11 +48,6 @@ def rates(fabric: Fabric, routes: Routes) -> Floats:
     """By route, that of its slowest link."""
     slowest: Floats = np.append(fabric.bandwidth, np.inf)[routes.links].min(axis=1)
     return slowest
-
-
-def occupation(fabric: Fabric, links: Ints, size: Floats | float) -> Floats:
-    """For routes as rows of links, padded with -1: how long a message of each `size` holds each link."""
-    return np.where(links >= 0, fabric.overhead[links] + np.reshape(size, (-1, 1)) / fabric.bandwidth[links], 0.0)
 
 
 def loads(fabric: Fabric, links: Ints, size: Floats | float) -> Floats:

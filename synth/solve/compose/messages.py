@@ -8,8 +8,9 @@ import numpy as np
 
 from synth.arrays import Floats, Ints, Ragged
 from synth.model.collective.collective import Collective
+from synth.model.routes import occupation
 from synth.schedule.loops import positions
-from synth.solve.compose.host import Host, occupation
+from synth.solve.compose.host import Host
 
 _MOST_CHUNKS = 1 << 15  # in a block
 _MOST_PER_PORT = 6  # messages in a round, unless a message for each shard makes more

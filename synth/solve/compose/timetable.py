@@ -10,10 +10,9 @@ import numpy as np
 from synth.arrays import Bools, FloatMatrix, Floats, IntMatrix, Ints, Ragged, offsets_of
 from synth.compiled import kernel
 from synth.model.hardware.fabric import Fabric
-from synth.model.routes import Routes
+from synth.model.routes import Routes, occupation
 from synth.schedule.transfers import Transfers
 from synth.solve.compose.forest import Forest
-from synth.solve.compose.host import occupation
 
 _NEVER = 1e9  # seconds: the period of hops that do not repeat
 _ROUNDING = 1e-10
