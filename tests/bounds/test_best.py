@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from synth.arrays import Ragged
 from synth.bounds.best import lower_bound
+from synth.bounds.usable import usable_links
 from synth.model.collective.collective import Collective
 from synth.model.collective.standard import NAMES, standard
 from synth.model.sketch.rules import Rules
@@ -55,14 +56,13 @@ def test_the_reason_names_the_host_that_lost_a_nic(name, way):
 @given(connected_fabrics(), st.booleans())
 def test_max_flow_finds_the_worst_of_all_cuts(fabric, reduces):
     fabric, ranks, worst = ideal(fabric), fabric.rank_count, 0
+    usable = usable_links(fabric, Rules())  # a switch may have links that no pair's route takes
     for inside in map(np.array, product([False, True], repeat=fabric.node_count)):
         if 0 < inside[:ranks].sum() < ranks:
             shards = inside[:ranks].sum() if reduces else ranks - inside[:ranks].sum()
-            capacity = fabric.bandwidth[inside[fabric.link_dst] & ~inside[fabric.link_src]].sum()
+            capacity = fabric.bandwidth[usable & inside[fabric.link_dst] & ~inside[fabric.link_src]].sum()
             worst = max(worst, shards * GB / ranks / capacity)
-    found = bound(fabric, "reducescatter" if reduces else "allgather").seconds
-    # A switch may have links that no pair's route takes, and the bound then does without them.
-    assert found == pytest.approx(worst) or (fabric.node_count > ranks and found > worst)
+    assert bound(fabric, "reducescatter" if reduces else "allgather").seconds == pytest.approx(worst)
 
 
 def test_a_reducing_switch_lifts_the_partition_bound():
