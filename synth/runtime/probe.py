@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import timeit
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 
@@ -15,16 +17,23 @@ from synth.io.wording import first_few
 from synth.model.collective.standard import standard
 from synth.model.hardware.load import fabric_of
 from synth.program.plan.lower import lower
+from synth.runtime.interpreter import Interpreter
+from synth.runtime.launcher import run_ranks
 from synth.runtime.network.probe import probe_network
-from synth.runtime.run import run_plan
+from synth.runtime.operations import REDUCERS
+from synth.runtime.ordered_plan import OrderedPlan
+from synth.runtime.transport import Call
 from synth.runtime.transports.engines import open_engine
 from synth.runtime.transports.messages import MessageTransport
+from synth.runtime.transports.segment import Segment
+from synth.runtime.transports.shared_memory import join_world
 from synth.schedule.bound import Bound
 from synth.schedule.schedule import Schedule, Transfers
 from synth.schedule.symmetry import Symmetry
 
 _SIZES = (8, 512, 1 << 15, 1 << 20, 1 << 22, 1 << 24)
-_SMALL_MESSAGES = 200
+_MESSAGES, _IN_A_ROW = 5, 2000  # few go to and fro, so that some calls are undisturbed even on a busy machine
+_CALLS = 25  # of which the fastest counts: the first ones prepare their steps and touch new pages
 
 _TIMEOUT = 600.0
 
@@ -58,9 +67,9 @@ def _half_route(fit: Fit) -> dict[str, float]:
 
 def _measure(origin: str, links: str) -> Fit:
     sizes = np.array(_SIZES, float)
-    seconds = np.array([_time_executor(size, _SMALL_MESSAGES + 1 if size < 1 << 20 else 11, True) for size in _SIZES])
+    seconds = np.array([_time_executor(size, _MESSAGES, True) for size in _SIZES])
     line = fit_line(Curve(origin, "one message", sizes, seconds), anchor=_SIZES[0])
-    overhead = min(_time_executor(_SIZES[0], 10 * _SMALL_MESSAGES, False), line.fixed)
+    overhead = min(_time_executor(_SIZES[0], _IN_A_ROW, False), line.fixed)
     return Fit(origin, links, line.rate, overhead, line.fixed - overhead, line.at(sizes) / seconds - 1)
 
 
@@ -75,5 +84,12 @@ def _time_executor(size: int, messages: int, to_and_fro: bool) -> float:
     )  # fmt: skip
     collective = standard("broadcast", 2, size * chunks)
     schedule = Schedule(pair, collective, chunks, transfers, Symmetry.none(2), 0.0, Bound(0.0, ""), "probe")
-    plan = lower(schedule)
-    return min(run_plan(plan, size=size * chunks).seconds for _ in range(2)) / messages  # the less disturbed
+    ordered, length = OrderedPlan(lower(schedule)), size * chunks
+
+    def fastest_call(rank: int, segment: Segment) -> float:
+        transport = join_world(segment, rank, _TIMEOUT, sleeps=True)
+        source, result = np.ones(0 if rank else length, np.uint8), np.ones(length, np.uint8)
+        interpreter = Interpreter(ordered, transport, [length], result.dtype, REDUCERS["sum"], Call.of("the probe"))
+        return min(timeit.repeat(partial(interpreter.run, source, result), repeat=_CALLS, number=1))
+
+    return max(run_ranks(fastest_call, 2)) / messages
