@@ -1,5 +1,6 @@
 """The cores and the memory that this process may really use: its affinity, its control groups and its limits."""
 
+import atexit
 import gc
 import math
 import os
@@ -11,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _share: dict[str, int] = {}
 
 
@@ -52,6 +54,12 @@ def address_space() -> float:
         if limit != resource.RLIM_INFINITY:
             return limit - int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     return math.inf
+
+
+def collect_rarely() -> None:
+    """For a process of synth's own. Searching the imported modules for garbage takes a third of a short command."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -1,10 +1,11 @@
+import gc
 import os
 import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from synth import compiled
+from synth import compiled, resources
 from synth.analysis import workers
 
 settings.register_profile(
@@ -12,6 +13,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 workers.MOST_PROCESSES = 1  # a study then runs where a test can patch it, and starts no process
+resources.collect_rarely()
+
+
+def pytest_collection_modifyitems(items):
+    """The manual's examples take longest, and would leave one worker idle at the end."""
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
+    gc.freeze()  # the collector would search every test and library again and again, also in forked ranks
 
 
 @pytest.fixture(scope="session", autouse=True)

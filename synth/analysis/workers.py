@@ -146,6 +146,7 @@ def _start_worker(cores: int, memory: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the study, which then ends its workers
     resources.use_at_most(cores, memory)
     resources.end_with_parent()
+    resources.collect_rarely()
 
 
 def _run_job(job: bytes) -> tuple[Any, list[str]]:

@@ -15,6 +15,7 @@ from synth import clock
 from synth.cli import options
 from synth.cli.output import logs_as_notes, note, show
 from synth.errors import CheckError, SynthError
+from synth.resources import collect_rarely
 
 _CHECK_FAILED, _BAD_INPUT = 1, 2
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals
@@ -58,6 +59,8 @@ def build_parser(wanted: Container[str] = _COMMANDS) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     # As a program of its own, its clock began with the interpreter, which has been busy ever since.
     began = clock.now() - (time.process_time() if argv is None else 0.0)
+    if argv is None:
+        collect_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

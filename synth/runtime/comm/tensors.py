@@ -1,11 +1,11 @@
 """The interpreter on torch tensors, where they lie."""
 
-import ml_dtypes
 import torch
 from torch.futures import Future
 
 from synth.errors import InputError
 from synth.runtime.comm.communicator import Communicator, progress_of, sum_foreign, transport_of
+from synth.runtime.operations import element_type
 from synth.runtime.transports.torch import TensorType, TorchEngine
 
 
@@ -37,7 +37,7 @@ def sum_in_place(comm: Communicator, flat: torch.Tensor) -> None:
         sum_foreign(comm, flat, TensorType(flat.dtype, flat.device), torch.add, described)
     elif flat.is_cpu:
         brain = flat.dtype == torch.bfloat16  # which torch does not hand to NumPy
-        array = flat.view(torch.int16).numpy().view(ml_dtypes.bfloat16) if brain else flat.numpy()
+        array = flat.view(torch.int16).numpy().view(element_type("bfloat16")) if brain else flat.numpy()
         comm.allreduce(array, out=array)
     else:
         raise InputError(f"only the torch backend sends tensors on {flat.device}: use synth.connect('torch')")
