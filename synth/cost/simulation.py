@@ -17,7 +17,8 @@ from synth.model.hardware.fabric import Fabric
 from synth.model.routes import Routes
 
 JITTER = 0.1
-_MOST_ROUNDS = 32  # simulated. Later ones are taken to last as long as the last half of these
+# Rounds that are simulated. Later ones are taken to last as long as the last half of these.
+_MOST_ROUNDS, _MOST_ROUNDS_IF_LONG, _LONG_STEPS = 32, 8, 20_000
 
 
 class Busiest(NamedTuple):
@@ -83,9 +84,10 @@ class Simulation:
         def after(count: int) -> float:
             return simulate(steps, loads, self._workload.first_counts.copy(), self._fabric.link_count, count)
 
-        time = after(min(rounds, _MOST_ROUNDS))
-        if rounds > _MOST_ROUNDS and time < np.inf:
-            time += (time - after(_MOST_ROUNDS // 2)) * (rounds - _MOST_ROUNDS) / (_MOST_ROUNDS // 2)
+        most = _MOST_ROUNDS_IF_LONG if len(delay) > _LONG_STEPS else _MOST_ROUNDS
+        time = after(min(rounds, most))
+        if rounds > most and time < np.inf:
+            time += (time - after(most // 2)) * (rounds - most) / (most // 2)
         return costs.call + time
 
     def busiest(self, chunk_bytes: float, costs: Costs, *, instances: int = 1, rounds: int = 1) -> Busiest:

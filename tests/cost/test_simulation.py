@@ -87,8 +87,9 @@ def test_links_are_shared_by_max_min_fairness(rows):
     assert microseconds(star(5, (1, 0, 0)), *threads) == pytest.approx(max_min_time(flows, 5), rel=5e-3)
 
 
-@pytest.mark.parametrize(("rounds", "instances"), [(1, 1), (4, 1), (4, 3), (1000, 2)])
-def test_rounds_pipeline_a_relay_and_instances_share_its_links(rounds, instances):
+@pytest.mark.parametrize("idle_steps", [0, 30_000])  # of a long workload, fewer rounds are simulated
+@pytest.mark.parametrize(("rounds", "instances"), [(1, 1), (4, 1), (4, 3), (20, 1), (1000, 2)])
+def test_rounds_pipeline_a_relay_and_instances_share_its_links(rounds, instances, idle_steps):
     workload, fabric = Workload(), one_way_ring(3, (1, 0, 0))
     workload.begin_thread(0)
     workload.move(Work(0, (0,), (1,), 1))
@@ -96,5 +97,8 @@ def test_rounds_pipeline_a_relay_and_instances_share_its_links(rounds, instances
     workload.begin_thread(1)
     workload.wait("data")
     workload.move(Work(1, (1,), (2,), 1))
+    workload.begin_thread(2)
+    for _ in range(idle_steps):
+        workload.signal("unheard")
     time = Simulation(workload, fabric, find_routes(fabric, Rules())).time(1e9, rounds=rounds, instances=instances)
     assert time == pytest.approx(1 + 1 / rounds)
