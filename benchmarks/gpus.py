@@ -15,7 +15,8 @@ from synth.gpu.targets import TARGETS
 from synth.io.units import parse_size
 from synth.solve.search import bound_for
 
-WORK, SIZES = 6, ("64KiB", "2MiB", "64MiB", "1GiB")
+WORK, FULL_WORK = 6, 25  # the second is about what the default time limit allows
+SIZES = ("64KiB", "2MiB", "64MiB", "1GiB")
 DEAD = "drop node1.nic3"
 UNLIKE = "nodes:\n  - {type: dgx-a100}\n  - {type: dgx-a100, nics: {count: 4}}\n"
 SPINE = """nodes: [{type: dgx-a100, count: 4}]
@@ -23,12 +24,12 @@ network: {kind: tiers, tiers: [{name: leaf, size: 2, oversubscription: 4}]}"""
 export_seconds = []
 
 
-def verdict(fabric, collective, size, folder):
+def verdict(fabric, collective, size, folder, work=WORK):
     """For MSCCL++, and for MSCCL XML too where that might be needed to come level with the stock library."""
     found = []
     for target in dict.fromkeys((usual_target(fabric, collective), usual_target(fabric, "reduce"))):
         schedule = synth.synthesize(
-            fabric, collective, size, target=target.name, work_limit=WORK, time_limit=900
+            fabric, collective, size, target=target.name, work_limit=work, time_limit=900
         ).schedule
         began, file = time.process_time(), folder / "plan"
         written = synth.export(schedule, target.format, file, target=target.name)
@@ -77,7 +78,7 @@ def bounds(folder):
         for collective in ("allreduce", "allgather", "reducescatter", "alltoall"):
             cells = []
             for size in sizes:
-                found, schedule = verdict(fabric, collective, parse_size(size), folder)
+                found, schedule = verdict(fabric, collective, parse_size(size), folder, FULL_WORK)
                 real = delivered(schedule.fabric, TARGETS[found.target].format)
                 bound = bound_for(real, schedule.collective).seconds
                 cells += f"{found.expected_time / bound:.2f}", f"{found.stock_time / bound:.2f}"

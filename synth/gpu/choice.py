@@ -22,7 +22,7 @@ from synth.schedule.schedule import Schedule
 
 _NEARLY = 1.03  # of the plans this close to the fastest, the one with the fewest thread blocks is chosen
 _INSTANCES = (32, 16, 8, 4, 2, 1)  # powers of two, since a runtime takes only sizes that all its chunks divide
-_PASSES, _USUAL_PASSES = (4, 16, 32, 64, 128), 16
+_PASSES, _USUAL_PASSES = (4, 8, 16, 24, 32, 48, 64, 128), 16
 _LEAST_PART, _LEAST_PASS = 16, 1 << 14  # bytes of a chunk, in one instance and in one pass of a pipeline
 _SHARING = 0.4  # a plan with x times too many blocks takes about x ** this as long once they are shared
 # Transfers lowered in all, after which no further variant is tried, and then no further number of instances.
