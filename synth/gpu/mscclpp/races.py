@@ -4,7 +4,8 @@ Operations do not synchronise a block. All its threads share a data operation, w
 a signal, wait, semaphore operation or port put. Once this check passes, a block may be treated as one thread.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache
 
 from synth.errors import CheckError
 from synth.gpu.device.buffers import BufferMap
@@ -13,16 +14,18 @@ from synth.gpu.mscclpp.operations import PACKETS, SIGNALS, WAITS, KernelOp
 
 _ANNOUNCING = {*SIGNALS, "sem_release"}
 _WAITING = {*WAITS, "sem_acquire"}
+_Accesses = Callable[[KernelOp], list[tuple[range, bool]]]  # the slots that it uses, and whether it writes them
 
 
 def check_block(block: Sequence[KernelOp], buffers: BufferMap) -> None:
     running: dict[Hashable, tuple[KernelOp, int | None]] = {}  # of waits, one with several entries and one without
+    accesses = cache(lambda op: list(_accesses(op, buffers)))
     for later, turn in _two_passes(block):
         if later.name in ("nop", "barrier") or (later.name == "rppkt" and later.by_proxy):
             running.clear()
         for earlier, earlier_turn in running.values() if later.name not in _WAITING else ():
             same_bytes = turn is None or earlier_turn is None or turn == earlier_turn
-            if reason := _hazard(earlier, later, buffers if same_bytes else None):
+            if reason := _hazard(earlier, later, accesses if same_bytes else None):
                 raise CheckError(f"race: {later.where} can overtake {earlier.where}, {reason}. Put a nop between them")
         if later.entries or _waits(later):
             running[(later, turn) if later.entries else _has_several(later)] = later, turn
@@ -44,15 +47,15 @@ def _has_several(op: KernelOp) -> bool:
     return len(op.entries or op.channels or op.raw.get("semaphore_ids", ())) > 1
 
 
-def _hazard(earlier: KernelOp, later: KernelOp, buffers: BufferMap | None) -> str | None:
-    """`earlier` moves data or waits. There are no `buffers` if the two are in different passes of a pipeline."""
+def _hazard(earlier: KernelOp, later: KernelOp, accesses: _Accesses | None) -> str | None:
+    """`earlier` moves data or waits. There are no `accesses` if the two are in different passes of a pipeline."""
     announces = later.name in _ANNOUNCING or (later.by_proxy and later.name in ("pws", "pwsf"))
     if earlier.entries and not earlier.by_proxy:
         if announces:
             return "whose data other threads of the block may still be moving"
-        return "which uses the same chunks" if buffers and _conflict(earlier, later, buffers) else None
-    waits, flushes = not earlier.entries, earlier.name == "pwsf"
-    if later.entries and not later.by_proxy and (waits or (flushes and buffers and _conflict(earlier, later, buffers))):
+        return "which uses the same chunks" if accesses and _conflict(earlier, later, accesses) else None
+    waits, flushes, moves = not earlier.entries, earlier.name == "pwsf", later.entries and not later.by_proxy
+    if moves and (waits or (flushes and accesses and _conflict(earlier, later, accesses))):
         return "at which only some threads of the block wait"
     held_up = (announces and (waits or flushes)) or (waits and later.by_proxy)
     if held_up and (_has_several(earlier) or _has_several(later)):
@@ -72,14 +75,14 @@ def _accesses(op: KernelOp, buffers: BufferMap) -> Iterator[tuple[range, bool]]:
                     yield buffers.slots(Pointer(rank, buffer, first), length, op.where), writes
 
 
-def _conflict(earlier: KernelOp, later: KernelOp, buffers: BufferMap) -> bool:
+def _conflict(earlier: KernelOp, later: KernelOp, accesses: _Accesses) -> bool:
     # Packet operations deal out a range alike, so from the same start each element stays with one thread.
     alike = all(op.uses_packets and not op.by_proxy for op in (earlier, later))
     alike = alike and earlier.raw.get("tbg_info") == later.raw.get("tbg_info")
-    before = list(_accesses(earlier, buffers)) if later.entries else []
+    before = accesses(earlier) if later.entries else []
     return any(
         one.start < other.stop and other.start < one.stop and not (alike and one.start == other.start)
-        for one, writes in _accesses(later, buffers)
+        for one, writes in accesses(later)
         for other, wrote in before
         if writes or wrote
     )
