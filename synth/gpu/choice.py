@@ -161,7 +161,7 @@ class _Chooser:
         has_stages = not is_brief and (self._across or self._schedule.collective.name == "allreduce")
         if is_xml and has_stages:
             yield Variant(None, False, stages=3)
-        if not is_xml and self._chunk >= min(_PASSES) * _LEAST_PASS:
+        if not is_xml and self._chunk >= min(_PASSES) * _LEAST_PASS and self._hops * _PIPELINE_CHECKS <= _MOST_CHECKED:
             yield from [Variant(None, False, _USUAL_PASSES, 3)] * has_stages
             yield Variant(None, True, _USUAL_PASSES)
 

@@ -128,11 +128,16 @@ class Pool:
         busiest = float(candidate.problem.network.loads(candidate.connection, candidate.size).max())
         return objective.call + busiest + (candidate.time - busiest) / tiles
 
+    def work_to_score(self, candidate: Candidate) -> float:
+        if not (objective := self.options.objective):
+            return 0.0
+        return 0.005 + objective.transfer_work * candidate.transfer_count + objective.hop_work * self._hops(candidate)
+
     def _score(self, candidate: Candidate) -> float:
         objective, count = self.options.objective, candidate.transfer_count
         if (estimate := self.estimate(candidate)) > self.score * (1 + SEARCH.near_tie) or objective is None:
             return estimate
-        work = 0.005 + objective.transfer_work * count + objective.hop_work * self._hops(candidate)
+        work = self.work_to_score(candidate)
         try:
             if count > objective.most_transfers:
                 raise InputError(f"it takes at most {objective.most_transfers:,} transfers here")

@@ -28,7 +28,8 @@ def offer_other_algorithms(pool: Pool) -> None:
 def _offer_shortlist(pool: Pool) -> None:
     """A target that pipelines by itself favours other variants than link time does, so the likeliest are all scored."""
     budget, found = pool.budget, dict[tuple[str, int], tuple[str, Candidate]]()
-    until = budget.used + SEARCH.shortlist_share * budget.left
+    share = SEARCH.shortlist_share * budget.left
+    until = budget.used + share
     for name in SEARCHED:
         if found and not budget.has_time():
             pool.skipped["some textbook algorithms"] = OUT_OF_TIME
@@ -37,6 +38,8 @@ def _offer_shortlist(pool: Pool) -> None:
             found.setdefault((f"{each.time:.6e}", each.transfer_count), (name, each))
     # Each step of a plan costs a little that no link shows.
     ranked = sorted(found.values(), key=lambda row: pool.estimate(row[1]) * row[1].transfer_count ** 0.05)
+    # One that alone would use up the share must not crowd out the others, and the stages that follow.
+    ranked.sort(key=lambda row: pool.work_to_score(row[1]) > max(share, SEARCH.quick_score))
     for place, (name, each) in enumerate(ranked):
         if not place or budget.used < until:
             pool.offer(each, name, textbook=True)

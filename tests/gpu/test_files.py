@@ -52,6 +52,12 @@ def test_a_plan_stays_near_its_schedule_where_a_fault_puts_ranks_out_of_step(tmp
     assert synth.export(schedule, target, tmp_path / "plan").times.links_only <= 1.2 * schedule.bound.seconds
 
 
+def test_a_textbook_algorithm_that_is_costly_to_score_leaves_the_search_its_budget():
+    fabric = synth.load_hardware("dgx-h100:2", faults="slow node1.nic3 to 25%")  # `multi-ring` has 61,440 hops here
+    outcome = synth.synthesize(fabric, "alltoall", "1GiB", target="mscclpp", work_limit=3, time_limit=300)
+    assert outcome.expected_time <= 1.4 * outcome.schedule.bound.seconds
+
+
 def exported(path, format, collective="allreduce", **options):
     synth.export(solve(full_mesh(3), collective, algorithm="ring", chunks=3), format, path, **options)
     return path.read_text()
