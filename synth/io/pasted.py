@@ -7,7 +7,8 @@ from pathlib import Path
 
 from synth.io.text import read_text
 
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
+# A terminal's colours and modes, and the byte-order marks of files that were joined.
+_INVISIBLE = re.compile(r"\x1b(?:\[[0-9;:?]*[mKhl]|\(B)|\ufeff")
 _FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[-+]\d\d:?\d\d)?"
 _DATE = r"\d{4}[-/]\d\d[-/]\d\d[T ]|(?:[A-Z][a-z]{2} ){1,2}[ \d]\d "
@@ -33,7 +34,7 @@ def read_pasted(path: str | Path, limit: int) -> str:
 
 def read_by_label(path: str | Path, limit: int) -> tuple[str, dict[str, str]]:
     """The whole text, line for line, and the part of it under each label of a launcher."""
-    text = _FENCE.sub("", _COLOUR_CODE.sub("", read_text(path, limit)).replace("\xa0", " "))
+    text = _FENCE.sub("", _INVISIBLE.sub("", read_text(path, limit)).replace("\xa0", " "))
     lines = [("", line) for line in text.split("\n")]
     for _ in range(_MOST_PREFIXES):
         if not (shorter := _without_prefix(lines)):

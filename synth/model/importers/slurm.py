@@ -21,6 +21,7 @@ from synth.model.importers.writing import listed, marked, quoted
 _MOST_NAMES = 500_000  # in the whole file
 _KEYS = {"switchname", "blockname", "nodes", "switches", "linkspeed", "level", "blockindex", "blocksize"}
 _ENTRY = re.compile(r"^[ \t>]*(?:switch|block)name[ \t]*=", re.IGNORECASE | re.MULTILINE)
+_AGGREGATE = re.compile(r"[ \t>]*aggregatedblock=", re.IGNORECASE)  # scontrol repeats the hosts of several blocks
 
 
 class SlurmNetwork(NamedTuple):
@@ -163,6 +164,13 @@ def _entries(text: str, origin: str) -> Iterator[_Entry]:
             raise InputError(
                 f"{origin}, line {first}: these names belong to no switch or block: join the line to its own"
             )
+        elif re.search(r"(?i)(?<![-\w])(nodes|switches)=\S", line) and not _AGGREGATE.match(line):
+            raise InputError(
+                f"{origin}, line {first}: {brief(line.strip())} lists names, but begins with neither SwitchName= nor "
+                "BlockName=: correct its beginning"
+            )
+        elif re.fullmatch(r"(?i)[ \t>]*include[ \t]+\S+", line):
+            raise InputError(f"{origin}, line {first}: Include is not followed: put that file's lines in its place")
         line = ""
 
 

@@ -13,6 +13,11 @@ SwitchName=top Level=1 LinkSpeed=1 Nodes=n[1-3] Switches=a,b
 """
 
 
+def test_joined_files_and_a_prompt_with_options_lose_no_host(tmp_path):
+    joined = "$ srun --nodes=1 cat a.conf b.conf\n" + CONF.replace("\n", "\n\ufeff\x1b(B\x1b[m")
+    assert imported(tmp_path, joined).text == imported(tmp_path, CONF).text
+
+
 def test_scontrol_gives_the_model_of_the_file(tmp_path):
     assert imported(tmp_path, SCONTROL).text == imported(tmp_path, CONF).text
 
@@ -22,6 +27,9 @@ def test_scontrol_gives_the_model_of_the_file(tmp_path):
     [
         (CONF.replace("\n", " ", 1), "given twice"),
         (CONF.replace("b Nodes", "b\nNodes"), "line 3.*no switch"),
+        (CONF.replace("SwitchName=b", "SwichName=b"), "line 2.*begins with neither"),
+        ("$ cat topology.conf " + CONF, "line 1.*begins with neither"),
+        (CONF + "Include more.conf\n", "line 4: Include"),
         (SCONTROL.replace(" Switches=a,b", ""), "no Switches="),
     ],
 )
