@@ -14,7 +14,6 @@ from synth.cost.nccl.stock import Stock
 from synth.errors import InputError
 from synth.gpu.expected import FileTimer
 from synth.model.hardware.fabric import Fabric
-from synth.model.hardware.profile import shipped_profiles
 
 
 def stock_against(fabric: Fabric, log: Curve, algorithm: str | None, protocol: str | None) -> Prediction:
@@ -28,7 +27,7 @@ def stock_against(fabric: Fabric, log: Curve, algorithm: str | None, protocol: s
     prediction = _beside(stock_prediction(job, log.collective, calls, _sizes(log), algorithm, protocol), log)
     subset = (f"The log has {job.rank_count} of the model's {fabric.rank_count} ranks, so its first ones were taken.",)
     notes = prediction.notes + subset * (job.rank_count < fabric.rank_count)
-    return replace(prediction, notes=notes, causes=(*_warnings(log, job), *likely_causes(prediction, times)))
+    return replace(prediction, notes=notes, causes=(*log.warnings(job.profile), *likely_causes(prediction, times)))
 
 
 def file_against(timer: FileTimer, fabric: Fabric, log: Curve, notes: Sequence[str]) -> Prediction:
@@ -43,15 +42,7 @@ def file_against(timer: FileTimer, fabric: Fabric, log: Curve, notes: Sequence[s
         return list(map(FileTimer(file, sick).time, sizes))
 
     prediction = _beside(file_prediction(timer, fabric, _sizes(log), notes), log)
-    return replace(prediction, causes=(*_warnings(log, fabric), *likely_causes(prediction, times)))
-
-
-def _warnings(log: Curve, fabric: Fabric) -> list[str]:
-    name = profile_of(fabric).name
-    is_shipped = any(name.startswith(each) for each in shipped_profiles())
-    other = f"The log ran on {log.gpu.upper()}, and the model's profile is {name}: check the model first."
-    wrong = "The log counts wrong elements, so its results were wrong whatever their speed."
-    return [wrong] * log.wrong + [other] * (is_shipped and not name.startswith(log.gpu))
+    return replace(prediction, causes=(*log.warnings(fabric.profile), *likely_causes(prediction, times)))
 
 
 def _sizes(log: Curve) -> list[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -41,6 +42,8 @@ def fit_collective(
             f"{curve.origin} measures {curve.collective}: calibrate on allreduce, allgather or reducescatter"
         )
     job, calls = measured_job(fabric, curve)
+    for warning in curve.warnings(fabric.profile):
+        logging.getLogger(__name__).warning("%s: %s", curve.origin, warning)
     across = any(len(set(job.host_of[call.ranks])) > 1 for call in calls)
     if fabric.profile:
         profile, fit = _ProfileFit(Stock(job, calls), fabric.profile, curve, across).fit(anchor, algorithm, protocol)

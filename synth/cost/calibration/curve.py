@@ -10,6 +10,7 @@ import numpy as np
 
 from synth.arrays import Floats
 from synth.errors import InputError
+from synth.model.hardware.profile import Profile, shipped_profiles
 
 NUMBER = re.compile(r"\d{1,20}(\.\d{0,20})?([eE][-+]?\d{1,2})?", re.ASCII)
 
@@ -28,6 +29,14 @@ class Curve:
     root: int = 0
     wrong: bool = False  # some result was
     gpu: str = ""  # its family, as a profile is named, if the log says
+
+    def warnings(self, profile: Profile | None) -> list[str]:
+        """Reasons to doubt that it says anything about a model with this profile."""
+        name = profile.name if profile else ""
+        is_shipped = any(name.startswith(each) for each in shipped_profiles())
+        other = f"The log ran on {self.gpu.upper()}, and the model's profile is {name}: check the model first."
+        wrong = "The log counts wrong elements, so its results were wrong whatever their speed."
+        return [wrong] * self.wrong + [other] * (is_shipped and not name.startswith(self.gpu))
 
 
 def medians(origin: str, sizes: list[float], seconds: list[float]) -> tuple[Floats, Floats]:

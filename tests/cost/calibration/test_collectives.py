@@ -36,6 +36,18 @@ def test_a_healthy_machines_log_leaves_its_profile_alone(calibrate):
     assert fitted.profile.share == synth.load_hardware("dgx-h100").profile.share
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [("", "", ""), ("A100", "H100", "The log ran on H100"), (" 0 60 ", " 512 60 ", "counts wrong elements")],
+)
+def test_a_doubtful_log_is_pointed_out(calibrate, caplog, old, new, warning):
+    ranks = "".join(f"# Rank {rank} Pid 1 on box device {rank} [0x07] NVIDIA A100\n" for rank in range(2))
+    header = "# all_reduce_perf\n# size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n"
+    rows = (f"{size} 1 float sum -1 {size / 1e5} 100 100 0 60 1 1 0\n" for size in (10**6, 10**7, 10**8, 10**9))
+    calibrate((ranks + header + "".join(rows)).replace(old, new), hardware="dgx-a100")
+    assert warning in caplog.text and bool(caplog.text) == bool(warning)
+
+
 def test_a_run_with_nvls_off_is_told_by_its_rate(calibrate):
     result = calibrate(log_of(expected_times("dgx-h100", algorithm="ring"), [8]), hardware="dgx-h100")
     assert "NVLS seems to have been off" in result.fits[0].remark
