@@ -42,21 +42,22 @@ def register(commands: options.Commands) -> None:
 
 def calibrate(arguments: Namespace) -> Report:
     options.check_output(arguments.output, *arguments.files, arguments.hardware)
-    return _save(fit_model(*arguments.files, **options.keywords(fit_model, arguments)), arguments.output)
+    result = fit_model(*arguments.files, **options.keywords(fit_model, arguments))
+    return _save(result, arguments.output, "check that it is this machine's, or pass --size")
 
 
 def probe(arguments: Namespace) -> Report:
     if arguments.ranks is not None and (arguments.backend != "shm" or not 2 <= arguments.ranks <= MAX_RANKS):
         raise InputError(f"--ranks is for the shm backend, from 2 to {MAX_RANKS}: a job has its own")
     options.check_output(arguments.output)
-    if arguments.backend == "shm":
-        return _save(probe_shared_memory(arguments.ranks or max(2, resources.cores())), arguments.output)
-    if result := probe_job(arguments.backend):
-        return _save(result, arguments.output)
+    ranks = arguments.ranks or max(2, resources.cores())
+    if result := probe_shared_memory(ranks) if arguments.backend == "shm" else probe_job(arguments.backend):
+        return _save(result, arguments.output, "probe again while nothing else runs")
     sys.exit(0)  # the first rank reports for all
 
 
-def _save(result: Calibration, path: str) -> Report:
+def _save(result: Calibration, path: str, advice: str) -> Report:
+    """The `advice` is for a poor fit."""
     data, texts = [], []
     for fit in result.fits:
         errors = 100 * np.abs(fit.errors)
@@ -79,7 +80,7 @@ def _save(result: Calibration, path: str) -> Report:
             "error": f"{np.median(errors):.1f}% at the median and {errors.max():.1f}% at worst",
         }
         if np.median(errors) > _POOR_PERCENT:
-            rows["warning"] = "the model does not follow these times: check that it is this machine's, or pass --size"
+            rows["warning"] = f"the model does not follow these times: {advice}"
         texts.append(table(f"{fit.origin}: links {fit.links}", rows | ({"note": fit.remark} if fit.remark else {})))
     write_atomically(path, flat_text(result.fabric))
     return Report({"output": path, "fits": data}, "\n".join([*texts, f"wrote {path}"]))

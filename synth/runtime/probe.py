@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import timeit
 from contextlib import closing
 from functools import partial
@@ -32,7 +33,8 @@ from synth.schedule.schedule import Schedule, Transfers
 from synth.schedule.symmetry import Symmetry
 
 _SIZES = (8, 512, 1 << 15, 1 << 20, 1 << 22, 1 << 24)
-_MESSAGES, _IN_A_ROW = 5, 2000  # few go to and fro, so that some calls are undisturbed even on a busy machine
+# Messages in a call. Many small ones even out how processes wake, and few large ones leave some calls undisturbed.
+_SMALL_MESSAGES, _LARGE_MESSAGES, _IN_A_ROW = 201, 5, 2000
 _CALLS = 25  # of which the fastest counts: the first ones prepare their steps and touch new pages
 
 _TIMEOUT = 600.0
@@ -67,7 +69,8 @@ def _half_route(fit: Fit) -> dict[str, float]:
 
 def _measure(origin: str, links: str) -> Fit:
     sizes = np.array(_SIZES, float)
-    seconds = np.array([_time_executor(size, _MESSAGES, True) for size in _SIZES])
+    counts = (_SMALL_MESSAGES if size < 1 << 20 else _LARGE_MESSAGES for size in _SIZES)
+    seconds = np.array([_time_executor(size, count, True) for size, count in zip(_SIZES, counts, strict=True)])
     line = fit_line(Curve(origin, "one message", sizes, seconds), anchor=_SIZES[0])
     overhead = min(_time_executor(_SIZES[0], _IN_A_ROW, False), line.fixed)
     return Fit(origin, links, line.rate, overhead, line.fixed - overhead, line.at(sizes) / seconds - 1)
@@ -87,6 +90,8 @@ def _time_executor(size: int, messages: int, to_and_fro: bool) -> float:
     ordered, length = OrderedPlan(lower(schedule)), size * chunks
 
     def fastest_call(rank: int, segment: Segment) -> float:
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, [cores[-rank]])  # on one core, a rank wakes the other ten times as fast
         transport = join_world(segment, rank, _TIMEOUT, sleeps=True)
         source, result = np.ones(0 if rank else length, np.uint8), np.ones(length, np.uint8)
         interpreter = Interpreter(ordered, transport, [length], result.dtype, REDUCERS["sum"], Call.of("the probe"))
