@@ -46,7 +46,7 @@ class SearchParameters:
     window_patience: float = 0.125  # of the whole budget: CP-SAT's windows end after so long without a gain
     window_rounds: int = 25  # or after so many rounds without one
     shortlist_share: float = 0.5  # of what is left, for a target's scores of the textbook algorithms
-    quick_score: float = 1.5  # seconds: one that is scored in less is never put off for its size
+    costly_handicap: float = 2.0  # the factor on the estimate of one whose score alone would take all of that share
     most_tiles: int = 64  # of a chunk, past which a target's pipeline gains little
     near_tie: float = 0.01  # of candidates this close in time, the one with fewer transfers is better
     noticeable_gain: float = 5e-4  # a smaller gain does not count as progress

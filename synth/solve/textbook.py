@@ -36,10 +36,17 @@ def _offer_shortlist(pool: Pool) -> None:
             break
         for each in every_variant(name, pool.setting, budget, pool.most_transfers):
             found.setdefault((f"{each.time:.6e}", each.transfer_count), (name, each))
-    # Each step of a plan costs a little that no link shows.
-    ranked = sorted(found.values(), key=lambda row: pool.estimate(row[1]) * row[1].transfer_count ** 0.05)
-    # One that alone would use up the share must not crowd out the others, and the stages that follow.
-    ranked.sort(key=lambda row: pool.work_to_score(row[1]) > max(share, SEARCH.quick_score))
+
+    def merit(candidate: Candidate) -> float:
+        """Each step of a plan costs a little that no link shows.
+
+        A candidate that is far from the bound must also not use up the work with which later stages would beat it.
+        """
+        estimate = pool.estimate(candidate)
+        crowds_out = pool.work_to_score(candidate) > share and estimate > SEARCH.far_off * pool.good_enough
+        return estimate * math.pow(candidate.transfer_count, 0.05) * (SEARCH.costly_handicap if crowds_out else 1)
+
+    ranked = sorted(found.values(), key=lambda row: merit(row[1]))
     for place, (name, each) in enumerate(ranked):
         if not place or budget.used < until:
             pool.offer(each, name, textbook=True)
