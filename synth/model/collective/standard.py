@@ -28,7 +28,7 @@ def checked_root(name: str, root: object) -> int:
     unused({"--root": root is not None and kind in NAMES and kind not in ROOTED}, f"{kind} has no root")
     if root is not None and not isinstance(root, Integral):
         raise InputError(f"the root must be a rank's number, not {brief(root)}")
-    return int(root or 0)
+    return 0 if kind in NAMES and kind not in ROOTED else int(root or 0)
 
 
 def standard(name: str, rank_count: int, size: int, root: int = 0) -> Collective:

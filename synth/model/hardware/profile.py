@@ -131,7 +131,8 @@ def _layers(source: Any, place: str, folder: Path, seen: list[object]) -> Iterat
     for each in source if isinstance(source, list | tuple) else [source]:
         seen.append(each)
         if len(seen) > _MOST_LAYERS:
-            raise InputError(f"{place}: profiles refer to each other in a circle, or there are over {_MOST_LAYERS}")
+            once = ": ".join(dict.fromkeys(place.split(": ")))
+            raise InputError(f"{once}: profiles refer to each other in a circle, or there are over {_MOST_LAYERS}")
         document, name, inner, origin = each, "custom", folder, place
         if isinstance(each, str | Path):
             file = folder / each if names_a_file(each, folder) else _shipped(str(each), place)
