@@ -70,7 +70,7 @@ def test_numpy_integers_serve_as_pythons_do(tmp_path):
 @pytest.mark.parametrize(
     ("call", "word"),
     [
-        (lambda: synth.synthesize("ring:3", "allgather", 96, root=1), "--root has no effect: allgather has no root"),
+        (lambda: synth.synthesize("ring:3", "allgather", 96, root=9), "--root has no effect: allgather has no root"),
         (lambda: synth.compare("ring:3", "allgather", 96, root=0, solve=False), "--root has no effect"),
         (lambda: synth.compare("ring:3", "allgather", 96, seed=1, solve=False), "--seed has no effect"),
         (lambda: synth.what_if("line:2", "allgather", 96, root=1), "--root has no effect"),
