@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from synth.arrays import Floats, IntMatrix, Ints, Ragged
+from synth.arrays import FloatMatrix, Floats, IntMatrix, Ints, Ragged
 from synth.compiled import allocating, inner, kernel
 from synth.schedule.timing import Connections
 from synth.solve.candidate import Candidate, Flow
 from synth.solve.timing import time_trees
+
+_CHOICES = 48  # chunks compared for each place in a pipeline
 
 
 class Policy(NamedTuple):
@@ -47,6 +49,17 @@ class Dispatcher:
         flow, readers = self.flow, self._readers[backward]
         duration = flow.problem.network.duration(flow.connection, flow.size)
         return _longest_chains(readers.offsets, readers.values, flow.reads if backward else flow.writes, duration)
+
+    def pipeline_order(self) -> Floats:
+        """For each hop, the share of the chunks that follow its own, in an order that keeps all links equally busy."""
+        flow = self.flow
+        network, count = flow.problem.network, len(flow.problem.size)
+        by_chunk = Ragged.group(flow.chunk, count)
+        connection, size = flow.connection[by_chunk.values], flow.size[by_chunk.values]
+        resources = network.connections.resources[connection]
+        weight = (self.loads / self.loads.max()) ** 2
+        place = _level_order(by_chunk.offsets, resources, network.occupation(connection, size), self.loads, weight)
+        return 1 - place[flow.chunk] / count
 
     def _run(self, urgency: Floats, policy: Policy, horizon: float, *, backward: bool) -> tuple[Ragged, Floats]:
         flow, readers = self.flow, self._readers[backward]
@@ -88,6 +101,37 @@ def _longest_chains(reader_start: Ints, readers: Ints, writes: Ints, duration: F
                 stack[top] = written
                 top += 1
     return chain
+
+
+@kernel
+def _level_order(chunk_start: Ints, resources: IntMatrix, held: FloatMatrix, loads: Floats, weight: Floats) -> Floats:
+    """Each chunk's place, when the next is always the one of a few that best evens out the links' progress."""
+    count = len(chunk_start) - 1
+    left, place, used = np.full(count, 0), np.zeros(count), np.zeros(len(loads))
+    for turn in range(count):
+        left[turn] = turn
+    for turn in range(count):
+        best, least, remaining = turn, np.inf, count - turn
+        for trial in range(min(remaining, _CHOICES)):
+            pick = turn + (turn * _CHOICES + trial * (remaining // _CHOICES + 1)) % remaining
+            cost = 0.0
+            for hop in range(chunk_start[left[pick]], chunk_start[left[pick] + 1]):
+                for step in range(resources.shape[1]):
+                    resource = resources[hop, step]
+                    ahead = used[resource] + held[hop, step] / 2 - loads[resource] * (turn + 1) / count
+                    cost += weight[resource] * held[hop, step] * ahead
+                    used[resource] += held[hop, step]
+            for hop in range(chunk_start[left[pick]], chunk_start[left[pick] + 1]):
+                for step in range(resources.shape[1]):
+                    used[resources[hop, step]] -= held[hop, step]
+            if cost < least:
+                best, least = pick, cost
+        left[turn], left[best] = left[best], left[turn]
+        place[left[turn]] = turn
+        for hop in range(chunk_start[left[turn]], chunk_start[left[turn] + 1]):
+            for step in range(resources.shape[1]):
+                used[resources[hop, step]] += held[hop, step]
+    return place
 
 
 # Each queue is a heap in its own stretch of one array, most urgent hop first.

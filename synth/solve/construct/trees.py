@@ -178,6 +178,32 @@ def _grow(
     return lacking == 0
 
 
+@inner
+def _regraft(arcs: Arcs, prices: LinkPrices, wanted: Bools, root: int, depth_weight: float, entry: Ints) -> None:
+    """Move each branch to a cheaper parent: Prim's rule misses those that joined the tree later."""
+    near, far, _, connection, duration, out_start, in_start, inward = arcs
+    resources, price, hop_counts, markup = prices.resources, prices.price, prices.hop_counts, prices.markup
+    for node in range(len(entry)):
+        held = entry[node]
+        if held < 0 or not (wanted[near[held]] or near[held] == root):
+            continue
+        weight = 0
+        for arc in range(out_start[node], out_start[node + 1]):
+            weight += entry[far[arc]] == arc
+        book(prices, connection[held], -1)
+        best, cost = held, np.inf
+        for place in range(in_start[node] - 1, in_start[node + 1]):
+            arc = held if place < in_start[node] else inward[place]
+            total, above = connection_price(resources, price, hop_counts, markup, connection[arc]), arc
+            while total < cost and above >= 0 and near[above] != node:
+                total += depth_weight * (1 + weight) * duration[above]
+                if near[above] == root and total < cost:
+                    best, cost = arc, total
+                above = entry[near[above]]
+        entry[node] = best
+        book(prices, connection[best], 1)
+
+
 @kernel
 @inner
 def _sweep(
@@ -188,6 +214,7 @@ def _sweep(
     for chunk in order:
         quote_for(prices, demand.size[chunk])
         pin_row, owner = demand.pin_row[chunk], demand.owner[chunk]
+        unlimited = pin_row == 0 and not limits.has_exits and limits.max_hops == UNLIMITED
         # A first tree that runs into the depth limit is grown again, breadth first.
         for attempt in range(1 if planted[chunk] else 2):
             gain, whole = 0.0, True
@@ -208,5 +235,8 @@ def _sweep(
                         entry[chunk, side, node] = fresh[side, node]
             for side in range(2):
                 _book_tree(down if side else up, prices, entry[chunk, side], 1, depth_weight)
+            for side in range(2 if unlimited else 0):
+                wanted = demand.members[demand.sides[chunk, side]]
+                _regraft(down if side else up, prices, wanted, root[chunk], depth_weight, entry[chunk, side])
             if planted[chunk]:
                 break
