@@ -43,6 +43,7 @@ class SearchParameters:
     step_variables: int = 5000
     whole_share: float = 0.1  # of the whole budget, for CP-SAT on a whole problem where that can prove nothing
     whole_variables: int = 2500  # the most Boolean variables of such a problem
+    window_variables: int = 5000  # and of a window
     window_patience: float = 0.125  # of the whole budget: CP-SAT's windows end after so long without a gain
     window_rounds: int = 25  # or after so many rounds without one
     shortlist_share: float = 0.5  # of what is left, for a target's scores of the textbook algorithms

@@ -12,12 +12,14 @@ from synth.solve.candidate import Candidate
 from synth.solve.cpsat.model import Model
 from synth.solve.cpsat.steps import StepModel
 from synth.solve.cpsat.window import Window, Windows
+from synth.solve.options import SEARCH
 from synth.solve.problem.limits import UNLIMITED, Limits
 from synth.solve.problem.problem import Problem
 from synth.solve.timing import remaining_times
 
 _WINDOW_SECONDS, _STEPS_SECONDS = 0.4, 2.0
 _SECONDS_PER_UNIT = 4.0  # of CP-SAT's deterministic time, on these models
+_BUILD_SECONDS = 1e-4  # for each Boolean variable of a model
 _KINDS = ("time", "link", "chunks")
 
 
@@ -80,17 +82,27 @@ class Neighbourhoods:
         """One window on each core."""
         if self._windows is None or self._source is not candidate:
             self._source, self._windows = candidate, Windows(candidate, self._limits)
-        kinds = self._rng.choice(_KINDS, self._budget.width).tolist()
-        models = [Model(self._choose(self._windows, kind), 0.0, self._limits.max_hops) for kind in kinds]
+        kinds, models = [], []
+        for kind in self._rng.choice(_KINDS, self._budget.width).tolist():
+            # A window takes whole messages, so a few with many chunks can make a model that takes minutes to build.
+            window = self._choose(self._windows, kind)
+            if window.size > SEARCH.window_variables:
+                self._resize(kind, finished=False)
+            elif self._budget.has_time(_BUILD_SECONDS * window.size):
+                kinds.append(kind)
+                models.append(Model(window, 0.0, self._limits.max_hops))
         solvers = [_solver(_WINDOW_SECONDS, self._budget, int(self._rng.integers(1 << 30))) for _ in models]
         for solver in solvers:
             _make_quick(solver)
             solver.parameters.symmetry_level = 0
         self._budget.spend(0.05 + 2e-6 * len(candidate.flow))
-        results = _run(models, solvers, self._budget)
+        results = _run(models, solvers, self._budget) if models else []
         for kind, result in zip(kinds, results, strict=True):
-            self._hops[kind] = float(np.clip(self._hops[kind] * (1.25 if result.proven else 0.8), 6, 400))
+            self._resize(kind, finished=result.proven)
         return [result.candidate for result in results if result.candidate is not None]
+
+    def _resize(self, kind: str, *, finished: bool) -> None:
+        self._hops[kind] = float(np.clip(self._hops[kind] * (1.25 if finished else 0.8), 6, 400))
 
     def _choose(self, windows: Windows, kind: str) -> Window:
         candidate, rng = windows.candidate, self._rng

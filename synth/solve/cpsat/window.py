@@ -46,6 +46,14 @@ class Window:
     def writes(self) -> Ints:
         return np.where(self.reduce, self.near, self.far)
 
+    @property
+    def size(self) -> int:
+        """About how many Boolean variables its model has: one for each hop, and one for each pair that may merge."""
+        network = self.candidate.problem.network
+        connection = network.connection_of[self.route]
+        together = np.bincount((2 * connection + self.reduce)[self.mergeable & network.rewards_merging[connection]])
+        return len(self.route) + int((together * (together - 1) // 2).sum())
+
     def rebuilt(self, messages: list[list[int]]) -> Candidate:
         """The candidate with these messages of candidates in place of the window's."""
         flow, old = self.candidate.flow, self.candidate.messages
