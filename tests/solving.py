@@ -34,10 +34,10 @@ def prepare(fabric, name, chunks, size=MIB, sketch=None):
     return Setting.prepare(fabric, standard(name, fabric.rank_count, size), rules_of(fabric, sketch), chunks)
 
 
-def constructed(setting, method="prices", network=-1, **settings):
+def constructed(setting, method="prices", network=-1, bound=1e-4, **settings):
     problem = setting.problem(network, setting.chunks)
     parameters = Parameters(method, network, setting.chunks, **settings)
-    return construct(parameters, problem, setting.limits, 1e-4, np.inf, Budget(np.inf), np.random.default_rng(0))[0]
+    return construct(parameters, problem, setting.limits, bound, np.inf, Budget(np.inf), np.random.default_rng(0))[0]
 
 
 def verify_candidate(candidate):

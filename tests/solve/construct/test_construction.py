@@ -6,6 +6,7 @@ from synth.model.collective.standard import NAMES
 from synth.solve.construct.construction import Ordering
 from synth.solve.dispatch import Policy
 from synth.solve.expansion import expand
+from synth.solve.search import bound_for
 from tests.fabrics import boxes, connected_fabrics, grid
 from tests.solving import constructed, prepare, verify_candidate
 
@@ -28,6 +29,21 @@ def test_flooding_is_valid(fabric, collective, tail):
 def test_flooding_a_mesh_keeps_a_corner_busy_at_every_step():
     candidate = constructed(prepare(grid((6, 6), (1, 0, 0)), "allgather", 1, size=36_000), "flood")
     assert candidate.time == pytest.approx(18e-6)  # 35 chunks of 1 us, over 2 links
+
+
+def allreduce_over_bound(fabric, **settings):
+    setting = prepare(fabric, "allreduce", 256, size=1 << 30)
+    bound = bound_for(fabric, setting.collective).seconds
+    return constructed(setting, bound=bound, **settings).time / bound
+
+
+def test_an_allreduce_gathers_its_first_chunks_while_it_reduces_its_last():
+    assert allreduce_over_bound(grid((4, 4))) < 1.1  # a third above the bound if chunks go by depth alone
+
+
+def test_regrafted_trees_bring_an_allreduce_around_a_dead_nic_near_its_bound():
+    fabric = boxes([[25] * 8, [0] + [25] * 7, [25] * 8])
+    assert allreduce_over_bound(fabric, connection_fee=0.9, sharpness=20.0) < 1.075  # 1.09 as Prim's rule grows them
 
 
 @pytest.mark.parametrize("collective", ["allgather", "reducescatter", "allreduce", "alltoall"])

@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 from synth.model.collective.standard import NAMES
 from synth.solve.baselines import best_baseline
 from synth.solve.budget import Budget
+from synth.solve.construct.construction import Ordering
+from synth.solve.cpsat import improve
 from synth.solve.cpsat.improve import Neighbourhoods, is_exhaustive, solve_whole
+from synth.solve.dispatch import Policy
 from tests.fabrics import boxes, connected_fabrics, full_mesh
 from tests.solving import constructed, prepare, solve, verify_candidate
 
@@ -32,6 +35,14 @@ def test_windows_mend_a_poor_schedule():
     for _ in range(4):
         candidate = min(neighbourhoods.improve(candidate), key=lambda found: found.time)
     assert candidate.time < 0.7 * poor.time
+
+
+def test_a_window_of_messages_with_very_many_chunks_is_not_built(monkeypatch):
+    setting = prepare(full_mesh(3), "allgather", 512, size=3 << 12)
+    merged = constructed(setting, ordering=Ordering(0.0, Policy(0.0, 1e6, 1e6), 0))
+    assert len(merged.flow) > 200 * len(merged.messages)
+    monkeypatch.setattr(improve, "Model", lambda window, *_: pytest.fail(f"built a model of {window.size} variables"))
+    assert Neighbourhoods(setting.limits, Budget(600, 600), np.random.default_rng(0)).improve(merged) == []
 
 
 @settings(max_examples=15)
