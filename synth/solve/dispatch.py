@@ -103,6 +103,15 @@ def _longest_chains(reader_start: Ints, readers: Ints, writes: Ints, duration: F
     return chain
 
 
+@inner
+def _book_chunk(
+    chunk_start: Ints, resources: IntMatrix, held: FloatMatrix, chunk: int, sign: int, used: Floats
+) -> None:
+    for hop in range(chunk_start[chunk], chunk_start[chunk + 1]):
+        for step in range(resources.shape[1]):
+            used[resources[hop, step]] += sign * held[hop, step]
+
+
 @kernel
 def _level_order(chunk_start: Ints, resources: IntMatrix, held: FloatMatrix, loads: Floats, weight: Floats) -> Floats:
     """Each chunk's place, when the next is always the one of a few that best evens out the links' progress."""
@@ -121,16 +130,12 @@ def _level_order(chunk_start: Ints, resources: IntMatrix, held: FloatMatrix, loa
                     ahead = used[resource] + held[hop, step] / 2 - loads[resource] * (turn + 1) / count
                     cost += weight[resource] * held[hop, step] * ahead
                     used[resource] += held[hop, step]
-            for hop in range(chunk_start[left[pick]], chunk_start[left[pick] + 1]):
-                for step in range(resources.shape[1]):
-                    used[resources[hop, step]] -= held[hop, step]
+            _book_chunk(chunk_start, resources, held, left[pick], -1, used)
             if cost < least:
                 best, least = pick, cost
         left[turn], left[best] = left[best], left[turn]
         place[left[turn]] = turn
-        for hop in range(chunk_start[left[turn]], chunk_start[left[turn] + 1]):
-            for step in range(resources.shape[1]):
-                used[resources[hop, step]] += held[hop, step]
+        _book_chunk(chunk_start, resources, held, left[turn], 1, used)
     return place
 
 

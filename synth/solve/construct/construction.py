@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -26,9 +27,9 @@ _PACKING_SECONDS, _DISPATCH_SECONDS, _FLOOD_SECONDS = 4e-8, 1e-6, 0.8e-8  # for 
 
 @dataclass(frozen=True)
 class Ordering:
-    pipelining: float = 0.0  # how far earlier chunks go before later ones: 0 is by depth alone, 1 a strict pipeline
     policy: Policy = Policy()  # noqa: RUF009
     passes: int = 1  # of dispatching backwards and then forwards
+    pipelining: float = 0.0  # how far earlier chunks go before later ones: 0 is by depth alone, 1 a strict pipeline
 
     def varied(self, rng: np.random.Generator) -> Ordering:
         backlog, head, tail = self.policy
@@ -38,7 +39,7 @@ class Ordering:
             tail = rng.choice([0.0, 0.01, 0.03, 0.1, 0.2, 0.4, _MERGE_ALL])
             head = rng.choice([tail, tail, 0.1, _MERGE_ALL])
         pipelining = float(rng.choice([0.0, 0.01, 0.05, 0.15, 0.4, 1.0])) if rng.random() < 0.4 else self.pipelining
-        return Ordering(pipelining, Policy(float(backlog), float(head), float(tail)), int(rng.integers(4)))
+        return Ordering(Policy(float(backlog), float(head), float(tail)), int(rng.integers(4)), pipelining)
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,8 @@ def construct(
     if parameters.ordering:
         orderings = [parameters.ordering, parameters.ordering.varied(rng), parameters.ordering.varied(rng)]
     else:
-        merging = [Ordering(0.0, Policy(0.0, share, share), 0) for share in (0.15, _MERGE_ALL)]
-        orderings = [Ordering(0.0, Policy(), 1), *merging] + ([] if best else [Ordering(0.3, Policy(), 1)])
+        merging = [Ordering(Policy(0.0, share, share), 0) for share in (0.15, _MERGE_ALL)]
+        orderings = [Ordering(), *merging] + ([] if best else [Ordering(pipelining=0.3)])
     for ordering in orderings:
         if best is None or (
             best.time > good_enough
@@ -170,7 +171,6 @@ class _Orderer:
     def __init__(self, flow: Flow, timed: Candidate | None, budget: Budget, rng: np.random.Generator) -> None:
         self._dispatcher, self._timed, self._budget, self._rng = Dispatcher(flow), timed, budget, rng
         self._chain = self._dispatcher.chain(backward=True)
-        self._pipeline: Floats | None = None
         network = flow.problem.network
         wire = network.loads(flow.connection, flow.size) - network.loads(flow.connection, 0 * flow.size)
         self.floor = float(max(wire.max(), self._chain.max()))  # no order of this flow is faster
@@ -193,6 +193,8 @@ class _Orderer:
         if self._timed:
             return self._timed.time - self._timed.by_hop(self._timed.start)
         urgency = self._chain * (1 + 1e-4 * self._rng.random(len(self._chain)))
-        if pipelining and self._pipeline is None:
-            self._pipeline = self._dispatcher.pipeline_order()
-        return urgency if self._pipeline is None else urgency + pipelining * self._horizon * self._pipeline
+        return urgency + pipelining * self._horizon * self._pipeline if pipelining else urgency
+
+    @cached_property
+    def _pipeline(self) -> Floats:
+        return self._dispatcher.pipeline_order()

@@ -96,7 +96,7 @@ class Neighbourhoods:
             _make_quick(solver)
             solver.parameters.symmetry_level = 0
         self._budget.spend(0.05 + 2e-6 * len(candidate.flow))
-        results = _run(models, solvers, self._budget) if models else []
+        results = _run(models, solvers, self._budget)
         for kind, result in zip(kinds, results, strict=True):
             self._resize(kind, finished=result.proven)
         return [result.candidate for result in results if result.candidate is not None]
@@ -153,7 +153,7 @@ def _run(models: Sequence[Model | StepModel], solvers: Sequence[cp_model.CpSolve
                 for solver in solvers:
                     solver.stop_search()
     budget.has_time()  # CP-SAT's own time limit may have ended it
-    budget.spend(_SECONDS_PER_UNIT * max(solver.deterministic_time for solver in solvers))
+    budget.spend(_SECONDS_PER_UNIT * max((solver.deterministic_time for solver in solvers), default=0.0))
     results = []
     for model, solver, status in zip(models, solvers, (future.result() for future in running), strict=True):
         found = status in (cp_model.OPTIMAL, cp_model.FEASIBLE)

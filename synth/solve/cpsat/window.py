@@ -1,6 +1,7 @@
 """The part of a schedule that CP-SAT may rearrange: all of it, or a stretch of its messages."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class Window:
     def writes(self) -> Ints:
         return np.where(self.reduce, self.near, self.far)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """About how many Boolean variables its model has: one for each hop, and one for each pair that may merge."""
         network = self.candidate.problem.network

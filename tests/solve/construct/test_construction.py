@@ -15,7 +15,7 @@ shares = st.sampled_from([0.0, 0.2, 1e6])
 
 @given(connected_fabrics(), st.sampled_from(NAMES), shares, shares, st.sampled_from([1, 2]))
 def test_priced_routes_are_valid_under_any_ordering(fabric, collective, head, tail, repeats):
-    ordering = Ordering(0.3, Policy(1.0, head, tail), 2)
+    ordering = Ordering(Policy(1.0, head, tail), 2, pipelining=0.3)
     verify_candidate(
         constructed(prepare(fabric, collective, 4), ordering=ordering, repeats=repeats, later_overhead=0.3)
     )

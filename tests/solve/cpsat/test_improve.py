@@ -39,7 +39,7 @@ def test_windows_mend_a_poor_schedule():
 
 def test_a_window_of_messages_with_very_many_chunks_is_not_built(monkeypatch):
     setting = prepare(full_mesh(3), "allgather", 512, size=3 << 12)
-    merged = constructed(setting, ordering=Ordering(0.0, Policy(0.0, 1e6, 1e6), 0))
+    merged = constructed(setting, ordering=Ordering(Policy(0.0, 1e6, 1e6), 0))
     assert len(merged.flow) > 200 * len(merged.messages)
     monkeypatch.setattr(improve, "Model", lambda window, *_: pytest.fail(f"built a model of {window.size} variables"))
     assert Neighbourhoods(setting.limits, Budget(600, 600), np.random.default_rng(0)).improve(merged) == []
