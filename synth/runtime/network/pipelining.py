@@ -31,7 +31,9 @@ _START_LATENCIES = 16
 # Below this rate, messages queue for so long that each needs a connection of its own, or a loss that TCP only suspects
 # holds up those behind it. Above it, further connections overflow a short queue.
 _SLOW_RATE = 25e6
+_SLOW_LEAD = 1.4  # times the interval of a route's messages, so that a connection is idle when its next one begins
 _CROWDING, _MOST_CROWDING = 0.02, 1.25  # what each further connection loses on a short link, whose queue then drops
+_OFTEN_FULL = 0.45  # of the busiest link's load. Messages come in bursts, so such a link's crowding holds all others up
 
 
 class Tiled(NamedTuple):
@@ -55,7 +57,8 @@ class Pipeline:
         route = np.array([routes.between[each.src, each.dst] for each in messages], np.int64)
         self.is_routed = len(route) > 0 and bool((route >= 0).all())
         self._links, self._latency = routes.links[route], routes.along(fabric.latency).sum(axis=1)[route]
-        taken = routes.links[np.unique(route)]
+        distinct, place, counts = np.unique(route, return_inverse=True, return_counts=True)
+        taken, self._on_route = routes.links[distinct], counts[place]  # by message: how many of a tile take its route
         self._connections = np.bincount(taken[taken >= 0], minlength=fabric.link_count)  # by link
         shares = plan.collective.shard_bytes / plan.collective.shard_bytes.sum() / plan.chunks_per_shard
         self._shares = np.array([shares[np.array(each.chunks) // plan.chunks_per_shard].sum() for each in messages])
@@ -74,14 +77,15 @@ class Pipeline:
         most = max(min(message / _LEAST_PIECE, _MOST_MESSAGES / len(self._messages)), 1)
         counts = np.unique(np.geomspace(min(max(message / longest, 1), most), most, 6).round().astype(np.int64))
         crowding = np.minimum(1 + _CROWDING * (self._connections - 1), _MOST_CROWDING)
-        crowding[self._fabric.latency > LONG_LATENCY] = 1.0
+        is_crowded = (self._fabric.latency <= LONG_LATENCY) & (whole >= _OFTEN_FULL * whole.max())
+        slowdown = crowding[is_crowded].max(initial=1.0)
         best = Tiled(math.inf, 1)
         for tiles in counts.tolist():
             seconds = occupation(self._fabric, self._links, self._shares * total_bytes / tiles)
             busy = self._by_link(seconds)
             work = tiles * self._per_rank * MESSAGE_SECONDS / 2 + self._copied * total_bytes / _COPY_RATE
             filling = self._times(seconds, 0 * self._latency + _SLACK / 3 * (tiles > 1))[1].max() - busy.max()
-            if (estimate := float(tiles * (busy * crowding).max() + filling + work)) > 1.05 * best.seconds:
+            if (estimate := float(tiles * busy.max() * slowdown + filling + work)) > 1.05 * best.seconds:
                 break
             best = min(best, Tiled(estimate, tiles))
         return best
@@ -91,15 +95,15 @@ class Pipeline:
         period = float(self._by_link(seconds).max())
         is_long = self._latency > LONG_LATENCY
         slack = (_SLACK + self._latency / 2) * (tiles > 1)
-        leads = np.maximum(np.where(is_long, _LONG_LEAD + _LEAD_LATENCIES * self._latency, _LEAD), period)
+        leads = np.where(is_long, np.maximum(_LONG_LEAD + _LEAD_LATENCIES * self._latency, period), _LEAD)
+        is_slow = ~is_long & (np.append(self._fabric.bandwidth, np.inf)[self._links].min(axis=1) < _SLOW_RATE)
+        leads[is_slow] = np.minimum(_LEAD, _SLOW_LEAD * period / self._on_route[is_slow])
         times = *self._times(seconds, slack), leads, leads * is_long
         starts, arrivals, ahead, standing = (np.rint(each / TICK).astype(np.int64).tolist() for each in times)
         # So many connections fill a long link in their first round trip.
         windows = 2 * self._fabric.latency * self._fabric.bandwidth / _FIRST_WINDOW / np.maximum(self._connections, 1)
         wanted = np.ceil(np.append(windows, 0)[self._links].max(axis=1)) * is_long
-        slowest = np.append(self._fabric.bandwidth, np.inf)[self._links].min(axis=1)
-        wanted[~is_long & (slowest < _SLOW_RATE)] = CHANNELS
-        channels = np.clip(wanted, 1, CHANNELS).astype(np.int64).tolist()
+        channels = np.where(is_slow, CHANNELS, np.clip(wanted, 1, CHANNELS)).astype(np.int64).tolist()
         return SendTimetable(starts, arrivals, ahead, standing, channels, round(period / TICK) + 1, total_bytes / tiles)
 
     def _times(self, seconds: FloatMatrix, slack: Floats) -> tuple[Floats, Floats]:

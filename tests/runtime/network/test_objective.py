@@ -70,3 +70,24 @@ def test_the_window_follows_bandwidth_times_delay(across_racks):
     )
     assert max(long.leads) > 0.1 / TICK > max(short.leads)
     assert max(long.channels) > max(short.channels) == 1
+
+
+def test_on_a_slow_link_fewer_messages_are_in_flight_than_there_are_connections(across_racks):
+    ordered, pipeline = across_racks
+    timetable = pipeline.timetable(SIZE, 64)
+    crossing = [number for number, each in enumerate(messages_of(ordered)) if each.src // 2 != each.dst // 2]
+    assert crossing
+    for number in crossing:
+        assert 1 + timetable.leads[number] / timetable.period < timetable.channels[number]
+
+
+def test_a_broadcast_does_not_crowd_a_link_that_is_nearly_as_busy_as_the_uplink():
+    ordered, _ = chosen(racks(4, 4), "broadcast", 2 * SIZE)
+    assert max(np.bincount([src for src, _ in {each[:2] for each in messages_of(ordered)}])) == 1
+
+
+def test_an_alltoall_relays_nothing_to_spare_a_slow_rank_its_connections():
+    fabric = racks(8)
+    fabric.bandwidth[:] = 2 * RATE
+    fabric.bandwidth[(fabric.link_src == 7) | (fabric.link_dst == 7)] = RATE
+    assert not any(each.after for each in messages_of(chosen(fabric, "alltoall", 2 * SIZE)[0]))
