@@ -15,7 +15,7 @@ _TIMED_INTERVAL, _MOST_UNTIMED = 0.25, 64  # about the seconds, and the most cal
 _DECISIVE = 1.3  # a plan that is so many times as fast as every earlier call needs no trial beside them
 _GAIN, _SHORT_GAIN, SHORT_CALL = 1.04, 1.15, 0.02  # what a plan must gain, and what in calls of under so many seconds
 _PAIRS, _SHORT_PAIRS = 4, 12
-_DRIFT, _DRIFT_SECONDS, _DRIFT_CALLS = 1.3, 3.0, 3
+_DRIFT, _DRIFT_SECONDS, _DRIFT_CALLS = 1.3, 6.0, 5
 _RELIEF = 1.6  # a fall in time must be larger, since the solver slowed the calls that set what is usual
 
 
@@ -25,7 +25,6 @@ class Sample(NamedTuple):
     plan: int | None
     slowest: float  # rank's seconds
     fastest: float  # rank's, which waited least for the others to begin
-    heard: float  # when
 
 
 class Choice(NamedTuple):
@@ -50,6 +49,9 @@ class Trial:
     is_stale: bool = False  # the choice was made for another model
     _parts: dict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
     _warmed: set[int] = field(default_factory=set)
+    _side: int = 0  # 1 while calls are far slower than usual, and -1 while they are far faster
+    _first_off: float = 0.0
+    _last_off: float = 0.0
 
     def add(self, number: int, plan: int | None, seconds: float, ranks: int, now: float) -> None:
         """Takes one rank's time of a call."""
@@ -60,7 +62,8 @@ class Trial:
             return
         self._parts.pop(number, None)
         if plan is None or plan in self._warmed:
-            self.samples.append(Sample(plan, max(parts), min(parts), now))
+            self.samples.append(Sample(plan, max(parts), min(parts)))
+            self._watch(now)
         else:  # a plan's first call prepares it, and finds its connections cold
             self._warmed.add(plan)
 
@@ -76,12 +79,13 @@ class Trial:
         self.candidate, self.choice, self.route = plan, None, Route(1, plan, self.is_stale)
         if self.is_stale:
             self.samples.clear()
-        self.is_stale = False
+        self.is_stale, self._side = False, 0
 
     def settle(self, choice: Choice) -> None:
         own = [each.fastest for each in self.samples if each.plan == choice.plan]
         self.candidate, self.choice, self.is_stale, self.usual = None, choice, False, median(own) if own else None
         self.route = Route(self._every(choice.stock_time), choice.plan, is_settled=True)
+        self._side = 0
 
     def judge(self) -> None:
         """Takes the trial on, as far as the samples allow."""
@@ -105,18 +109,19 @@ class Trial:
                 self.settle(Choice(self.candidate if wins else None, median(stock), median(own)))
 
     def has_drifted(self) -> bool:
-        """Says whether all the latest calls have been far from what was usual, on the same side."""
-        own = [each for each in self.samples if self.choice and each.plan == self.choice.plan]
-        if len(own) < _DRIFT_CALLS or self.kind.is_fixed or self.is_stale:
-            return False
-        if self.usual is None:
-            self.usual = median(each.fastest for each in own)
-        if own[0].heard > own[-1].heard - _DRIFT_SECONDS and len(self.samples) < _KEPT:
-            return False
-        first = max((at for at, each in enumerate(own) if each.heard <= own[-1].heard - _DRIFT_SECONDS), default=0)
-        ratios = sorted(each.fastest / self.usual for each in own[min(first, len(own) - _DRIFT_CALLS) :])
-        spared = len(ratios) // 8
-        return ratios[spared] > _DRIFT or ratios[-1 - spared] < 1 / _RELIEF
+        """Says whether calls have been far from what was usual for long, on the same side."""
+        return bool(self._side) and not self.is_stale and self._last_off - self._first_off >= _DRIFT_SECONDS
+
+    def _watch(self, now: float) -> None:
+        """Notes since when the median of the latest calls has been off. Other work on a host passes sooner."""
+        own = [each.fastest for each in self.samples if self.choice and each.plan == self.choice.plan]
+        if len(own) < _DRIFT_CALLS or self.kind.is_fixed:
+            return
+        self.usual = self.usual or median(own)
+        ratio = median(own[-_DRIFT_CALLS:]) / self.usual
+        if (side := (ratio > _DRIFT) - (ratio < 1 / _RELIEF)) != self._side:
+            self._side, self._first_off = side, now
+        self._last_off = now
 
     @staticmethod
     def _every(seconds: float) -> int:

@@ -32,10 +32,24 @@ def test_calls_that_the_solver_slowed_give_no_plan_its_place():
 
 
 @pytest.mark.parametrize(
-    ("seconds", "drifted"), [([2] * 6, True), ([0.2] * 6, True), ([0.55] * 6, False), ([0.5, 0.5, 5, 0.5] * 2, False)]
+    ("seconds", "drifted"),
+    [
+        ([2] * 12, True),
+        ([0.2] * 12, True),
+        ([0.55] * 12, False),
+        ([0.5, 0.5, 5, 0.5] * 4, False),
+        ([2, 2, 2, 0.5] * 3, True),
+    ],
 )
 def test_only_a_lasting_change_is_drift(seconds, drifted):
     trial = tried(lambda _: 1, lambda _: 0.5)
     for number, each in enumerate(seconds, 300):
         trial.add(number, 0, each, 1, number)
     assert trial.has_drifted() == drifted
+
+
+def test_many_slow_calls_in_a_few_seconds_are_no_drift():
+    trial = tried(lambda _: 1, lambda _: 0.5)
+    for number in range(300, 700):
+        trial.add(number, 0, 2, 1, 300 + number / 100)
+    assert not trial.has_drifted()
