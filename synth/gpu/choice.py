@@ -36,7 +36,6 @@ _BRIEF = 10e-6  # seconds on the busiest link, within which the order of sends d
 class Lowering(NamedTuple):
     estimate: float  # seconds, from the writer's own graph. It only guides choices, and is never shown
     exported: Exported
-    variant: Variant
 
 
 class _Trial(NamedTuple):
@@ -107,7 +106,7 @@ class _Chooser:
             near = (each for each in self._trials if each.merit <= _NEARLY * self._best)
             chosen = min(near, key=lambda each: (each.blocks, each.merit))
             if chosen.exported:
-                return Lowering(chosen.time, chosen.exported, chosen.variant)
+                return Lowering(chosen.time, chosen.exported)
             self._trials.remove(chosen)
             try:
                 self._write(chosen.options, chosen.variant)

@@ -123,6 +123,7 @@ class Exported:
     workload: Callable[[int, int, str], tuple[Workload, int]]
     multiple: int  # bytes, of which the size must be one whatever the type of its elements
     largest: int | None  # the end of its range
+    for_range: Callable[[ExportOptions], Exported]  # the same steps, for options that differ only in range and name
 
     @cached_property
     def text(self) -> str:

@@ -16,7 +16,7 @@ from synth.analysis.tuning.guide import subject_files
 from synth.analysis.tuning.sweep import Sweep, TunedPlan, byte_range
 from synth.arrays import Bools, Floats
 from synth.errors import InputError
-from synth.gpu.choice import Lowering, seconds_to_choose, write, write_fastest
+from synth.gpu.choice import Lowering, seconds_to_choose, write_fastest
 from synth.gpu.exporting import timer_of
 from synth.gpu.files import check
 from synth.gpu.msccl.runtimes import is_classic
@@ -131,7 +131,7 @@ class TargetSweep(Sweep):
         options = replace(lowering.exported.options, min_bytes=whole[0], max_bytes=whole[1])
         # The files of a stretch differ only in their names and ranges, so one check over all its sizes serves them.
         check(
-            loaded := timer_of(write(schedule, self.target, options, lowering.variant), schedule, self.target).file,
+            loaded := timer_of(lowering.exported.for_range(options), schedule, self.target).file,
             schedule.fabric,
         )
         for is_advised, run in groupby(places, advised.__getitem__):
@@ -140,7 +140,7 @@ class TargetSweep(Sweep):
             name = f"{self.subject.label}-{least}-{most}"
             file = f"{ALL}/{name}.{'xml' if self.target.format == 'msccl' else 'json'}"
             options = replace(lowering.exported.options, min_bytes=least, max_bytes=most, name=name)
-            exported = write(schedule, self.target, options, lowering.variant)
+            exported = lowering.exported.for_range(options)
             needs, listed = loaded.needs, [sizes[at] for at in own]
             theirs = {sizes[at]: time for at in own if stock and (time := stock[at].stock_time)}
             gains = [replace(stock[at], expected_time=float(times[at])).speedup_range for at in own if theirs]

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import accumulate, count, product
 from typing import NamedTuple
@@ -79,6 +79,7 @@ class _Export:
             lambda: "\n".join(self._lines(gpus, least, most)) + "\n", self.options, blocks,
             self._scratch_bytes(scratch), lambda: (*notes, *route_notes(self.schedule)), workload,
             _WIDEST_ELEMENT * self._chunks_per_loop * self._loops, most and most * self._loops,
+            lambda ranged: replace(self, options=ranged).run(),
         )  # fmt: skip
 
     def _lowered(self, fused: bool, timed: bool) -> OpGraph:

@@ -16,7 +16,7 @@ from synth.gpu.mscclpp.hosts import check_hosts
 from synth.gpu.mscclpp.instructions import Translation, lent_transfers
 from synth.gpu.mscclpp.limits import MIXED_SCRATCH
 from synth.gpu.mscclpp.notes import Sizes, usage_notes
-from synth.gpu.mscclpp.render import Json, Renderer
+from synth.gpu.mscclpp.render import Renderer
 from synth.gpu.mscclpp.schema import range_factor
 from synth.gpu.mscclpp.switched import switched_blocks, switched_workload, uses_switches
 from synth.gpu.targets import Exported, ExportOptions, LimitError, Target, Variant
@@ -54,15 +54,13 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, va
         scratch = [max(scratch)] * len(scratch)
     # Scratch follows the allocation that holds the input, which in place is the whole output.
     growth = (4 if packets else 1) * (max(chunks.values()) // chunks[INPUT] if options.in_place else 1)
-    sizes = _sizes(
-        collective.size, max(chunks.values()), max(scratch) * (4 if packets else 1), max(scratch) * growth, options
-    )
     renderer = Renderer(dealt, hosts, chunks, shard, options.instances, unit)
     renderer.check_capacities()
 
-    def render() -> str:
-        gpus = [{"id": rank, "scratch_chunks": slots, **renderer.gpu(rank)} for rank, slots in enumerate(scratch)]
-        return _text(collective, gpus, packets, sizes.largest, options)
+    @cache
+    def gpus() -> str:
+        each = ({"id": rank, "scratch_chunks": slots, **renderer.gpu(rank)} for rank, slots in enumerate(scratch))
+        return ",\n".join(json.dumps(gpu, separators=(",", ":")) for gpu in each)
 
     @cache
     def steps() -> Workload:
@@ -90,10 +88,18 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, va
         notes += (f"It runs as a pipeline, on {unit:,} bytes of each chunk at a time.",)
     blocks = max(len(rank.blocks) for rank in dealt) * options.instances
 
-    def all_notes() -> tuple[str, ...]:
-        return *usage_notes(schedule, options, packets, sizes, sharing), *notes
+    def for_range(ranged: ExportOptions) -> Exported:
+        most, slots = max(chunks.values()), max(scratch)
+        if unit and unit * capacities.PASSES < (ranged.max_bytes or capacities.BUFFER_BYTES) // most:
+            raise LimitError("a pipeline would have too many passes at the largest size: lower --max-bytes")
+        sizes = _sizes(collective.size, most, slots * (4 if packets else 1), slots * growth, ranged)
+        return Exported(
+            lambda: _text(collective, gpus(), packets, sizes.largest, ranged), ranged, blocks, sizes.scratch,
+            lambda: (*usage_notes(schedule, ranged, packets, sizes, sharing), *notes), workload, sizes.granule,
+            sizes.largest, for_range,
+        )  # fmt: skip
 
-    return Exported(render, options, blocks, sizes.scratch, all_notes, workload, sizes.granule, sizes.largest)
+    return for_range(options)
 
 
 def _lowered(schedule: Schedule, hosts: list[int], options: ExportOptions, variant: Variant) -> OpGraph:
@@ -136,10 +142,7 @@ def _unit(schedule: Schedule, options: ExportOptions, passes: int) -> int | None
     if passes == 1:
         return None
     chunks = max(_chunks(schedule, schedule.chunks_per_shard, options).values())
-    unit = -(-schedule.collective.size // (chunks * passes * capacities.ALIGNMENT)) * capacities.ALIGNMENT
-    if unit * capacities.PASSES < (options.max_bytes or capacities.BUFFER_BYTES) // chunks:
-        raise LimitError("a pipeline would have too many passes at the largest size: lower --max-bytes")
-    return unit
+    return -(-schedule.collective.size // (chunks * passes * capacities.ALIGNMENT)) * capacities.ALIGNMENT
 
 
 def _fitted(
@@ -200,7 +203,7 @@ def _scratch_chunks(rank: RankBlocks, instances: int, packets: bool) -> int:
     return -(-slots // 8) * 8  # so that the second half is aligned, whatever the size of the allocation
 
 
-def _text(collective: Collective, gpus: list[Json], packets: bool, largest: int, options: ExportOptions) -> str:
+def _text(collective: Collective, gpus: str, packets: bool, largest: int, options: ExportOptions) -> str:
     """A plan for groups has a name of its own, so that no one takes it for the collective on all ranks."""
     groups = groups_in(collective)
     factor = range_factor(collective.name, [] if groups is None else groups.tolist())
@@ -216,7 +219,7 @@ def _text(collective: Collective, gpus: list[Json], packets: bool, largest: int,
         "min_message_size": -(-options.min_bytes // factor),
         "max_message_size": largest // factor,
     }
-    body = json.dumps(header)[1:-1] + ',\n"gpus": [\n' + ",\n".join(json.dumps(g, separators=(",", ":")) for g in gpus)
+    body = json.dumps(header)[1:-1] + ',\n"gpus": [\n' + gpus
     # The runtime caches connections by name, so different plans must not share one.
     name = json.dumps(f"{options.name}-{zlib.crc32(body.encode()):08x}")
     return f'{{"name": {name}, {body}]}}\n'

@@ -99,7 +99,7 @@ def test_messages_that_come_together_are_folded_at_once():
 
 def test_a_chain_of_whole_chunks_is_pipelined():
     solved = schedule("ring", "broadcast", 1)
-    _, exported, _ = write_fastest(solved, TARGET, ExportOptions())
+    _, exported = write_fastest(solved, TARGET, ExportOptions())
     verify(json.loads(exported.text))
     assert slowdown(solved, exported) == pytest.approx((16 + 3) / 16 / 4, rel=0.02)  # 16 pieces over four hops
     assert runs(exported, 256 * MIB)
