@@ -154,6 +154,8 @@ class _Chooser:
             return
         ordered = [Variant(1, False, orders_inside=False)] * self._across + [Variant()]
         plain = ordered * (not is_brief) + [Variant(None), Variant(None, False)]
+        if self._schedule.collective.name == "reducescatter" and 2 * self._effort > _VARIANTS_EFFORT:
+            plain.reverse()  # its sends already wait for their sums, so a window only leaves the NICs idle
         links = self._schedule.fabric.bandwidth, *self._costs(protocol).link_figures(self._schedule.fabric, self._kinds)
         piece = max(float((links[1] * links[2]).max(initial=0.0)), 1.0)  # below this, a NIC waits for its proxy
         passes = max(

@@ -24,6 +24,7 @@ from synth.solve.timing import time_in_order
 
 ROUNDING = 1e-9
 _REFUSAL_SHARE = 0.25  # of the work of scoring a candidate, to find that it does not fit
+_LEAST_SHARE = 0.35  # of the work counted for a long schedule, the seconds that it is sure to take
 OUT_OF_TIME = "too little time or work was left"
 
 
@@ -185,7 +186,9 @@ class Pool:
             if count > objective.most_transfers:
                 raise InputError(f"it takes at most {objective.most_transfers:,} transfers here")
             if self.overrun and not self._front:
-                self.overrun(work, f"to check that a schedule of {count:,} transfers fits {objective.target}")
+                self.overrun(
+                    _LEAST_SHARE * work, f"to check that a schedule of {count:,} transfers fits {objective.target}"
+                )
             elif not self.budget.affords(1.5 * work):
                 self.skipped[f"lowering some candidates for {objective.target}"] = OUT_OF_TIME
                 return unfit

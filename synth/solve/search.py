@@ -74,11 +74,11 @@ def synthesize(
         raise InputError(f"unknown algorithm {named!r}: use one of {', '.join(baselines.NAMES)}")
     if not moves_data(collective):
         return Outcome(_empty_schedule(fabric, collective, rules, options.chunks), None, {}, interrupted=False)
-    with budget.watched(purpose := _purpose(fabric, options)):
+    with budget.watched(_purpose(fabric, options)):
         pool = Pool(
             fabric, collective, rules, options, budget.unlimited() if named else budget, on_progress, budget.needs
         )
-        outcome = _searched(pool, budget, purpose)
+        outcome = _searched(pool, budget)
         made_with = {"version": synth_version(), "seed": options.seed, "work_limit": options.work_limit}
         made_with |= {"gap": options.gap, "stopped_by": outcome.stopped_by}
         made_with |= options.objective.record if options.objective else {}
@@ -89,7 +89,7 @@ def synthesize(
     return replace(outcome, schedule=schedule, interrupted=budget.interrupted)
 
 
-def _searched(pool: Pool, budget: Budget, purpose: str) -> Outcome:
+def _searched(pool: Pool, budget: Budget) -> Outcome:
     named, times = pool.options.algorithm, dict[str, float]()
     with interrupts.deferred(budget.interruption, lambda: pool.score < math.inf):
         if named:
@@ -102,7 +102,6 @@ def _searched(pool: Pool, budget: Budget, purpose: str) -> Outcome:
                 break
         if pool.score == math.inf:
             raise InputError(_why_none(pool))
-        budget.needs(pool.budget.reserved, purpose)
         stopped_by, found = _why_stopped(pool), pool.choice()
         schedule, ring_time = (
             pool.schedule_of(found.candidate, found.stage),
