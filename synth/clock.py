@@ -6,17 +6,18 @@ from contextlib import contextmanager
 
 source: Callable[[], float] = time.monotonic  # tests put their own here
 _paused = 0.0
+_stopped_at: float | None = None  # other threads read the clock meanwhile
 
 
 def now() -> float:
-    return source() - _paused
+    return source() - _paused if (stopped := _stopped_at) is None else stopped
 
 
 @contextmanager
 def paused() -> Iterator[None]:
-    global _paused
-    began = source()
+    global _paused, _stopped_at
+    _stopped_at = stopped = now()
     try:
         yield
     finally:
-        _paused += source() - began
+        _paused, _stopped_at = source() - stopped, None

@@ -74,11 +74,12 @@ def synthesize(
         raise InputError(f"unknown algorithm {named!r}: use one of {', '.join(baselines.NAMES)}")
     if not moves_data(collective):
         return Outcome(_empty_schedule(fabric, collective, rules, options.chunks), None, {}, interrupted=False)
-    with budget.watched(_purpose(fabric, options)):
+    with budget.watched(purpose := _purpose(fabric, options)):
         pool = Pool(
             fabric, collective, rules, options, budget.unlimited() if named else budget, on_progress, budget.needs
         )
         outcome = _searched(pool, budget)
+        budget.needs(0.0, purpose)
         made_with = {"version": synth_version(), "seed": options.seed, "work_limit": options.work_limit}
         made_with |= {"gap": options.gap, "stopped_by": outcome.stopped_by}
         made_with |= options.objective.record if options.objective else {}
