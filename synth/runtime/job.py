@@ -171,9 +171,10 @@ class Job:
             raise CheckError(f"ranks wait for each other: {'; '.join(accounts)}")
 
     def _notice(self, waits: tuple[CallQueue, tuple[int, str]] | None) -> Notice:
+        # Another thread of the program could make the call that a peer waits for, even while the calls are counted.
+        is_alone = not any(map(_may_call, threading.enumerate()))
         notice: Notice = {"made": {queue.name: queue.made for queue in self.queues}, "ended": self._has_ended}
-        # Another thread of the program could still make the call that a peer waits for.
-        if waits and not any(map(_may_call, threading.enumerate())):
+        if waits and is_alone:
             queue, (number, name) = waits
             notice |= {"waits": [queue.name, number], "calls": f"{name} among {queue.among}"}
         return notice

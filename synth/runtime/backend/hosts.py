@@ -109,12 +109,10 @@ class HostCalls:
         return float(values)
 
     def open_control(self) -> Engine:
-        board = NoticeBoard(self.job_ranks[self.rank])
-        return TorchEngine(PrefixStore("control", self._store), self.job_ranks, board, math.inf, channels=1)
+        return self._open("control", NoticeBoard(self.job_ranks[self.rank]), math.inf, 1)
 
     def open_data(self, channels: int) -> Engine:
-        store = PrefixStore(f"data {channels}", self._store)
-        self._engines.append(TorchEngine(store, self.job_ranks, self._board, self._timeout, channels=channels))
+        self._engines.append(self._open(f"data {channels}", self._board, self._timeout, channels))
         return self._engines[-1]
 
     def fail(self, reason: str) -> None:
@@ -138,6 +136,12 @@ class HostCalls:
         self._board.on_failure.clear()
         self._engines.clear()
         del self._store, self._timed, self._timed_gloo
+
+    def _open(self, name: str, board: NoticeBoard, timeout: float, channels: int) -> TorchEngine:
+        return TorchEngine(
+            PrefixStore(name, self._store), self.job_ranks, board, timeout, channels=channels,
+            is_ending=lambda: self._is_closed or self._board.has_lost_a_rank(),
+        )  # fmt: skip
 
     def _run(self, turn: Turn, call: TensorCall, method: str, arguments: tuple[Any, ...]) -> None:
         def by_gloo() -> None:

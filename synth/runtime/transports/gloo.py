@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import threading
+import time
 from collections import deque
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent import futures
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any, cast
@@ -22,7 +23,7 @@ ABORT_TAG = (1 << 31) - 1  # on which nothing is ever sent
 MOST_SECONDS = 1e8
 FOREVER = timedelta(seconds=MOST_SECONDS)
 _NOTICE_BYTES = 1 << 16
-_CHECK_SECONDS, _CAUSE_SECONDS = 0.5, 2.0
+_CHECK_SECONDS, _CAUSE_SECONDS, _ARRIVAL_SECONDS = 0.5, 2.0, 0.02
 
 
 def duration(seconds: float) -> timedelta:
@@ -30,17 +31,46 @@ def duration(seconds: float) -> timedelta:
     return timedelta(seconds=min(max(seconds, 0.001), MOST_SECONDS))
 
 
-def open_gloo(store: Store, names: Sequence[str], rank: int, size: int, timeout: float) -> list[Any]:
-    """Opens a connection between every two ranks for each name. Each takes many round trips, so all go at once."""
+def open_gloo(
+    store: Store, names: Sequence[str], rank: int, size: int, timeout: float,
+    is_ending: Callable[[], bool] | None = None,
+) -> list[Any]:  # fmt: skip
+    """Opens a connection between every two ranks for each name. Each takes many round trips, so all go at once.
 
-    def opened(name: str) -> Any:
-        own = PrefixStore(
-            name, cast(Any, store).clone()
-        )  # a client serves one request at a time, however long that waits
-        return dist.ProcessGroupGloo(own, rank, size, duration(timeout))
+    A caller that runs beside the program passes `is_ending`, since a rank may then end instead of connecting.
+    """
+    groups = {name: futures.Future[Any]() for name in names}
 
-    with ThreadPoolExecutor(len(names) or 1) as pool:
-        return list(pool.map(opened, names))
+    def open_one(name: str) -> None:
+        try:
+            if is_ending and is_ending():  # the store may have ended too
+                raise CheckError("a rank has ended")
+            own = PrefixStore(name, cast(Any, store).clone())  # a client serves one request at a time
+            if is_ending:
+                _wait_for_all(own, size, is_ending)
+            groups[name].set_result(dist.ProcessGroupGloo(own, rank, size, duration(timeout)))
+        except Exception as error:
+            groups[name].set_exception(error)
+
+    # An executor takes no work once the main thread has ended, and holds up the exit until its work is done.
+    threads = [threading.Thread(target=open_one, args=[name], name="synth", daemon=True) for name in names]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return [group.result() for group in groups.values()]
+
+
+def _wait_for_all(store: Store, size: int, is_ending: Callable[[], bool]) -> None:
+    """gloo waits out its timeout for a rank that never connects. So either all ranks go on from here, or none."""
+    if store.add("arrived", 1) == size:
+        store.compare_set("verdict", "", "connect")
+    while not store.check(["verdict"]):
+        if is_ending():
+            store.compare_set("verdict", "", "give up")
+        time.sleep(_ARRIVAL_SECONDS)
+    if store.get("verdict") != b"connect":
+        raise CheckError("a rank has ended")
 
 
 def disconnect(group: Any) -> None:
@@ -73,6 +103,9 @@ class GlooBoard(NoticeBoard):
     def notices(self) -> dict[int, Notice]:
         with self._news:
             return dict(self._notices)
+
+    def has_lost_a_rank(self) -> bool:
+        return any(notice.get("gone") for notice in self.notices().values())
 
     def cause(self, peer: int) -> str:
         return self.known_cause(peer) or f"rank {peer} is lost"

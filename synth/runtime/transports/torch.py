@@ -10,7 +10,7 @@ import ctypes
 import itertools
 import os
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from queue import Empty, Queue, SimpleQueue
 from threading import Thread
@@ -90,7 +90,7 @@ class TorchEngine:
 
     def __init__(
         self, store: Store, job_ranks: Sequence[int], board: NoticeBoard, timeout: float, devices: Any = None,
-        channels: int = CHANNELS,
+        channels: int = CHANNELS, is_ending: Callable[[], bool] | None = None,
     ) -> None:  # fmt: skip
         """`devices` is a group of the whole job, for tensors that are not on the host."""
         self._store, self.job_ranks, self.timeout, self._devices = store, job_ranks, timeout, devices
@@ -98,7 +98,7 @@ class TorchEngine:
         self.rank, self.size = job_ranks.index(board.rank), len(job_ranks)
         self._channels = min(max(_MOST_DATA_SOCKETS // 2 // self.size, 1), channels)
         names = list(map(str, range(1 + 2 * self._channels))) if self.size > 1 else []
-        self._connections = open_gloo(store, names, self.rank, self.size, _JOIN_SECONDS)
+        self._connections = open_gloo(store, names, self.rank, self.size, _JOIN_SECONDS, is_ending)
         self._groups: list[TorchEngine] = []
         self._queues: dict[Hashable, SimpleQueue[tuple[Sequence[_Begun], Action] | None]] = {}
         self._threads: list[Thread] = []

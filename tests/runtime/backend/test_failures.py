@@ -1,12 +1,14 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
 import torch
 import torch.distributed as dist
 
+from synth.runtime.backend.hosts import HostCalls
 from tests.jobs import on_gloo, run_job
 from tests.runtime.adaptive.forced import force_plans
 
@@ -41,6 +43,20 @@ def test_a_job_that_never_imports_synth_runs_under_torchrun(tmp_path):
     )
     done = run_job("torchrun", 2, program)
     assert (done.returncode, done.stdout.count("synth 2")) == (0, 2), done.stderr
+
+
+@pytest.mark.parametrize("absent", [0, 1])
+def test_a_group_ends_though_one_rank_has_not_opened_the_tuners_connections(absent):
+    def work(rank):
+        if rank == absent:
+            HostCalls.open_control = lambda _: sys.exit()
+            threading.excepthook = lambda _: None
+        dist.all_reduce(torch.ones(5 << 20))
+        time.sleep(0.2)
+        dist.destroy_process_group()
+        return [thread.name for thread in threading.enumerate()]
+
+    assert on_gloo(work, 3, "synth") == [["MainThread"]] * 3
 
 
 def test_importing_torch_loads_next_to_nothing_of_synth():
