@@ -109,7 +109,9 @@ class HostCalls:
         return float(values)
 
     def open_control(self) -> Engine:
-        return self._open("control", NoticeBoard(self.job_ranks[self.rank]), math.inf, 1)
+        engine = self._open("control", NoticeBoard(self.job_ranks[self.rank]), math.inf, 1)
+        self._board.on_loss.append(partial(engine.board.fail, "a rank has ended"))  # or a probe could hold calls up
+        return engine
 
     def open_data(self, channels: int) -> Engine:
         self._engines.append(self._open(f"data {channels}", self._board, self._timeout, channels))
@@ -134,6 +136,7 @@ class HostCalls:
         self._board.close()
         # The store may hold a port that the next group needs.
         self._board.on_failure.clear()
+        self._board.on_loss.clear()
         self._engines.clear()
         del self._store, self._timed, self._timed_gloo
 

@@ -17,7 +17,7 @@ import torch.distributed as dist
 from torch._C._distributed_c10d import PrefixStore, Store
 
 from synth.errors import CheckError
-from synth.runtime.transport import Notice, NoticeBoard
+from synth.runtime.transport import Action, Notice, NoticeBoard
 
 ABORT_TAG = (1 << 31) - 1  # on which nothing is ever sent
 MOST_SECONDS = 1e8
@@ -88,6 +88,7 @@ class GlooBoard(NoticeBoard):
         """`ring` is a group of gloo's that nothing else uses."""
         super().__init__(job_ranks[ring.rank()])
         self._ring, self._size, self._job_ranks = ring, ring.size(), job_ranks
+        self.on_loss: list[Action] = []  # each is called once, soon after a rank is lost or has ended
         self._notices: dict[int, Notice] = {}
         self._sends = deque[Any](maxlen=4 * self._size + 64)  # they must live until they have left
         self._news, self._closed = threading.Condition(), threading.Event()
@@ -161,6 +162,8 @@ class GlooBoard(NoticeBoard):
     def _watch(self) -> None:
         """gloo's own waits cannot be interrupted, except by closing their connections."""
         while not self._closed.wait(_CHECK_SECONDS):
+            while self.on_loss and self.has_lost_a_rank():
+                self.on_loss.pop()()
             try:
                 self.on_long_wait()
             except CheckError as error:

@@ -27,7 +27,7 @@ from synth.runtime.transports.engine import CHANNELS, DEFAULT_TIMEOUT, FIRST_DAT
 from synth.runtime.transports.gloo import ABORT_TAG, FOREVER, MOST_SECONDS, GlooBoard, disconnect, duration, open_gloo
 
 _MOST_DATA_SOCKETS = 256  # of a rank, unless it has more than half as many peers
-_JOIN_SECONDS = 600.0
+_JOIN_SECONDS, _THREAD_SECONDS = 600.0, 2.0
 _opened = itertools.count()
 
 
@@ -157,6 +157,8 @@ class TorchEngine:
     def _abort(self) -> None:
         for group in self._connections:
             disconnect(group)
+        # gloo never wakes a thread that waits for a message of which a part has travelled.
+        self._completed.put(self._give_up)
 
     def _begin(self, verb: str, peer: int, data: Any, tag: int) -> _Begun:
         wire = _bytes_of(data)
@@ -193,11 +195,15 @@ class TorchEngine:
         """One that came back from gloo while Python exits would abort the process."""
         while self._queues:
             self._queues.popitem()[1].put(None)
+        deadline = time.monotonic() + _THREAD_SECONDS
         while self._threads:
-            self._threads.pop().join(1.0)
+            self._threads.pop().join(max(deadline - time.monotonic(), 0))
 
     def _fail(self, peer: int) -> NoReturn:
         self.board.fail(self.board.cause(self.job_ranks[peer]))
+        self._give_up()
+
+    def _give_up(self) -> NoReturn:
         raise CheckError(self.board.failure) from None
 
 

@@ -1,3 +1,4 @@
+import math
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import torch
 import torch.distributed as dist
 
 from synth.runtime.backend.hosts import HostCalls
+from synth.runtime.network import flows
 from tests.jobs import on_gloo, run_job
 from tests.runtime.adaptive.forced import force_plans
 
@@ -57,6 +59,25 @@ def test_a_group_ends_though_one_rank_has_not_opened_the_tuners_connections(abse
         return [thread.name for thread in threading.enumerate()]
 
     assert on_gloo(work, 3, "synth") == [["MainThread"]] * 3
+
+
+def test_a_probe_that_gloo_never_wakes_holds_up_no_call_once_a_rank_is_lost(tmp_path, monkeypatch):
+    monkeypatch.setenv("SYNTH_CACHE", str(tmp_path))
+
+    def work(rank):
+        probing = threading.Event()
+
+        def stuck(engine, _):
+            probing.set()
+            os._exit(0) if rank else engine.completed(math.inf)[0]()
+
+        flows.take_part = stuck
+        with pytest.raises(dist.DistBackendError, match="rank 1 is lost"):
+            while True:
+                dist.all_reduce(torch.zeros(5 << 20))
+        return probing.is_set()
+
+    assert on_gloo(work, 2, "synth") == [True, None]
 
 
 def test_importing_torch_loads_next_to_nothing_of_synth():
