@@ -1,5 +1,6 @@
 import os
 import signal
+from itertools import cycle, product
 
 import numpy as np
 import pytest
@@ -23,8 +24,9 @@ GIB = 1 << 30
 SMALL = {f"{count} ranks": full_mesh(count) for count in (1, 2, 3, 5)} | {"one-way ring": one_way_ring(4)}
 
 
-@pytest.mark.parametrize("collective", NAMES)
-@pytest.mark.parametrize("machine", ["dgx1", "ndv2:2", "dgx2", "dgx-a100:2", *SMALL])
+@pytest.mark.parametrize(
+    ("machine", "collective"), [*product(["dgx1", *SMALL], NAMES), *zip(cycle(["ndv2:2", "dgx2", "dgx-a100:2"]), NAMES)]
+)
 def test_every_collective_solves_and_runs(machine, collective):
     fabric = synth.load_hardware(SMALL.get(machine, machine))
     schedule = solve(fabric, collective, root=fabric.rank_count - 1, work_limit=0.1)

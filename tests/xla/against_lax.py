@@ -46,15 +46,15 @@ for run in (
     lambda each: with_gradient(mapped(each, P(None, "y")))(X),  # which JAX refuses unless the result is replicated
     lambda each: with_gradient(mapped(each, check_vma=False))(X),
     lambda each: mapped(each)(X),  # with no jit
-    lambda each: mapped(jax.vmap(each, 1, 1))(X),
-    lambda each: mapped(lambda x: each(x[0, 0]) * each(1.5) + x + each(x[:0]).sum())(X),
-    lambda each: mapped(each)(X > 0),
-    lambda each: mapped(each)({"weights": X}),
+    lambda each: jax.jit(mapped(jax.vmap(each, 1, 1)))(X),
+    lambda each: jax.jit(mapped(lambda x: each(x[0, 0]) * each(1.5) + x + each(x[:0]).sum()))(X),
+    lambda each: jax.jit(mapped(each))(X > 0),
+    lambda each: jax.jit(mapped(each))({"weights": X}),
 ):
     np.testing.assert_equal(*(jax.device_get(run(each)) for each in both))
-np.testing.assert_array_equal(mapped(ours["allgather"], P(None, "y"))(X), X)
+np.testing.assert_array_equal(jax.jit(mapped(ours["allgather"], P(None, "y")))(X), X)
 gathers = lambda x: lax.pcast(ours["allgather"](x), "x", to="varying"), OWN["allgather"]
-np.testing.assert_array_equal(*(mapped(jax.grad(lambda x, f=f: (f(x) ** 2).sum()))(X) for f in gathers))
+np.testing.assert_array_equal(*(jax.jit(mapped(jax.grad(lambda x, f=f: (f(x) ** 2).sum())))(X) for f in gathers))
 text = with_gradient(mapped(total, P(None, "y"))).lower(X).as_text()
 assert "collective_permute" in text and "all_reduce" not in text
 with pytest.raises(synth.InputError, match="the axis 'y' has 2"):

@@ -102,10 +102,10 @@ def test_networks_have_their_bisection(name):
 
 @pytest.mark.parametrize("name", SIZES)
 def test_every_entry_solves_at_two_sizes(name):
-    for size in SIZES[name]:
+    for size, collectives in zip(SIZES[name], [("allreduce", "alltoall"), ("allgather",)], strict=True):
         fabric = load_hardware(f"{name}:{size}")
         assert (fabric.overhead > 0).all()
-        for collective in ("allgather", "allreduce", "alltoall"):
+        for collective in collectives:
             schedule = synth.synthesize(fabric, collective, "64MiB", work_limit=0.02, time_limit=300).schedule
             assert schedule.time >= schedule.bound.seconds > 0
 

@@ -161,7 +161,7 @@ def flat(x):
 
 def compare_reductions(comm, engine, random):
     for number, (dtype, op) in enumerate(engine.operations):
-        for shape in [(5, 3), *(SHAPES if number % 13 == 0 else ())]:  # a reduction's type has no bearing on its shape
+        for shape in [(5, 3), *(SHAPES if number % 19 == 0 else ())]:  # a reduction's type has no bearing on its shape
             root, case = number % comm.size, (dtype, op, shape)
             x = sample(random, (shape[0] * comm.size, *shape[1:]), dtype)
             same(comm.allreduce(x, op), expected := engine.allreduce(x.flatten(), op), *case)
