@@ -102,10 +102,10 @@ def test_networks_have_their_bisection(name):
 
 @pytest.mark.parametrize("name", SIZES)
 def test_every_entry_solves_at_two_sizes(name):
-    for size, collectives in zip(SIZES[name], [("allreduce", "alltoall"), ("allgather",)], strict=True):
+    for size in SIZES[name]:
         fabric = load_hardware(f"{name}:{size}")
         assert (fabric.overhead > 0).all()
-        for collective in collectives:
+        for collective in ("allreduce", "alltoall") if size == SIZES[name][0] else ("allgather",):
             schedule = synth.synthesize(fabric, collective, "64MiB", work_limit=0.02, time_limit=300).schedule
             assert schedule.time >= schedule.bound.seconds > 0
 
