@@ -76,8 +76,10 @@ class Trial:
         return median(each.slowest for each in list(self.samples)[-5:]) if self.samples else 0.0
 
     def begin(self, plan: int) -> None:
-        self.candidate, self.choice, self.route = plan, None, Route(1, plan, self.is_stale)
-        if self.is_stale:
+        # The solver can slow a short call several times over, so earlier ones say nothing about a plan's gain.
+        alternates = self.is_stale or self.seconds < SHORT_CALL
+        self.candidate, self.choice, self.route = plan, None, Route(1, plan, alternates)
+        if alternates:
             self.samples.clear()
         self.is_stale, self._side = False, 0
 

@@ -31,6 +31,13 @@ def test_calls_that_the_solver_slowed_give_no_plan_its_place():
     assert tried(lambda number: 1.25 if number < 5 else 1, lambda _: 1.05).choice.plan is None
 
 
+@pytest.mark.parametrize(("own", "wins"), [(0.002, False), (0.0005, True)])
+def test_short_calls_are_compared_only_with_those_that_took_turns(own, wins):
+    choice = tried(lambda number: 0.006 if number < 5 else 0.001, lambda _: own).choice
+    assert (choice.plan == 0) == wins
+    assert choice.gain == pytest.approx(0.001 / own)
+
+
 @pytest.mark.parametrize(
     ("seconds", "drifted"),
     [
