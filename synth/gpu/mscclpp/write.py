@@ -49,11 +49,12 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, va
         graph = _lowered(schedule, hosts, options, variant)
         dealt, sharing = _fitted(graph, hosts, target, options, limit, pipelined=unit is not None)
     chunks = _chunks(schedule, shard, options)
+    most_chunks = max(chunks.values())
     scratch = [_scratch_chunks(rank, options.instances, packets) for rank in dealt]
     if packets:  # a rank finds the second half of a peer's scratch by the size of its own
         scratch = [max(scratch)] * len(scratch)
     # Scratch follows the allocation that holds the input, which in place is the whole output.
-    growth = (4 if packets else 1) * (max(chunks.values()) // chunks[INPUT] if options.in_place else 1)
+    growth = (4 if packets else 1) * (most_chunks // chunks[INPUT] if options.in_place else 1)
     renderer = Renderer(dealt, hosts, chunks, shard, options.instances, unit)
     renderer.check_capacities()
 
@@ -76,7 +77,7 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, va
         )
 
     def workload(size: int, instances: int, _: str) -> tuple[Workload, int]:
-        chunk = size * options.instances // (max(chunks.values()) * instances)
+        chunk = size * options.instances // (most_chunks * instances)
         return steps(), max(1, -(-chunk // unit)) if unit else 1
 
     notes: tuple[str, ...] = ()
@@ -89,10 +90,10 @@ def write_mscclpp(schedule: Schedule, target: Target, options: ExportOptions, va
     blocks = max(len(rank.blocks) for rank in dealt) * options.instances
 
     def for_range(ranged: ExportOptions) -> Exported:
-        most, slots = max(chunks.values()), max(scratch)
-        if unit and unit * capacities.PASSES < (ranged.max_bytes or capacities.BUFFER_BYTES) // most:
-            raise LimitError("a pipeline would have too many passes at the largest size: lower --max-bytes")
-        sizes = _sizes(collective.size, most, slots * (4 if packets else 1), slots * growth, ranged)
+        if unit:
+            _check_passes(unit, most_chunks, ranged)
+        slots = max(scratch)
+        sizes = _sizes(collective.size, most_chunks, slots * (4 if packets else 1), slots * growth, ranged)
         return Exported(
             lambda: _text(collective, gpus(), packets, sizes.largest, ranged), ranged, blocks, sizes.scratch,
             lambda: (*usage_notes(schedule, ranged, packets, sizes, sharing), *notes), workload, sizes.granule,
@@ -142,7 +143,14 @@ def _unit(schedule: Schedule, options: ExportOptions, passes: int) -> int | None
     if passes == 1:
         return None
     chunks = max(_chunks(schedule, schedule.chunks_per_shard, options).values())
-    return -(-schedule.collective.size // (chunks * passes * capacities.ALIGNMENT)) * capacities.ALIGNMENT
+    unit = -(-schedule.collective.size // (chunks * passes * capacities.ALIGNMENT)) * capacities.ALIGNMENT
+    _check_passes(unit, chunks, options)  # before the lowering, which is slow
+    return unit
+
+
+def _check_passes(unit: int, chunks: int, options: ExportOptions) -> None:
+    if unit * capacities.PASSES < (options.max_bytes or capacities.BUFFER_BYTES) // chunks:
+        raise LimitError("a pipeline would have too many passes at the largest size: lower --max-bytes")
 
 
 def _fitted(
